@@ -1,0 +1,1 @@
+"""Batches of Atari environments over ZeroMQ."""

@@ -1,0 +1,1 @@
+"""Emulators behind one batched interface, which `base` states."""

@@ -1,0 +1,1 @@
+"""Environments: games, profiles, episode rules and pixels. Nothing here sees a socket."""
