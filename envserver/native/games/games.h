@@ -1,0 +1,127 @@
+/* What ALE knows about each game: its cartridge, how it is scored, and how a mode is chosen.
+ *
+ * A reset goes, as in ALE:
+ *
+ *     reset the chips and the paddles; 60 idle frames; a soft reset;
+ *     game_restart; game_select_mode; a soft reset; the frames of `opening`.
+ *
+ * `game_judge` follows every one of those frames, and every frame of play. Only the frames with
+ * Select held down are not judged. A new console's tally is all zeros.
+ *
+ * Loading a ROM makes one such reset in `default_mode` at difficulty 0, whatever is asked for
+ * later, and also in Backgammon, which lists only difficulty 3. Setting the mode or difficulty
+ * just stores the number: the difficulty acts from the next frame (bit 0 puts the left switch at A,
+ * bit 1 the right), and the mode from the next reset.
+ *
+ * ALE's rules read memory over the bus, and so change the value left on it. These read it directly:
+ * the next opcode fetch replaces that value before a program can see it.
+ */
+#ifndef ENVSERVER_GAMES_H
+#define ENVSERVER_GAMES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    BANKING_4K,
+    BANKING_2K,
+    BANKING_F8,
+    BANKING_F8SC, /* F8 with 128 bytes of RAM */
+    BANKING_F6,
+    BANKING_F6SC, /* F6 with 128 bytes of RAM */
+    BANKING_E0,
+    BANKING_FE,
+    BANKING_DPC,
+} Banking;
+
+/* ALE finds the television standard of every one of these cartridges by trial: it resets the
+ * chips, runs 60 frames with no input applied, and resets the chips again. `pal` and `height` are
+ * the outcome, but those frames leave their mark on RAM, so a new console must run them too. A PAL
+ * cartridge is still 210 lines high while they run. */
+typedef struct {
+    Banking banking;
+    int first_line;
+    int height;
+    bool pal;
+    bool hmove_blanks;
+    bool starts_at_a;   /* both difficulty switches are at A until input is first applied */
+    bool left_paddles;  /* otherwise a joystick. If set, actions turn a paddle */
+    bool right_paddles; /* otherwise a joystick */
+    bool swap_paddles;  /* the two paddles of each pair change places */
+    bool swap_ports;    /* the two controllers change sockets */
+    int paddle_min;     /* the range of a paddle's position; a reset puts it at (min + max) / 2 */
+    int paddle_max;
+} CartridgeFacts;
+
+enum { TALLY_MEMO_WORDS = 4 };
+
+/* A game's running account. It is saved in checkpoints, and every bit pattern is safe. */
+typedef struct {
+    int32_t reward; /* of the last frame judged */
+    int32_t score;
+    int32_t lives; /* the rules' own count: report `game_lives` */
+    int32_t over;  /* not zero when the game has ended; some rules take it back */
+    int32_t memo[TALLY_MEMO_WORDS];
+} Tally;
+
+/* Live views of a console's memory. */
+typedef struct {
+    const uint8_t *ram;           /* the console's 128 bytes */
+    const uint8_t *cartridge_ram; /* the 128 bytes of an SC cartridge; not read for the others */
+} GameMemory;
+
+/* What choosing a mode may do to a console. `act` and `soft_reset` judge their frames into the
+ * tally that was given to `game_select_mode`. */
+typedef struct {
+    void *console; /* the first argument of each function */
+    GameMemory memory;
+    /* Release all keys, hold Select for `frames` unjudged frames, then play one idle frame, which
+     * is judged. Both frame counters go up by one. */
+    void (*press_select)(void *console, int frames);
+    /* Hold Reset for four frames and forget the sticky action. No frame is counted. */
+    void (*soft_reset)(void *console);
+    /* ALE's whole `act`: two sticky draws, then, unless the game is over, one counted frame. */
+    void (*act)(void *console, int action);
+    /* The next 32 bits of the sticky stream. */
+    uint32_t (*draw)(void *console);
+} GameControls;
+
+/* In an opening, this code holds the console's Reset switch, and leaves the sticky action alone. */
+enum { OPENING_RESET = 40, OPENING_HOLDS = 3 };
+
+/* An action that is applied afresh on each of some frames. They are not counted, draw nothing from
+ * the sticky stream, are played even if the game is over, and ignore `game_allows`. */
+typedef struct {
+    int action;
+    int frames;
+} OpeningHold;
+
+typedef struct GameRules GameRules;
+
+typedef struct {
+    CartridgeFacts cartridge;
+    int default_mode;
+    OpeningHold opening[OPENING_HOLDS]; /* in order; unused ones have no frames */
+    const GameRules *rules;
+} GameFacts;
+
+/* Fill in `game` for one of ALE's ROM ids, such as "space_invaders". False if it is unknown. */
+bool game_find(const char *rom_id, GameFacts *game);
+
+/* Clear the tally in the course of a reset. */
+void game_restart(const GameFacts *game, Tally *tally);
+
+/* Work the console's switches until it is in `mode`, which must be one that ALE lists for the game.
+ * It gives up and returns false where ALE would hang or throw, as when every action sticks. */
+bool game_select_mode(const GameFacts *game, Tally *tally, const GameControls *controls, int mode);
+
+/* Bring the tally up to date after a frame. */
+void game_judge(const GameFacts *game, Tally *tally, const GameMemory *memory);
+
+/* What ALE's `lives` reports. */
+int32_t game_lives(const GameFacts *game, const Tally *tally);
+
+/* False for an action that is played as NOOP. It is still remembered as the sticky action. */
+bool game_allows(const GameFacts *game, int action);
+
+#endif
