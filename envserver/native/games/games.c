@@ -1,0 +1,83 @@
+/* Finds a game's rules, fills in their defaults, and applies them. */
+#include "rules.h"
+
+#include <string.h>
+
+enum {
+    USUAL_FIRST_LINE = 34,
+    NTSC_HEIGHT = 210,
+    PAL_HEIGHT = 250,
+    USUAL_PADDLE_MIN = 27450,
+    USUAL_PADDLE_MAX = 790196,
+};
+
+static const GameRules *rules_of(const char *rom_id) {
+    const GameRules *const lists[] = {GAMES_A_TO_B, GAMES_C_TO_F, GAMES_G_TO_L,
+                                      GAMES_M_TO_R, GAMES_S_TO_T, GAMES_U_TO_Z};
+    for (size_t list = 0; list < sizeof lists / sizeof lists[0]; list++) {
+        for (const GameRules *rules = lists[list]; rules->id; rules++) {
+            if (strcmp(rules->id, rom_id) == 0) {
+                return rules;
+            }
+        }
+    }
+    return NULL;
+}
+
+static int or_else(int value, int usual) {
+    return value ? value : usual;
+}
+
+static CartridgeFacts cartridge_of(const GameRules *rules) {
+    return (CartridgeFacts){
+        .banking = rules->banking,
+        .first_line = or_else(rules->first_line, USUAL_FIRST_LINE),
+        .height = or_else(rules->height, rules->pal ? PAL_HEIGHT : NTSC_HEIGHT),
+        .pal = rules->pal,
+        .hmove_blanks = !rules->no_hmove_blanks,
+        .starts_at_a = rules->starts_at_a,
+        .left_paddles = rules->paddle_pairs >= 1,
+        .right_paddles = rules->paddle_pairs >= 2,
+        .swap_paddles = rules->swap_paddles,
+        .swap_ports = rules->swap_ports,
+        .paddle_min = USUAL_PADDLE_MIN,
+        .paddle_max = or_else(rules->paddle_max, USUAL_PADDLE_MAX),
+    };
+}
+
+bool game_find(const char *rom_id, GameFacts *game) {
+    const GameRules *rules = rules_of(rom_id);
+    if (!rules) {
+        return false;
+    }
+    game->cartridge = cartridge_of(rules);
+    game->default_mode = rules->default_mode;
+    memcpy(game->opening, rules->opening, sizeof game->opening);
+    game->rules = rules;
+    return true;
+}
+
+void game_restart(const GameFacts *game, Tally *tally) {
+    *tally = game->rules->start;
+}
+
+bool game_select_mode(const GameFacts *game, Tally *tally, const GameControls *controls, int mode) {
+    const GameRules *rules = game->rules;
+    if (rules->select) {
+        return rules->select(controls, tally, mode);
+    }
+    return !rules->menu.press || select_by_menu(controls, &rules->menu, mode);
+}
+
+void game_judge(const GameFacts *game, Tally *tally, const GameMemory *memory) {
+    game->rules->judge(tally, memory);
+}
+
+int32_t game_lives(const GameFacts *game, const Tally *tally) {
+    return tally->over && !game->rules->lives_outlast_end ? 0 : tally->lives;
+}
+
+bool game_allows(const GameFacts *game, int action) {
+    bool fires = action == FIRE || action >= UP_FIRE;
+    return !(fires && game->rules->fire_forbidden);
+}

@@ -1,0 +1,164 @@
+/* The vocabulary in which each game's rules are written. Private to this folder.
+ *
+ * Addresses are the program's own, 0x80 to 0xFF. Rules must hold for any content of RAM, and equal
+ * ALE's there too: a nibble above 9 counts at face value, for instance.
+ */
+#ifndef ENVSERVER_GAMES_RULES_H
+#define ENVSERVER_GAMES_RULES_H
+
+#include "games.h"
+
+#include <stddef.h>
+
+enum { NOOP = 0, FIRE = 1, UP = 2, RIGHT = 3, LEFT = 4, DOWN = 5, UP_FIRE = 10 };
+
+typedef const GameMemory *Memory;
+
+/* The usual way to a mode: press Select until a byte of RAM is `mode * stride + offset`. */
+typedef struct {
+    int address;
+    int press;       /* frames for which Select is held each time; 0 if the game has no menu */
+    int first_press; /* frames of one more press, made before looking */
+    int stride;      /* 0 stands for 1 */
+    int offset;
+    bool (*shows)(Memory m, int mode); /* a test that replaces the one of the byte */
+} Menu;
+
+/* A game. Whatever is left out takes the commonest value, which is zero unless it is noted. */
+struct GameRules {
+    const char *id;
+    void (*judge)(Tally *t, Memory m);
+    Banking banking;
+    Tally start;            /* only what `judge` does not overwrite on every frame */
+    bool lives_outlast_end; /* otherwise a game that is over reports no lives */
+    bool fire_forbidden;
+    OpeningHold opening[OPENING_HOLDS];
+
+    int default_mode;
+    Menu menu;
+    bool (*select)(const GameControls *c, Tally *t, int mode); /* in place of `menu` */
+
+    int first_line; /* 0 stands for 34 */
+    int height;     /* 0 stands for 210, or 250 on PAL */
+    bool pal;
+    bool no_hmove_blanks;
+    bool starts_at_a;
+    int paddle_pairs;
+    int paddle_max; /* 0 stands for the usual range */
+    bool swap_paddles;
+    bool swap_ports;
+};
+
+/* The games, by initial. Each list ends with an empty entry. */
+extern const GameRules GAMES_A_TO_B[], GAMES_C_TO_F[], GAMES_G_TO_L[], GAMES_M_TO_R[],
+    GAMES_S_TO_T[], GAMES_U_TO_Z[];
+
+/* Walk a menu to `mode` and press Reset. These are all in modes.c. */
+bool select_by_menu(const GameControls *c, const Menu *menu, int mode);
+bool select_adventure(const GameControls *c, Tally *t, int mode);
+bool select_berzerk(const GameControls *c, Tally *t, int mode);
+bool select_double_dunk(const GameControls *c, Tally *t, int mode);
+bool select_gopher(const GameControls *c, Tally *t, int mode);
+bool select_video_checkers(const GameControls *c, Tally *t, int mode);
+bool select_video_cube(const GameControls *c, Tally *t, int mode);
+
+/* The memo word in which `select_video_checkers` notes that the aim is to lose every piece. */
+enum { CHECKERS_GIVEAWAY = 0 };
+
+static inline int at(Memory m, int address) {
+    return m->ram[address & 0x7F];
+}
+
+static inline int low_nibble(Memory m, int address) {
+    return at(m, address) & 0x0F;
+}
+
+static inline int high_nibble(Memory m, int address) {
+    return at(m, address) >> 4;
+}
+
+/* ALE keeps two counts in a plain `char`, whose sign depends on the platform. So must we. */
+static inline int as_char(int value) {
+    return (char)value;
+}
+
+static inline int from_bcd(int byte) {
+    return 10 * (byte >> 4) + (byte & 0x0F);
+}
+
+/* Numbers of two, four and six decimal digits, two to a byte, the most significant byte first. */
+static inline int bcd2(Memory m, int address) {
+    return from_bcd(at(m, address));
+}
+
+static inline int bcd4(Memory m, int high, int low) {
+    return 100 * bcd2(m, high) + bcd2(m, low);
+}
+
+static inline int bcd6(Memory m, int high, int middle, int low) {
+    return 100 * bcd4(m, high, middle) + bcd2(m, low);
+}
+
+/* A digit of a display on which 10 is a blank. */
+static inline int unblank(int digit) {
+    return digit == 10 ? 0 : digit;
+}
+
+/* Such digits in the low nibbles of consecutive bytes, the least significant first. */
+static inline int blankable_digits(Memory m, int units, int count) {
+    int number = 0;
+    for (int place = count - 1; place >= 0; place--) {
+        number = 10 * number + unblank(low_nibble(m, units + place));
+    }
+    return number;
+}
+
+/* Arithmetic on a tally's words goes through these, since a loaded tally may hold anything. */
+static inline int32_t plus(int32_t a, int32_t b) {
+    return (int32_t)((uint32_t)a + (uint32_t)b);
+}
+
+static inline int32_t minus(int32_t a, int32_t b) {
+    return (int32_t)((uint32_t)a - (uint32_t)b);
+}
+
+/* Store `value` in a word of the tally and return what was there. */
+static inline int32_t exchange(int32_t *word, int32_t value) {
+    int32_t before = *word;
+    *word = value;
+    return before;
+}
+
+/* The reward is the change in the score. */
+static inline void score(Tally *t, int points) {
+    t->reward = minus(points, exchange(&t->score, points));
+}
+
+/* The same, where a fall is taken for a roll-over at `modulus`. */
+static inline void score_rolling(Tally *t, int points, int modulus) {
+    score(t, points);
+    if (t->reward < 0) {
+        t->reward += modulus;
+    }
+}
+
+/* The same, where a fall earns nothing. */
+static inline void score_gains(Tally *t, int points) {
+    score(t, points);
+    if (t->reward < 0) {
+        t->reward = 0;
+    }
+}
+
+/* The game ends when no lives are left. */
+static inline void last_while(Tally *t, int lives) {
+    t->lives = lives;
+    t->over = lives == 0;
+}
+
+/* Whether a byte that counts up has just gone from 255 to 0. `seen` keeps it between frames. */
+static inline bool rolled_over(int32_t *seen, int byte) {
+    return exchange(seen, byte) == 0xFF && byte == 0;
+}
+
+#endif
