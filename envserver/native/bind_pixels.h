@@ -1,0 +1,16 @@
+/* The pixel kernel as Python sees it. */
+#ifndef ENVSERVER_BIND_PIXELS_H
+#define ENVSERVER_BIND_PIXELS_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "pixels.h"
+
+/* Adds the kernel's functions to the module. Returns -1, with an exception set, on failure. */
+int bind_pixels(PyObject *module);
+
+/* The painter inside a `kernel` object, for as long as that lives; or NULL and an exception. */
+const Painter *painter_of(PyObject *kernel);
+
+#endif

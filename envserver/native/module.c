@@ -1,0 +1,18 @@
+/* The extension module. Each part of the C core adds its own names. */
+#include "bind_pixels.h"
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, bind_pixels},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "envserver.native._core",
+    .m_doc = "The C core of envserver.",
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    return PyModuleDef_Init(&definition);
+}

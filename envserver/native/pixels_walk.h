@@ -1,0 +1,127 @@
+/* The walk down a frame, shared by the kernels and compiled once for each.
+ *
+ * OpenCV narrows each picture row to floats, adds weighted rows from the top down, and rounds. So
+ * does this, but it keeps the narrowed row and redoes only the blocks in which the next one
+ * differs.
+ *
+ * The including file defines KERNEL, the attributes of its functions, and these steps:
+ *   differing_blocks  compares two rows of one picture
+ *   pool_block        fills a block of `pooled`
+ *   narrow_group      fills a group of `narrowed` from `pooled`
+ *   weigh_rows        adds `narrowed`, once for each weight, to `sum` or to zero
+ *   round_sum         fills `rounded` from `sum`
+ *   copy_row          copies one row of the frame */
+
+/* Where the walk stands. The lines show picture row `row`. */
+typedef struct {
+    Line lines[CHANNELS];
+    int row;
+    int flat_from; /* picture rows from this one to `row` are all alike */
+} Walk;
+
+KERNEL unsigned blocks_to_redo(const uint8_t *const *first, const uint8_t *const *second, int row,
+                               int shown) {
+    if (shown < 0)
+        return ALL_BLOCKS;
+    if (first[row] == first[shown] && second[row] == second[shown])
+        return 0;
+    return differing_blocks(first[row], first[shown], second[row], second[shown]);
+}
+
+KERNEL void redo_blocks(const Painter *painter, int channel, const uint8_t *first,
+                        const uint8_t *second, unsigned blocks, Line *line) {
+    for (unsigned left = blocks; left; left &= left - 1) {
+        int x = __builtin_ctz(left) * BLOCK;
+        pool_block(painter, &painter->shades[channel], first + x, second + x, line->pooled + x);
+    }
+    for (unsigned left = painter->groups_reading[blocks]; left; left &= left - 1)
+        narrow_group(painter, __builtin_ctz(left), line);
+}
+
+/* Leaves the gray of three lines in the first. */
+KERNEL void mix_channels(Line *lines, int width) {
+    for (long start = 0; start < width; start += BLOCK)
+        for (long x = 0; x < BLOCK; x++)
+            lines[0].rounded[start + x] =
+                opencv_gray(lines[0].rounded[start + x], lines[1].rounded[start + x],
+                            lines[2].rounded[start + x]);
+}
+
+/* Frame row `y` equals its twin if both are made of one and the same picture row. */
+KERNEL bool equals_twin(const Painter *painter, int y, int flat_from) {
+    int twin = painter->twins[y];
+    return twin >= 0 && painter->down.spans[twin].start >= flat_from;
+}
+
+KERNEL void paint_row(const Painter *painter, int channels, const uint8_t *const *first,
+                      const uint8_t *const *second, int y, Walk *walk, uint8_t *out) {
+    const Span span = painter->down.spans[y];
+    const int width = painter->width;
+    Line *lines = walk->lines;
+    int summed = 0; /* taps are weighed late, so that equal rows share one pass */
+    if (span.start > walk->row + 1)
+        walk->flat_from = span.start;
+    for (int tap = span.start == walk->row; tap < span.count; tap++) {
+        int row = span.start + tap;
+        unsigned blocks = blocks_to_redo(first, second, row, walk->row);
+        walk->row = row;
+        if (!blocks)
+            continue;
+        for (int channel = 0; channel < channels; channel++) {
+            if (tap > summed)
+                weigh_rows(&lines[channel], width, span.weights + summed, tap - summed, summed > 0);
+            redo_blocks(painter, channel, first[row], second[row], blocks, &lines[channel]);
+        }
+        summed = tap;
+        walk->flat_from = row;
+    }
+    if (equals_twin(painter, y, walk->flat_from)) {
+        copy_row(out + y * width, out + painter->twins[y] * width, width);
+        return;
+    }
+    for (int channel = 0; channel < channels; channel++) {
+        weigh_rows(&lines[channel], width, span.weights + summed, span.count - summed, summed > 0);
+        round_sum(&lines[channel], width);
+    }
+    if (channels > 1)
+        mix_channels(lines, width);
+    copy_row(out + y * width, lines[0].rounded, width);
+}
+
+/* Marks the frame rows that read a changed picture row. */
+KERNEL void find_stale_rows(const Painter *painter, const uint64_t *changed, uint64_t *stale) {
+    for (int word = 0; word < PIXELS_MASK_WORDS; word++)
+        stale[word] = changed ? 0 : UINT64_MAX;
+    for (int word = 0; changed && word * 64 < painter->rows; word++)
+        for (uint64_t left = changed[word]; left; left &= left - 1) {
+            const uint64_t *readers = painter->rows_reading[word * 64 + __builtin_ctzll(left)];
+            for (int part = 0; part < PIXELS_MASK_WORDS; part++)
+                stale[part] |= readers[part];
+        }
+}
+
+KERNEL void paint_channels(const Painter *painter, int channels, const uint8_t *const *first,
+                           const uint8_t *const *second, const uint64_t *changed, uint8_t *out) {
+    uint64_t stale[PIXELS_MASK_WORDS];
+    find_stale_rows(painter, changed, stale);
+    Walk walk;
+    walk.row = -1;
+    walk.flat_from = 0;
+    for (int channel = 0; channel < channels; channel++)
+        walk.lines[channel] = (Line){0};
+    for (int word = 0; word < PIXELS_MASK_WORDS; word++)
+        for (uint64_t left = stale[word]; left; left &= left - 1) {
+            int y = word * 64 + __builtin_ctzll(left);
+            if (y >= painter->height)
+                return;
+            paint_row(painter, channels, first, second, y, &walk, out);
+        }
+}
+
+KERNEL void paint_frame(const Painter *painter, const uint8_t *const *first,
+                        const uint8_t *const *second, const uint64_t *changed, uint8_t *out) {
+    if (painter->order == PIXELS_RESIZE_FIRST)
+        paint_channels(painter, CHANNELS, first, second, changed, out);
+    else
+        paint_channels(painter, 1, first, second, changed, out);
+}
