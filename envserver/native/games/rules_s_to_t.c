@@ -134,7 +134,7 @@ const GameRules GAMES_S_TO_T[] = {
     {.id = "star_gunner", .judge = star_gunner, .menu = {.address = 0xF4, .press = 15}},
     {.id = "superman", .judge = superman, .start.lives = 1},
     {.id = "surround", .judge = surround, .banking = BANKING_2K, .swap_ports = true,
-     .menu = {.address = 0xF9, .press = 2, .offset = 1}},
+     .start.lives = 1, .menu = {.address = 0xF9, .press = 2, .offset = 1}},
     {.id = "tennis", .judge = tennis, .banking = BANKING_2K, .menu = {.address = 0x80, .press = 2}},
     {.id = "tetris", .judge = tetris, .banking = BANKING_2K},
     {.id = "tic_tac_toe_3d", .judge = tic_tac_toe_3d, .banking = BANKING_2K, .start.lives = 1,
