@@ -1,0 +1,1 @@
+"""Thin faces for the learner libraries. Each is imported by name."""

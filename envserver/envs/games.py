@@ -1,0 +1,102 @@
+"""The catalogue of games, and the ways in which people write their names.
+
+games.json holds what ale-py reports of each ROM, since asking costs 120 ms a game. A test checks
+every entry against ale-py.
+"""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from envserver_client.protocol.errors import ArgumentError, EnvServerError, nearest
+
+ALL_ACTIONS = tuple(range(18))
+_MOVES = ("UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT")
+ACTION_NAMES = ("NOOP", "FIRE", *_MOVES, *(move + "FIRE" for move in _MOVES))
+
+# ale-py ships these ROMs, and ends the process when asked to load one.
+_TWO_PLAYER = ("combat", "joust", "mazecraze", "warlords")
+_ID = re.compile(r"(?:ale/|envserver/)?(.*?)(-v5|noframeskip-v[04])?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Game:
+    rom_id: str
+    md5: str
+    height: int
+    tv: Literal["ntsc", "pal"]
+    actions: tuple[int, ...]
+    """The minimal action set, as ALE's codes."""
+    modes: tuple[int, ...]
+    difficulties: tuple[int, ...]
+    legal_actions: tuple[int, ...] = ALL_ACTIONS
+
+    @property
+    def name(self) -> str:
+        return self.rom_id.title().replace("_", "")
+
+    @property
+    def rom_path(self) -> Path:
+        """Where ale-py keeps the ROM. Found without importing it, which a native worker avoids."""
+        folder = os.environ.get("ALE_ROMS_DIR")
+        if not folder:
+            spec = find_spec("ale_py")
+            if spec is None or spec.origin is None:
+                raise EnvServerError("ale-py, which supplies the ROMs, is not installed.")
+            folder = str(Path(spec.origin).with_name("roms"))
+        return Path(folder, f"{self.rom_id}.bin")
+
+    def read_rom(self) -> bytes:
+        """The ROM, checked: ALE ends the process on a file that it does not know."""
+        try:
+            rom = self.rom_path.read_bytes()
+        except OSError as error:
+            raise EnvServerError(f"Cannot read the ROM of {self.name}: {error}") from None
+        if hashlib.md5(rom, usedforsecurity=False).hexdigest() != self.md5:
+            raise EnvServerError(f"{self.rom_path} is not the ROM that ale-py ships; reinstall it.")
+        return rom
+
+
+def _read_catalogue() -> dict[str, Game]:
+    games = {}
+    for rom_id, facts in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
+        for key, value in facts.items():
+            if isinstance(value, list):
+                facts[key] = tuple(value)
+        games[rom_id] = Game(rom_id, **facts)
+    return games
+
+
+GAMES = _read_catalogue()
+_BY_NAME = {game.name.lower(): game for game in GAMES.values()}
+
+
+def parse_id(env_id: str) -> tuple[Game | None, str]:
+    """The game that an id names, if any, and its version: 'v5', 'v4', 'v0' or ''.
+
+    `Breakout-v0` and `Breakout-v4` name no game here. Their random frame skip is Gymnasium's own.
+    """
+    match = _ID.fullmatch(env_id.strip().lower())
+    assert match is not None
+    name = re.sub(r"[_ ]", "", match[1])
+    if name in _TWO_PLAYER:
+        raise ArgumentError(f"{env_id!r} is a two-player game, which ALE cannot run for one agent.")
+    return _BY_NAME.get(name), (match[2] or "")[-2:]
+
+
+def unknown_game(env_id: str) -> ArgumentError:
+    stem = re.sub(r"(?i)^.*/|(noframeskip|deterministic)?-v\d+$", "", env_id)
+    hint = nearest(stem, (game.name for game in GAMES.values()))
+    return ArgumentError(f"Unknown game {env_id!r}.{hint} `envserver games` lists them all.")
+
+
+def find_game(env_id: str) -> Game:
+    game, _ = parse_id(env_id)
+    if game is None:
+        raise unknown_game(env_id)
+    return game
