@@ -71,8 +71,8 @@ BY_CODE: dict[str, type[EnvServerError]] = {
 CODES = {kind: code for code, kind in BY_CODE.items()}
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence that suggests the known word most like `word`, with a leading space, or ''."""
     by_lower = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.5)
+    close = get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=likeness)
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""

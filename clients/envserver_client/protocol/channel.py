@@ -1,0 +1,69 @@
+"""The connecting end of a connection: a DEALER socket, and the monitor that tells its fate."""
+
+from uuid import uuid4
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from envserver_client.protocol.addresses import Address
+from envserver_client.protocol.keys import ClientKey
+
+Context = zmq.Context[zmq.Socket[bytes]]
+
+REFUSED = zmq.EVENT_CONNECT_RETRIED
+CUT = zmq.EVENT_DISCONNECTED
+GREETED = zmq.EVENT_HANDSHAKE_SUCCEEDED
+KEY_REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
+MISMATCH = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+
+_QUEUE = 8
+_MAX_SOCKETS = 20_000
+
+
+def new_context() -> Context:
+    context: Context = zmq.Context()
+    context.set(zmq.MAX_SOCKETS, _MAX_SOCKETS)
+    context.setsockopt(zmq.LINGER, 0)
+    return context
+
+
+class Channel:
+    """Sends never block and never fail: whoever wants an answer sends again until it comes."""
+
+    def __init__(self, context: Context, address: Address, key: ClientKey | None) -> None:
+        self.socket = context.socket(zmq.DEALER)
+        self.socket.ipv6 = address.ipv6
+        self.socket.sndhwm = _QUEUE
+        self.socket.reconnect_ivl = 20
+        self.socket.reconnect_ivl_max = 200
+        self.socket.tcp_keepalive = 1
+        if key is not None:
+            self.socket.curve_publickey = key.public.encode()
+            self.socket.curve_secretkey = key.secret.encode()
+            self.socket.curve_serverkey = key.server.encode()
+        # An unread monitor would fill up and then block the context's only I/O thread.
+        endpoint = f"inproc://monitor-{uuid4()}"
+        self.socket.monitor(endpoint, REFUSED | CUT | GREETED | KEY_REFUSED | MISMATCH)
+        self.monitor = context.socket(zmq.PAIR)
+        self.monitor.rcvhwm = 0
+        self.monitor.connect(endpoint)
+        self.socket.connect(str(address))
+
+    def send(self, data: bytes) -> None:
+        try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
+            self.socket.send(data, zmq.NOBLOCK)
+        except zmq.Again:
+            pass
+
+    def events(self) -> int:
+        """What has happened to the connection since the last call, as a mask."""
+        mask = 0
+        while self.monitor.poll(0):
+            mask |= recv_monitor_message(self.monitor)["event"]
+        return mask
+
+    def close(self) -> None:
+        if not self.socket.closed:
+            self.socket.monitor(None, 0)
+            self.socket.close()
+        self.monitor.close()

@@ -1,0 +1,71 @@
+"""Frame stacks, and the stream that sends each frame once.
+
+The worker and the client each keep a `Stacks`. The worker sends a new frame XORed with the one
+before, which is mostly zeros and compresses well; both push it, and so stay equal.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver_client.protocol.table import REFILL, Ints, Rows, select
+
+Bytes = NDArray[np.uint8]
+
+
+class Stacks:
+    """The last `depth` frames, of `size` bytes each, of `count` envs.
+
+    A ring of layers, so that a step of every env writes one layer and moves nothing.
+    """
+
+    def __init__(self, count: int, depth: int, size: int) -> None:
+        self.count, self.depth, self.size = count, depth, size
+        self._ring = np.zeros((depth, count, size), np.uint8)
+        self._oldest = 0
+
+    def push(self, rows: Rows, frames: Bytes, marks: Ints) -> Bytes:
+        """Add a frame to each env's stack, and return the XOR with its last."""
+        deltas = self._ring[self._oldest - 1, select(rows)] ^ frames
+        self._ring[self._make_room(rows), select(rows)] = frames
+        self._pad(rows, marks)
+        return deltas
+
+    def push_deltas(self, rows: Rows, deltas: Bytes, marks: Ints) -> None:
+        """The same, from what `push` returned."""
+        last = self._ring[self._oldest - 1, select(rows)]
+        layer = self._ring[self._make_room(rows)]
+        if rows is None:
+            np.bitwise_xor(last, deltas, out=layer)
+        else:
+            layer[rows] = last ^ deltas
+        self._pad(rows, marks)
+
+    def read(self, rows: Rows, out: Bytes | None = None) -> Bytes:
+        """The stacks as `(envs, depth, size)`, oldest frame first."""
+        if out is None:
+            count = self.count if rows is None else len(rows)
+            out = np.empty((count, self.depth, self.size), np.uint8)
+        for age in range(self.depth):
+            out[:, age] = self._ring[(self._oldest + age) % self.depth, select(rows)]
+        return out
+
+    def write(self, rows: Rows, stacks: Bytes) -> None:
+        """Undo `read`."""
+        for age in range(self.depth):
+            self._ring[(self._oldest + age) % self.depth, select(rows)] = stacks[:, age]
+
+    def _make_room(self, rows: Rows) -> int:
+        """Drop the oldest frames, and return the layer that takes the newest."""
+        if rows is None:
+            self._oldest = (self._oldest + 1) % self.depth
+        else:
+            for layer in range(self._oldest - self.depth, self._oldest - 1):
+                self._ring[layer, rows] = self._ring[layer + 1, rows]
+        return self._oldest - 1
+
+    def _pad(self, rows: Rows, marks: Ints) -> None:
+        for place in marks.nonzero()[0].tolist():
+            stack = self._ring[:, place if rows is None else rows[place]]
+            newest = stack[self._oldest - 1].copy()
+            stack[:] = newest if marks[place] == REFILL else 0
+            stack[self._oldest - 1] = newest

@@ -1,0 +1,19 @@
+"""The fixed limits, each well above real use. docs/security.md lists them."""
+
+HEADER_BYTES = 4096
+REQUEST_BYTES = 32 << 20
+PARTS = 4096
+"""Parts in one request. A reply may have one for each env."""
+BROKER_DOCUMENT_BYTES = 1 << 20
+DOCUMENT_BYTES = 16 << 20
+STATE_BYTES = 256 << 20
+"""One env's state, decompressed."""
+EXTRAS_BYTES = 1 << 30
+"""The infos of one reply, decompressed."""
+ENVS = 65_536
+WORKERS = 4096
+FRAME_STACK = 64
+FRAME_SKIP = 1000
+NOOP_MAX = 10_000
+SCREEN_SIZE = 1024
+NAME_LENGTH = 200

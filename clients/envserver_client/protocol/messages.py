@@ -1,0 +1,126 @@
+"""Framing. A message is one ZeroMQ frame: prefix, two counts, a msgpack header and raw parts.
+
+One frame, since ZeroMQ's size limit bounds a frame and not a message, and since an interrupt
+between the frames of a multipart send would corrupt the next one.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import lz4.block
+import msgpack
+
+from envserver_client.protocol import limits
+from envserver_client.protocol.errors import (
+    BY_CODE,
+    CODES,
+    EnvServerError,
+    LimitError,
+    ProtocolError,
+)
+
+VERSION = 1
+_MAGIC = b"ENV"
+_START = struct.Struct("<3sBII")  # magic, version, header length, number of parts
+
+Header = dict[str, Any]
+Part = bytes | memoryview
+T = TypeVar("T")
+
+
+class Message(NamedTuple):
+    header: Header
+    parts: Sequence[Part] = ()
+
+    def field(self, name: str, kind: type[T], default: T | None = None) -> T:
+        return field(self.header, name, kind, default)
+
+    def part(self, index: int) -> Part:
+        if index >= len(self.parts):
+            raise ProtocolError(f"The message needs {index + 1} parts and has {len(self.parts)}.")
+        return self.parts[index]
+
+    def checked(self) -> "Message":
+        """This reply, unless it reports an error, which is raised."""
+        if "error" in self.header:
+            kind = BY_CODE.get(str(self.header["error"]), EnvServerError)
+            raise kind(bytes(self.part(0)).decode(errors="replace"))
+        return self
+
+
+def field(mapping: object, name: str, kind: type[T], default: T | None = None) -> T:
+    """`mapping[name]`, which must be of exactly that type. It is required if it has no default."""
+    if not isinstance(mapping, dict):
+        raise ProtocolError(f"Expected a map that holds {name!r}, not {type(mapping).__name__}.")
+    value = mapping.get(name, default)
+    if type(value) is not kind:
+        found = type(value).__name__ if name in mapping else "missing"
+        raise ProtocolError(f"The field {name!r} must be {kind.__name__}, and is {found}.")
+    return value
+
+
+def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
+    packed = msgpack.packb(header)
+    start = _START.pack(_MAGIC, VERSION, len(packed), len(parts))
+    return b"".join((start, packed, struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts))
+
+
+def error_reply(error: EnvServerError) -> Message:
+    text = str(error).encode(errors="replace")
+    return Message({"error": CODES.get(type(error), "server")}, [text])
+
+
+def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
+    """Split a message. The parts are views of `data`."""
+    if len(data) < _START.size or data[:3] != _MAGIC:
+        raise ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
+    _, version, header_size, count = _START.unpack_from(data)
+    if version != VERSION:
+        raise ProtocolError(f"Protocol version {version} is unknown here; this is {VERSION}.")
+    if header_size > limits.HEADER_BYTES:
+        raise LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
+    if count > max_parts:
+        raise LimitError(f"A message of {count} parts is past the limit of {max_parts}.")
+    view = memoryview(data)
+    position = _START.size + header_size
+    try:
+        header = msgpack.unpackb(view[_START.size : position])
+        sizes = struct.unpack_from(f"<{count}I", data, position)
+    except (ValueError, TypeError, struct.error) as error:
+        raise ProtocolError(f"The message's header is malformed: {error!r}") from None
+    if type(header) is not dict:
+        raise ProtocolError("The message's header is not a map.")
+    position += 4 * count
+    parts = []
+    for size in sizes:
+        parts.append(view[position : position + size])
+        position += size
+    if position != len(data):
+        raise ProtocolError(f"The message has {len(data)} bytes and describes {position}.")
+    return Message(header, parts)
+
+
+def check_request_size(size: int) -> None:
+    if size > limits.REQUEST_BYTES:
+        raise LimitError(f"A request of {size} bytes is past the limit of {limits.REQUEST_BYTES}.")
+
+
+def compress(data: Any) -> bytes:
+    """A buffer as its length, in four bytes, and one LZ4 block."""
+    packed: bytes = lz4.block.compress(data)
+    return packed
+
+
+def decompress(data: Part, limit: int) -> bytes:
+    """Undo `compress`, allocating no more than `limit` bytes."""
+    size = int.from_bytes(data[:4], "little")
+    if size > limit:
+        raise LimitError(f"A part would decompress to {size} bytes; the limit is {limit}.")
+    if size > 255 * len(data):  # the most that LZ4 can expand
+        raise ProtocolError("A compressed part is damaged: it is too short for its size.")
+    try:
+        unpacked: bytes = lz4.block.decompress(data)
+    except (lz4.block.LZ4BlockError, ValueError) as error:
+        raise ProtocolError(f"A compressed part is damaged: {error}") from None
+    return unpacked

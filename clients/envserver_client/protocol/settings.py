@@ -1,0 +1,149 @@
+"""The keywords that describe envs, checked alike by the client and by each worker."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from envserver_client.protocol import limits
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    LimitError,
+    nearest,
+)
+
+Check = Callable[[str, Any], Any]
+
+NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+LIVE_SWITCHES = ("episodic_life", "clip_rewards")
+"""The settings that `set_attr` can change on a running pool."""
+_RESERVED_INFO_KEYS = frozenset(
+    {"lives", "raw_reward", "game_over", "frame_number", "episode_frame_number", "game_score"}
+    | {"game_steps", "ram", "rgb", "env_id", "episode", "final_obs", "final_info"}
+)
+
+
+def whole(low: int, high: int = 2**53) -> Check:
+    def check(name: str, value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, Integral):
+            raise ArgumentTypeError(f"{name} must be a whole number, not {value!r}.")
+        number = int(value)
+        if number < low:
+            raise ArgumentError(f"{name} must be at least {low}, not {number}.")
+        if number > high:
+            raise LimitError(f"{name} must be at most {high}, not {number}.")
+        return number
+
+    return check
+
+
+def real(low: float, high: float) -> Check:
+    def check(name: str, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ArgumentTypeError(f"{name} must be a number, not {value!r}.")
+        if not (low <= value and value <= high and math.isfinite(value)):  # type: ignore[operator]
+            raise ArgumentError(f"{name} must be from {low:g} to {high:g}, not {value!r}.")
+        return float(value)
+
+    return check
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentTypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def one_of(*choices: str) -> Check:
+    def plain(word: str) -> str:
+        return word.lower().replace("_", "").replace("-", "")
+
+    def check(name: str, value: Any) -> str:
+        word = value.value if isinstance(value, Enum) else value
+        for choice in choices:
+            if isinstance(word, str) and plain(word) == plain(choice):
+                return choice
+        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+    return check
+
+
+def _per_env(name: str, value: Any) -> int | list[int | None]:
+    check = whole(0, 255)
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        return [None if item is None else check(name, item) for item in value]
+    return int(check(name, value))
+
+
+def _screen_size(name: str, value: Any) -> list[int]:
+    pair = value if isinstance(value, list | tuple) else (value, value)
+    if len(pair) != 2:
+        raise ArgumentError(f"{name} must be a number, (width, height) or None, not {value!r}.")
+    return [whole(1, limits.SCREEN_SIZE)(name, side) for side in pair]
+
+
+def _keywords(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ArgumentTypeError(f"{name} must be a dict with string keys, not {value!r}.")
+    return dict(value)
+
+
+def _ram_labels(name: str, value: Any) -> dict[str, int]:
+    labels = _keywords(name, value)
+    for label in labels:
+        if label in _RESERVED_INFO_KEYS or label.startswith("_") or not label:
+            raise ArgumentError(f"{label!r} cannot be a RAM label: the infos use that key.")
+    return {label: whole(0, 127)(f"{name}[{label!r}]", at) for label, at in labels.items()}
+
+
+ENV_OPTIONS: dict[str, Check] = {
+    "profile": one_of("gymnasium", "sb3", "cleanrl", "envpool", "ale"),
+    "engine": one_of("auto", "native", "ale"),
+    "autoreset_mode": one_of(NEXT_STEP, SAME_STEP, DISABLED),
+    "frame_skip": whole(1, limits.FRAME_SKIP),
+    "frame_stack": whole(1, limits.FRAME_STACK),
+    "screen_size": _screen_size,
+    "interpolation": one_of("area", "linear"),
+    "obs_type": one_of("grayscale", "rgb", "ram"),
+    "pooling": one_of("max", "mean", "none"),
+    "noop_max": whole(0, limits.NOOP_MAX),
+    "fire_reset": flag,
+    "episodic_life": flag,
+    "clip_rewards": flag,
+    "after_life_loss": one_of("continue", "restart"),
+    "repeat_action_probability": real(0, 1),
+    "max_episode_frames": whole(1),
+    "full_action_space": flag,
+    "mode": _per_env,
+    "difficulty": _per_env,
+    "continuous": flag,
+    "continuous_action_threshold": real(0, 1),
+    "info_ram": flag,
+    "info_rgb": flag,
+    "ram_labels": _ram_labels,
+    "render_mode": one_of("rgb_array"),
+    "env_kwargs": _keywords,
+}
+_NONE_IS_A_VALUE = ("screen_size", "max_episode_frames")
+
+
+def check_options(options: Mapping[str, Any], other_names: Iterable[str] = ()) -> dict[str, Any]:
+    """The options as plain data, less those that None leaves at their default."""
+    checked: dict[str, Any] = {}
+    for name, value in options.items():
+        if name not in ENV_OPTIONS:
+            hint = nearest(str(name), [*ENV_OPTIONS, *other_names])
+            raise ArgumentTypeError(f"Unknown option {name!r}.{hint}")
+        if value is not None:
+            checked[name] = ENV_OPTIONS[name](name, value)
+        elif name in _NONE_IS_A_VALUE:
+            checked[name] = None
+    return checked
+
+
+def check_seed(seed: Any) -> int | None:
+    return None if seed is None else int(whole(0, 2**256)("A seed", seed))

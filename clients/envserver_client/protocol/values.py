@@ -1,0 +1,160 @@
+"""Python values as msgpack: its own types, and arrays, tuples, large ints and spaces besides.
+
+Pickles travel one way only, to a worker that allows them. A client never loads one.
+"""
+
+import pickle
+from collections.abc import Callable, Mapping
+from enum import Enum, IntEnum
+from typing import Any
+
+import cloudpickle
+import msgpack
+import numpy as np
+from gymnasium.spaces import GraphInstance, Space
+
+from envserver_client.protocol import limits, spaces
+from envserver_client.protocol.errors import (
+    AccessError,
+    ArgumentTypeError,
+    EnvServerError,
+    LimitError,
+    ProtocolError,
+)
+from envserver_client.protocol.messages import Part
+
+_MAX_DEPTH = 32
+_MAX_ITEMS = 1 << 20
+_PLAIN_KINDS = "biufcSUmM"
+
+
+class _Ext(IntEnum):
+    ARRAY = 1
+    SCALAR = 2
+    TUPLE = 3
+    BIG_INT = 4
+    SPACE = 5
+    GRAPH = 6
+    OBJECT_ARRAY = 7
+    PICKLE = 8
+
+
+def refuse(value: object) -> Any:
+    raise ArgumentTypeError(f"A {type(value).__name__} cannot be sent: it is not plain data.")
+
+
+def as_pickle(value: object) -> Any:
+    try:
+        return msgpack.ExtType(_Ext.PICKLE, cloudpickle.dumps(value))
+    except Exception as error:
+        raise ArgumentTypeError(f"{value!r} cannot be pickled: {error}") from error
+
+
+def pack(value: object, other: Callable[[object], Any] = refuse) -> bytes:
+    """Encode a value. `other` gives a stand-in for anything that is not plain data."""
+
+    def ext(code: _Ext, content: object) -> Any:
+        return msgpack.ExtType(code, pack(content, other))
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, np.ndarray) and item.dtype == object:
+            return ext(_Ext.OBJECT_ARRAY, [list(item.shape), list(item.flat)])
+        if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in _PLAIN_KINDS:
+            code = _Ext.ARRAY if isinstance(item, np.ndarray) else _Ext.SCALAR
+            return ext(code, [item.dtype.str, list(item.shape), item.tobytes()])
+        if isinstance(item, Enum):
+            return item.value
+        if isinstance(item, int):
+            return ext(_Ext.BIG_INT, hex(item))
+        if isinstance(item, tuple):
+            return ext(_Ext.GRAPH if isinstance(item, GraphInstance) else _Ext.TUPLE, list(item))
+        if isinstance(item, Space):
+            try:
+                return ext(_Ext.SPACE, spaces.describe(item))
+            except TypeError:
+                return other(item)
+        for family, plain in ((Mapping, dict), (list, list), (str, str), (float, float)):
+            if isinstance(item, family):
+                return plain(item)
+        return other(item)
+
+    try:
+        packed: bytes = msgpack.packb(value, default=convert, strict_types=True)
+    except EnvServerError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise ArgumentTypeError(f"This value cannot be sent: {error}") from None
+    return packed
+
+
+def unpack(
+    data: Part,
+    limit: int = limits.DOCUMENT_BYTES,
+    *,
+    pickles: Callable[[], None] | None = None,
+    with_spaces: bool = False,
+) -> Any:
+    """Decode a value.
+
+    `pickles` is called before one is loaded, and may raise; without it they are refused. Spaces
+    are refused unless asked for, since a few bytes can describe a huge one.
+    """
+    if len(data) > limit:
+        raise LimitError(f"A document of {len(data)} bytes is past the limit of {limit}.")
+
+    def load(content: Part, depth: int) -> Any:
+        if depth > _MAX_DEPTH:
+            raise ValueError("it is nested too deeply")
+        items = min(len(content), _MAX_ITEMS)
+        return msgpack.unpackb(
+            content,
+            ext_hook=lambda code, inner: revive(code, inner, depth + 1),
+            strict_map_key=False,
+            max_array_len=items,
+            max_map_len=items,
+        )
+
+    def revive(code: int, content: bytes, depth: int) -> Any:
+        if code == _Ext.PICKLE:
+            if pickles is None:
+                raise AccessError("A pickle is not accepted here.")
+            pickles()
+            return _load_pickle(content)
+        if code == _Ext.SPACE and with_spaces:
+            return spaces.build(*load(content, depth))
+        return _rebuild(code, load(content, depth))
+
+    try:
+        return load(data, 0)
+    except EnvServerError:
+        raise
+    except (ValueError, TypeError, OverflowError, RecursionError, AssertionError) as error:
+        raise ProtocolError(f"A document is malformed: {error!r}") from None
+
+
+def _rebuild(code: int, content: Any) -> Any:
+    match code, content:
+        case _Ext.ARRAY | _Ext.SCALAR, [str(dtype), list(shape), bytes(raw)]:
+            if dtype[1:2] not in _PLAIN_KINDS or not dtype[2:].split("[")[0].isdigit():
+                raise ValueError(f"{dtype!r} is not a plain dtype")
+            array = np.frombuffer(raw, dtype).reshape(shape).copy()
+            return array if code == _Ext.ARRAY else array[()]
+        case _Ext.OBJECT_ARRAY, [list(shape), list(items)]:
+            return np.fromiter(items, object, len(items)).reshape(shape)
+        case _Ext.TUPLE, list(items):
+            return tuple(items)
+        case _Ext.GRAPH, list(items):
+            return GraphInstance(*items)
+        case _Ext.BIG_INT, str(digits):
+            return int(digits, 16)
+    raise ValueError(f"extension type {code} is unknown or misshapen")
+
+
+def _load_pickle(content: bytes) -> Any:
+    try:
+        return pickle.loads(content)
+    except Exception as error:
+        raise ArgumentTypeError(
+            f"The worker could not unpickle what was sent: {error!r}. "
+            "Every module that it refers to must be installed on the server."
+        ) from None

@@ -1,0 +1,186 @@
+"""A batch of Atari envs: an engine under the episode rules, with Gymnasium's attributes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from envserver.engines.base import RAM_SIZE, Bytes, Console, Painter, Slot
+from envserver.engines.choice import make_engine
+from envserver.envs.episodes import Episodes
+from envserver.envs.games import ACTION_NAMES
+from envserver.envs.noops import restored_stream
+from envserver.envs.pixels import make_painter, to_rgb
+from envserver.envs.plan import Plan
+from envserver_client.protocol import table as t
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    SnapshotError,
+    UnknownAttributeError,
+    nearest,
+)
+from envserver_client.protocol.messages import field
+from envserver_client.protocol.settings import LIVE_SWITCHES, flag
+from envserver_client.protocol.table import Rows, select
+
+# ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
+_STICK = np.array(
+    [
+        [
+            [ACTION_NAMES.index(y + x + fire or "NOOP") for fire in ("", "FIRE")]
+            for x in ("LEFT", "", "RIGHT")
+        ]
+        for y in ("DOWN", "", "UP")
+    ],
+    np.uint8,
+)
+
+
+class AtariBatch:
+    def __init__(self, plan: Plan, envs: range, seeds: list[int]) -> None:
+        self.settings = settings = plan.settings
+        self.metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}
+        self.depth: int = settings["frame_stack"]
+        self.frame_bytes = int(np.prod(plan.frame_shape))
+        self.observation_space: Space[Any] = spaces.Box(
+            0, 255, (self.depth, *plan.frame_shape), np.uint8
+        )
+        self._plan = plan
+        self._seats = seats = plan.seats[envs.start : envs.stop]
+        self._codes = np.array([seat.actions for seat in seats], np.uint8)
+        self._all = np.arange(len(seats))
+        self.action_space: Space[Any] = spaces.Discrete(self._codes.shape[1])
+        if settings["continuous"]:
+            low, high = np.array([[0, -np.pi, 0], [1, np.pi, 1]], np.float32)
+            self.action_space = spaces.Box(low, high)
+        self._reports_ram = settings["info_ram"] or bool(settings["ram_labels"])
+
+        painters: list[Painter | None] = [
+            plan.look and make_painter(plan.look, seat.game.tv, seat.game.height) for seat in seats
+        ]
+        paths = {game: str(game.rom_path) for game in plan.roms}
+        consoles = [
+            Console(s.game.rom_id, plan.roms[s.game], paths[s.game], s.mode, s.difficulty, painter)
+            for s, painter in zip(seats, painters, strict=True)
+        ]
+        sticky = settings["repeat_action_probability"]
+        self._engine = make_engine(settings["engine"], consoles, sticky)
+        self._episodes = Episodes(plan, seats, self._engine, painters, seeds)
+        self.table = self._episodes.table
+        source = self._engine.ram if plan.look is None else self._engine.frames
+        self._frames = source.reshape(len(seats), -1)
+
+    def step(self, rows: Rows, actions: Any) -> list[int]:
+        if self.settings["continuous"]:
+            return self._episodes.step(rows, *self._read_stick(actions))
+        codes = self._codes[self._all if rows is None else rows, actions]
+        return self._episodes.step(rows, codes, None)
+
+    def _read_stick(self, actions: Any) -> tuple[Bytes, NDArray[np.float32]]:
+        """Radius, angle and fire as ALE's nearest action, and the paddle's strength."""
+        radius, angle, fire = np.asarray(actions, np.float32).T
+        threshold = self.settings["continuous_action_threshold"]
+        x, y = (
+            1 + (along > threshold).astype(int) - (along < -threshold)
+            for along in (radius * np.cos(angle), radius * np.sin(angle))
+        )
+        return _STICK[y, x, (fire > threshold).astype(int)], radius.copy()
+
+    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        self._episodes.reset(row, seed, may_continue)
+
+    def frames(self, rows: Rows) -> Bytes:
+        frames = self._frames
+        if overrides := self._episodes.overrides:
+            frames = frames.copy()
+            for row, frame in overrides.items():
+                frames[row] = frame.ravel()
+            overrides.clear()
+        return frames if rows is None else frames[rows]
+
+    def extras(self, rows: Rows) -> dict[str, Any]:
+        extras = {}
+        if self._reports_ram:
+            extras["ram"] = self._engine.ram[select(rows)].copy()
+        if self.settings["info_rgb"]:
+            extras["rgb"] = np.stack([self._render(row) for row in self._all[select(rows)]])
+        return extras
+
+    def _render(self, row: int) -> Bytes:
+        return to_rgb(self._engine.picture(row, Slot.SCREEN), self._seats[row].game.tv)
+
+    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        seat, episodes = self._seats[row], self._episodes
+        attributes = {
+            "render": lambda: self._render(row),
+            "render_mode": lambda: "rgb_array",
+            "metadata": lambda: self.metadata,
+            "spec": lambda: None,
+            "observation_space": lambda: self.observation_space,
+            "action_space": lambda: self.action_space,
+            "get_action_meanings": lambda: [ACTION_NAMES[code] for code in seat.actions],
+            "np_random_seed": lambda: episodes.seeds[row],
+            "game": lambda: seat.game.name,
+            "lives": lambda: int(self.table[t.LIVES, row]),
+            "ram": lambda: self._engine.ram[row].copy(),
+            "episodic_life": lambda: bool(episodes.episodic_life[row]),
+            "clip_rewards": lambda: bool(episodes.clip_rewards[row]),
+        }
+        if name not in attributes:
+            hint = nearest(name, attributes)
+            raise UnknownAttributeError(f"Atari envs have no attribute {name!r}.{hint}")
+        if args or kwargs:
+            raise ArgumentError(f"{name} takes no arguments.")
+        return attributes[name]()  # type: ignore[no-untyped-call]
+
+    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
+        if name in LIVE_SWITCHES:
+            getattr(self._episodes, name)[rows] = [flag(name, value) for value in values]
+            self._episodes.note_switches()
+        elif name == "ram":
+            for ram in values:
+                if not isinstance(ram, np.ndarray) or (ram.shape, ram.dtype) != ((RAM_SIZE,), "u1"):
+                    raise ArgumentError(f"ram must be an array of {RAM_SIZE} uint8 for each env.")
+            for row, ram in zip(rows, values, strict=True):
+                for address in np.flatnonzero(ram != self._engine.ram[row]).tolist():
+                    self._engine.poke(row, address, int(ram[address]))
+        else:
+            settable = ", ".join((*LIVE_SWITCHES, "ram"))
+            raise UnknownAttributeError(f"{name!r} cannot be set on Atari envs; {settable} can.")
+
+    def save(self, row: int) -> dict[str, Any]:
+        episodes = self._episodes
+        return {
+            "engine": self.settings["engine"],
+            "console": self._engine.save(row),
+            "frame_limit": int(self._engine.frame_limits[row]),
+            "table": self.table[:, row].astype("<i8").tobytes(),
+            "seed": hex(episodes.seeds[row]),
+            "noop_stream": episodes.streams[row].bits.state,
+            **{name: bool(getattr(episodes, name)[row]) for name in LIVE_SWITCHES},
+        }
+
+    def load(self, row: int, state: dict[str, Any]) -> None:
+        episodes = self._episodes
+        try:
+            if (engine := field(state, "engine", str)) != self.settings["engine"]:
+                raise ValueError(f"it is of the {engine} engine")
+            column = np.frombuffer(field(state, "table", bytes), "<i8").reshape(t.FIELDS)
+            limit = np.int64(field(state, "frame_limit", int))
+            seed = int(field(state, "seed", str), 16)
+            stream = restored_stream(self._plan.profile.seeding, field(state, "noop_stream", dict))
+            switches = {name: field(state, name, bool) for name in LIVE_SWITCHES}
+            self._engine.load(row, field(state, "console", bytes))
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            game = self._seats[row].game.name
+            raise SnapshotError(f"The state does not fit an env of {game}: {error}") from None
+        self.table[:, row] = column
+        self._engine.frame_limits[row] = limit
+        episodes.seeds[row], episodes.streams[row] = seed, stream
+        for name, value in switches.items():
+            getattr(episodes, name)[row] = value
+        episodes.note_switches()
+
+    def close(self) -> None:
+        """Consoles have nothing to finish."""

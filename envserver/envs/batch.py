@@ -1,0 +1,47 @@
+"""What a shard needs of its envs. Autoreset and frame stacks are the shard's own business."""
+
+from typing import Any, Protocol
+
+from gymnasium import Space
+
+from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.table import Ints, Rows
+
+
+class Batch(Protocol):
+    table: Ints
+    """The latest result of each env."""
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    depth: int
+    """Frames in a stack."""
+    frame_bytes: int
+    """0 if the observations are not arrays, and travel among the extras."""
+    settings: dict[str, Any]
+    metadata: dict[str, Any]
+
+    def step(self, rows: Rows, actions: Any) -> list[int]:
+        """Step running envs with checked actions, and return those whose episode ended."""
+
+    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        """Start an episode. With `may_continue`, a game that has just lost a life may go on."""
+
+    def frames(self, rows: Rows) -> Bytes:
+        """The frames, `(envs, frame_bytes)`, of envs that have just moved; valid until the next."""
+
+    def extras(self, rows: Rows) -> dict[str, Any]:
+        """Whatever else those envs report: by name, an entry for each."""
+
+    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """An attribute's value, or its result if it can be called."""
+
+    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None: ...
+
+    def save(self, row: int) -> dict[str, Any]:
+        """All of an env but its stack, as plain data."""
+
+    def load(self, row: int, state: dict[str, Any]) -> None:
+        """Undo `save`, or raise SnapshotError and change nothing."""
+
+    def close(self) -> None:
+        """Let the envs finish their own work, such as a video that a wrapper is writing."""

@@ -1,0 +1,220 @@
+"""The episode rules of Atari: once, for both engines and every profile.
+
+A step is one engine call and a few array operations for the whole batch. Python looks at a single
+env only when it loses a life, ends or resets.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver.engines import base
+from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, Painter, Slot
+from envserver.envs.noops import NoopStream, make_stream
+from envserver.envs.plan import Plan, Seat
+from envserver_client.protocol import table as t
+from envserver_client.protocol.table import Ints, Rows, select
+
+_SHARED_COLUMNS = base.SCORE + 1
+
+
+class Episodes:
+    def __init__(
+        self,
+        plan: Plan,
+        seats: list[Seat],
+        engine: Engine,
+        painters: list[Painter | None],
+        seeds: list[int],
+    ) -> None:
+        count, settings = len(seats), plan.settings
+        self._profile, self._seats, self._painters = plan.profile, seats, painters
+        self._engine = engine
+        self._all = np.arange(count)
+        self._paints = plan.look is not None
+        self._skip: int = settings["frame_skip"]
+        self._noop_max: int = settings["noop_max"]
+        self._fire_reset: bool = settings["fire_reset"]
+        self._max_pooling = settings["pooling"] == "max"
+        self._continues = settings["after_life_loss"] == "continue"
+        self._max_frames: int = settings["max_episode_frames"] or NO_LIMIT
+        counts_steps = self._profile.limit_counts == "steps"
+        self._max_steps = max(1, self._max_frames // self._skip) if counts_steps else None
+
+        self.table = t.new_table(count)
+        self._rewards = self.table[t.REWARD].view(np.float64)
+        self.episodic_life = np.full(count, settings["episodic_life"])
+        self.clip_rewards = np.full(count, settings["clip_rewards"])
+        self.note_switches()
+        self.overrides: dict[int, Bytes] = {}
+        """Frames that replace the engine's in the next result, for two rare cases."""
+        self.seeds = seeds
+        self.streams: list[NoopStream] = [make_stream(self._profile.seeding, s) for s in seeds]
+        for row, stream in enumerate(self.streams):
+            engine.seed(row, stream.console_seed)
+        if self._profile.limit_counts == "all_frames":
+            engine.frame_limits[:] = self._max_frames
+
+    def note_switches(self) -> None:
+        """Call after changing `episodic_life` or `clip_rewards`."""
+        stops = self._profile.life_stop != LifeStop.NEVER and self.episodic_life.any()
+        self._life_stop = self._profile.life_stop if stops else LifeStop.NEVER
+        self._mixed_stops = stops and not self.episodic_life.all()
+        self._clips = self.clip_rewards.any()
+
+    # Steps
+
+    def step(self, rows: Rows, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
+        indices, chosen, table = self._all if rows is None else rows, select(rows), self.table
+        eventful = self._run(indices, codes, strengths)
+        table[t.TERMINATED : t.GAME_ENDED + 1, chosen] = 0
+        table[t.GAME_STEPS, chosen] += 1
+        if self._max_steps is not None:
+            late = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
+            eventful = sorted({*eventful, *late})
+        ended = [row for row in eventful if self._judge(row)]
+        self._copy_status(chosen)
+        rewards = table[t.RAW_REWARD, chosen]
+        if self._clips:
+            rewards = np.where(self.clip_rewards[chosen], np.sign(rewards), rewards)
+        self._rewards[chosen] = rewards
+        return ended
+
+    def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
+        run, skip = self._engine.run, self._skip
+        if not self._mixed_stops:
+            return run(indices, codes, skip, self._life_stop, self._paints, strengths)
+        on = self.episodic_life[indices]
+        eventful = []
+        for part, stop in ((on, self._life_stop), (~on, LifeStop.NEVER)):
+            theirs = None if strengths is None else strengths[part]
+            eventful += run(indices[part], codes[part], skip, stop, self._paints, theirs)
+        return sorted(eventful)
+
+    def _copy_status(self, chosen: Ints | slice | int) -> None:
+        shared = self._engine.status[chosen, :_SHARED_COLUMNS]
+        self.table[t.RAW_REWARD : t.RAW_REWARD + _SHARED_COLUMNS, chosen] = shared.T
+
+    def _judge(self, row: int) -> bool:
+        """Set the flags and the picture of an env that stopped, lost a life or ran out of steps."""
+        status, column = self._engine.status[row].tolist(), self.table[:, row]
+        over, lives = bool(status[base.GAME_OVER]), status[base.LIVES]
+        late = status[base.EPISODE_FRAME] >= self._engine.frame_limits[row] or (
+            self._max_steps is not None and column[t.GAME_STEPS] >= self._max_steps
+        )
+        counts = lives > 0 or self._profile.life_stop == LifeStop.ANY_DROP
+        stopped_for_life = status[base.STOPPED] and not (over or late)
+        lost = self.episodic_life[row] and (stopped_for_life or (counts and lives < column[t.LIVES]))
+        if status[base.STOPPED]:
+            self._paint_stopped(row, status[base.PLAYED])
+        if not (over or lost or late):
+            return False
+        tie = self._profile.on_tie if late and (over or lost) else None
+        column[t.TERMINATED] = (over or lost) and tie != "truncated"
+        column[t.TRUNCATED] = late and tie != "terminated"
+        column[t.GAME_ENDED] = over or late or not self._continues
+        column[t.PHASE] = t.ENDED
+        return True
+
+    def _paint_stopped(self, row: int, played: int) -> None:
+        """The picture of a step that was cut short: each peer has its own accident here."""
+        painter, engine, rule = self._painters[row], self._engine, self._profile.last_picture
+        if painter is None:
+            return
+        unplayed = self._skip - played
+        if rule == "dropped":
+            if unplayed == 0 and self._skip > 1 and self._max_pooling:
+                slots = Slot.FIRST, Slot.SECOND, Slot.PENDING
+                frame = self.overrides[row] = np.empty(painter.shape, np.uint8)
+                painter.paint_three(*(engine.picture(row, slot) for slot in slots), frame)
+                return
+        elif unplayed == 0:
+            engine.hold(row, Slot.PENDING if self._skip > 1 else Slot.SCREEN, Slot.SCREEN)
+        elif unplayed == 1:
+            engine.hold(row, Slot.PENDING, Slot.SECOND if rule == "stale" else Slot.PENDING)
+        engine.paint(row, Slot.FIRST, Slot.SECOND)
+
+    # Resets
+
+    def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
+        column, profile = self.table[:, row], self._profile
+        lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
+        goes_on = bool(may_continue and seed is None and lost_life)
+        if profile.limit_counts == "step_frames":
+            frames_left = self._engine.frame_limits[row] - column[t.EPISODE_FRAME_NUMBER]
+            self._engine.frame_limits[row] = NO_LIMIT
+        goes_on = self._open(row, seed, goes_on)
+        if profile.fire == "two_steps" and self._fires(row):
+            self._fire_steps(row, seed)
+        self._copy_status(row)
+        if profile.limit_counts == "step_frames":
+            allowed = frames_left if goes_on else self._max_frames
+            self._engine.frame_limits[row] = column[t.EPISODE_FRAME_NUMBER] + allowed
+        column[t.REWARD : t.RAW_REWARD + 1] = 0
+        column[t.MARK] = profile.continuation_padding if goes_on else profile.padding
+        column[t.PHASE] = t.RUNNING
+
+    def _open(self, row: int, seed: int | None, goes_on: bool) -> bool:
+        """Play up to an episode's first picture. Returns whether the game is still the old one."""
+        profile = self._profile
+        if goes_on and profile.continuation == "noop_step":
+            if not self._play(row, NOOP, self._skip, capture=True):
+                return True
+            goes_on = False
+        if not goes_on:
+            self._new_game(row, seed)
+            self.table[t.GAME_STEPS, row] = 0
+        fire = profile.fire if self._fires(row) else None
+        noops = 0
+        if self._noop_max:
+            noops = profile.fewest_noops + self.streams[row].draw(self._noop_max)
+        if fire in ("frame_before", "frame_after"):
+            noops -= 1
+        if fire == "frame_before":
+            self._play(row, FIRE, 1)
+        while noops > 0 and self._play(row, NOOP, noops):
+            noops -= int(self._engine.status[row, base.PLAYED])
+            # Gymnasium's wrappers pass the seed again when the no-ops end a game.
+            self._new_game(row, seed if profile.seeding == "hashed" else None)
+            goes_on = False
+        if fire == "frame_after":
+            self._play(row, FIRE, 1)
+        if self._paints:
+            if profile.last_picture != "stale":
+                self._engine.hold(row, Slot.SCREEN, Slot.SCREEN)
+            self._engine.paint(row, Slot.SCREEN, Slot.SCREEN)
+        return goes_on
+
+    def _fire_steps(self, row: int, seed: int | None) -> None:
+        """A step of FIRE and one of action 2, whose picture stands even if it ends the episode."""
+        for last, action in enumerate((FIRE, self._seats[row].actions[2])):
+            lives = int(self._engine.status[row, base.LIVES])
+            stopped = self._play(row, action, self._skip, capture=True)
+            lost = self.episodic_life[row] and 0 < self._engine.status[row, base.LIVES] < lives
+            if stopped or lost:
+                if last and self._paints:
+                    self.overrides.setdefault(row, self._engine.frames[row].copy())
+                picture = self.overrides.pop(row, None)
+                self._open(row, seed, goes_on=not stopped and self._continues)
+                if last and picture is not None:
+                    self.overrides[row] = picture
+
+    def _fires(self, row: int) -> bool:
+        return self._fire_reset and FIRE in self._seats[row].actions
+
+    def _new_game(self, row: int, seed: int | None) -> None:
+        if seed is not None:
+            self.seeds[row] = seed
+            self.streams[row] = make_stream(self._profile.seeding, seed)
+            self._engine.seed(row, self.streams[row].console_seed)
+        self._engine.new_game(row)
+        self.overrides.pop(row, None)
+
+    def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:
+        """Hold one action on one console, and return whether the game or the limit stopped it."""
+        codes = np.array([action], np.uint8)
+        capture = capture and self._paints
+        self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
+        stopped = bool(self._engine.status[row, base.STOPPED])
+        if stopped and capture:
+            self._paint_stopped(row, int(self._engine.status[row, base.PLAYED]))
+        return stopped

@@ -1,0 +1,230 @@
+"""A batch of any Gymnasium envs, from registered ids or from factories."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import FrameStackObservation
+
+from envserver.envs.games import unknown_game
+from envserver_client.protocol import table as t
+from envserver_client.protocol.errors import (
+    AccessError,
+    ArgumentError,
+    EnvServerError,
+    RemoteError,
+    SnapshotError,
+    UnknownAttributeError,
+    nearest,
+)
+from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.settings import NEXT_STEP
+from envserver_client.protocol.table import Rows, select
+from envserver_client.version import __version__
+
+Env = gymnasium.Env[Any, Any]
+Source = str | Callable[[], Env]
+
+_OPTIONS = ("autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
+_NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
+
+
+class GeneralBatch:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        first_env: int,
+        options: dict[str, Any],
+        trusted: bool,
+        check_memory: Callable[[int], None],
+    ) -> None:
+        """`trusted` clients may name modules to import and call any method, as a pickle could."""
+        self._first_env, self._trusted = first_env, trusted
+        self._stack: int | None = options.get("frame_stack")
+        self._envs = [self._make(0, sources[0], options)]
+        if unfit := sorted(set(options) - set(_OPTIONS)):
+            raise ArgumentError(
+                f"{unfit[0]} is an option for Atari games, and {sources[0]!r} runs as a plain "
+                "Gymnasium env. Give that env's own keywords in env_kwargs."
+            )
+        first = self._envs[0]
+        self._frame_space = space = first.observation_space
+        self.observation_space, self.action_space = space, first.action_space
+        self.depth, self.frame_bytes = 1, 0
+        if isinstance(space, spaces.Box) and space.low.nbytes:
+            self.depth, self.frame_bytes = self._stack or 1, space.low.nbytes
+        check_memory(self.depth * self.frame_bytes)
+        if self.frame_bytes and self._stack:
+            self.observation_space = batch_space(space, self._stack)
+        for row, source in enumerate(sources[1:], start=1):
+            self._envs.append(env := self._make(row, source, options))
+            if (env.observation_space, env.action_space) != (space, self.action_space):
+                raise ArgumentError(f"Envs {first_env} and {first_env + row} differ in spaces.")
+
+        self.metadata = dict(first.metadata)
+        self.settings = {
+            "engine": "gymnasium",
+            "autoreset_mode": options.get("autoreset_mode", NEXT_STEP),
+            "frame_stack": self._stack,
+            "render_mode": first.render_mode,
+            "versions": {"envserver": __version__, "gymnasium": gymnasium.__version__},
+        }
+        count = len(sources)
+        self.table = t.new_table(count)
+        self._rewards = self.table[t.REWARD].view(np.float64)
+        self._frames = np.zeros((count, self.frame_bytes), np.uint8)
+        self._observations: list[Any] = [None] * count
+        self._infos: list[dict[str, Any]] = [{} for _ in range(count)]
+        self._lost: set[int] = set()
+
+    def _make(self, row: int, source: Source, options: dict[str, Any]) -> Env:
+        with self._user_code(row):
+            env = self._make_registered(source, options) if isinstance(source, str) else source()
+            if not isinstance(env, gymnasium.Env):
+                raise ArgumentError(f"A factory must return a gymnasium.Env, not {env!r}.")
+            if self._stack and not isinstance(env.observation_space, spaces.Box):
+                env = FrameStackObservation(env, self._stack)
+            return env
+
+    def _make_registered(self, env_id: str, options: dict[str, Any]) -> Env:
+        keywords = dict(options.get("env_kwargs", {}))
+        if (":" in env_id or keywords) and not self._trusted:
+            raise AccessError(
+                "A module in an id, and env_kwargs, can run code or read files on the server, "
+                "so it must be started with --allow-pickle."
+            )
+        if ":" not in env_id and env_id not in gymnasium.registry:
+            import ale_py
+
+            gymnasium.register_envs(ale_py)
+            if env_id not in gymnasium.registry:
+                raise _unknown_env(env_id)
+        if "render_mode" in options:
+            keywords["render_mode"] = options["render_mode"]
+        return gymnasium.make(env_id, **keywords)
+
+    @contextmanager
+    def _user_code(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except EnvServerError:
+            raise
+        except Exception as error:
+            raise RemoteError(
+                f"Env {self._first_env + row} raised {error!r}\n\n{traceback.format_exc()}"
+            ) from None
+
+    def resume(self, phases: list[int], newest: list[Any]) -> None:
+        """Stand in for a lost worker: each running episode ends, truncated, at its next step."""
+        self.table[t.PHASE] = phases
+        for row, phase in enumerate(phases):
+            if phase == t.RUNNING:
+                self._lost.add(row)
+            if self.frame_bytes:
+                self._frames[row] = newest[row]
+            else:
+                self._observations[row] = newest[row]
+
+    def step(self, rows: Rows, actions: Any) -> list[int]:
+        ended = []
+        for row, action in zip(self._listed(rows), actions, strict=True):
+            if row in self._lost:
+                self._infos[row] = {"worker_restarted": True}
+                reward, terminated, truncated = 0.0, False, True
+            else:
+                with self._user_code(row):
+                    observation, earned, terminated, truncated, info = self._envs[row].step(action)
+                    self._record(row, observation, info)
+                    reward, terminated, truncated = float(earned), bool(terminated), bool(truncated)
+            column = self.table[:, row]
+            self._rewards[row] = reward
+            column[t.TERMINATED : t.MARK + 1] = terminated, truncated, t.PUSH
+            if terminated or truncated:
+                column[t.PHASE] = t.ENDED
+                ended.append(row)
+        return ended
+
+    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        with self._user_code(row):
+            self._record(row, *self._envs[row].reset(seed=seed, options=options))
+        self._lost.discard(row)
+        self.table[:, row] = 0
+        self.table[t.MARK, row], self.table[t.PHASE, row] = t.REFILL, t.RUNNING
+
+    def _record(self, row: int, observation: Any, info: dict[str, Any]) -> None:
+        self._infos[row] = info
+        if self.frame_bytes:
+            space = self._frame_space
+            frame = np.asarray(observation, space.dtype)
+            if frame.shape != space.shape:
+                raise ValueError(f"an observation of shape {frame.shape} is not in {space}")
+            self._frames[row] = np.frombuffer(frame.tobytes(), np.uint8)
+        else:
+            self._observations[row] = observation
+
+    def _listed(self, rows: Rows) -> list[int]:
+        return list(range(len(self._envs))) if rows is None else rows.tolist()
+
+    def frames(self, rows: Rows) -> Bytes:
+        return self._frames[select(rows)]
+
+    def extras(self, rows: Rows) -> dict[str, Any]:
+        listed = self._listed(rows)
+        extras = {"infos": [self._infos[row] for row in listed]}
+        if not self.frame_bytes:
+            extras["observations"] = [self._observations[row] for row in listed]
+        # A same-step reset runs before these are sent, and an env may reuse its own objects.
+        return deepcopy(extras) if t.ENDED in self.table[t.PHASE] else extras
+
+    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        self._check_name(name)
+        env = self._envs[row]
+        if name == "observation_space":
+            return self.observation_space
+        if not env.has_wrapper_attr(name):
+            raise UnknownAttributeError(f"Env {self._first_env + row} has no attribute {name!r}.")
+        with self._user_code(row):
+            attribute = env.get_wrapper_attr(name)
+            result = attribute(*args, **kwargs) if callable(attribute) else attribute
+        return vars(result) if isinstance(result, EnvSpec) else result
+
+    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
+        self._check_name(name)
+        for row, value in zip(rows, values, strict=True):
+            with self._user_code(row):
+                self._envs[row].set_wrapper_attr(name, value)
+
+    def _check_name(self, name: str) -> None:
+        if name in ("reset", "step", "close"):
+            raise ArgumentError(f"Use the vector env's own {name}(), which keeps the envs in step.")
+        if name.startswith("__") and not self._trusted:
+            raise AccessError(f"{name} is reachable only on a server started with --allow-pickle.")
+
+    def save(self, row: int) -> dict[str, Any]:
+        raise SnapshotError(_NO_SNAPSHOTS)
+
+    def load(self, row: int, state: dict[str, Any]) -> None:
+        raise SnapshotError(_NO_SNAPSHOTS)
+
+    def close(self) -> None:
+        for row, env in enumerate(self._envs):
+            with self._user_code(row):
+                env.close()
+
+
+def _unknown_env(env_id: str) -> ArgumentError:
+    others = (
+        name
+        for name, spec in gymnasium.registry.items()
+        if spec.entry_point and "game" not in spec.kwargs
+    )
+    if hint := nearest(env_id, others, likeness=0.75):
+        return ArgumentError(f"Unknown env {env_id!r}.{hint}")
+    return unknown_game(env_id)
