@@ -1,0 +1,87 @@
+"""Plans trials, and runs them on the native engine in worker processes."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from functools import partial
+from itertools import product
+from multiprocessing.connection import Connection
+
+from envserver.engines.choice import make_engine
+from envserver.envs.games import GAMES, Game, find_game
+from envserver.verify.trial import Result, Trial, run_trial
+
+Variant = tuple[int | None, int | None]
+
+_POLL_SECONDS = 0.2
+
+_progress: Connection  # a worker's line to its parent
+
+
+def plan(
+    names: Sequence[str], variant: Variant, all_modes: bool, frames: int, seed: int
+) -> list[Trial]:
+    """Trials of the named games, or of all. Raises ValueError for what a game does not have.
+
+    With `all_modes`, a mode or difficulty that is None stands for each of the game's in turn.
+    """
+    games = [find_game(name) for name in names] or list(GAMES.values())
+    trials = (
+        Trial(game.rom_id, mode, difficulty, frames, seed)
+        for game in games
+        for mode, difficulty in product(
+            _choices(game, "mode", game.modes, variant[0], all_modes),
+            _choices(game, "difficulty", game.difficulties, variant[1], all_modes),
+        )
+    )
+    return list(dict.fromkeys(trials))
+
+
+def _choices(
+    game: Game, kind: str, offered: Sequence[int], asked: int | None, every: bool
+) -> Sequence[int | None]:
+    if asked is None:
+        return offered if every else [None]
+    if asked not in offered:
+        raise ValueError(f"{game.rom_id} has no {kind} {asked}: choose from {list(offered)}")
+    return [asked]
+
+
+def sweep(
+    trials: Sequence[Trial], jobs: int, progress: Callable[[int], None]
+) -> Generator[Result, None, None]:
+    """Yield each result as it comes. Closing the generator ends the workers at once.
+
+    ALE holds the GIL and may end its process, so even one job gets a process of its own.
+    """
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    workers = min(jobs, len(trials))
+    with theirs, ProcessPoolExecutor(workers, context, _start_worker, (theirs,)) as pool, ours:
+        pending = {pool.submit(_run, trial) for trial in trials}
+        while pending:
+            done, pending = wait(pending, _POLL_SECONDS, FIRST_COMPLETED)
+            while ours.poll():
+                progress(ours.recv())
+            for future in done:
+                yield future.result()
+
+
+def _start_worker(line: Connection) -> None:
+    global _progress
+    _progress = line
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=(line,), daemon=True).start()
+
+
+def _exit_with_parent(line: Connection) -> None:
+    """The parent never writes, so the line is readable only once its end is closed."""
+    line.poll(None)
+    os._exit(0)
+
+
+def _run(trial: Trial) -> Result:
+    return run_trial(trial, partial(make_engine, "native"), _progress.send)

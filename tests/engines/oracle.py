@@ -1,0 +1,84 @@
+"""Plain ale-py, with its own sticky actions, to hold an engine against."""
+
+import importlib
+import importlib.util
+from functools import cache
+
+import numpy as np
+from ale_py import ALEInterface, LoggerMode, roms
+
+from envserver import native
+from envserver.engines import base
+from envserver.engines.ale import AleEngine
+from envserver.engines.base import Console, LifeStop, Slot
+
+ALEInterface.setLoggerMode(LoggerMode.Error)
+
+GAMES = [
+    game
+    for game in roms.get_all_rom_ids()
+    if game not in ("combat", "joust", "maze_craze", "warlords")
+]
+
+ENGINES = {"ale": AleEngine}
+if native.AVAILABLE and importlib.util.find_spec("envserver.engines.native"):
+    ENGINES["native"] = importlib.import_module("envserver.engines.native").NativeEngine
+
+
+@cache
+def _rom(game):
+    path = roms.get_rom_path(game)
+    return path.read_bytes(), str(path)
+
+
+def console(game, mode=None, difficulty=None, painter=None):
+    return Console(game, *_rom(game), mode, difficulty, painter)
+
+
+def load_ale(game, seed=0, sticky=0.0, mode=None, difficulty=None):
+    ale = ALEInterface()
+    ale.setInt("random_seed", int(np.uint32(seed).astype(np.int32)))
+    ale.setFloat("repeat_action_probability", sticky)
+    ale.loadROM(_rom(game)[1])
+    if mode is not None:
+        ale.setMode(mode)
+    if difficulty is not None:
+        ale.setDifficulty(difficulty)
+    return ale
+
+
+def run(engine, action, frames=4, life_stop=LifeStop.NEVER, capture=True, index=0, strength=None):
+    """Run one console."""
+    strengths = None if strength is None else np.array([strength], np.float32)
+    actions = np.array([action], np.uint8)
+    return engine.run(np.array([index]), actions, frames, life_stop, capture, strengths)
+
+
+def assert_same(engine, ale, index=0):
+    status = engine.status[index]
+    assert status[base.FRAME_NUMBER] == ale.getFrameNumber()
+    assert status[base.EPISODE_FRAME] == ale.getEpisodeFrameNumber()
+    assert status[base.LIVES] == ale.lives()
+    assert status[base.GAME_OVER] == ale.game_over(with_truncation=False)
+    assert np.array_equal(engine.ram[index], ale.getRAM())
+    assert np.array_equal(engine.picture(index, Slot.SCREEN), ale.getScreen())
+
+
+def play_both(engine, ale, actions, frames=4, index=0):
+    """Play the same actions on both, and compare after each."""
+    for action in actions:
+        run(engine, action, frames, index=index)
+        reward = sum(ale.act(int(action)) for _ in range(engine.status[index, base.PLAYED]))
+        assert engine.status[index, base.REWARD] == reward
+        assert_same(engine, ale, index)
+
+
+def random_actions(count, seed=0):
+    return np.random.default_rng(seed).integers(18, size=count).tolist()
+
+
+def view(engine, index=0):
+    """All that a caller can see of a console, but for its painted frame."""
+    slots = Slot.SCREEN, Slot.FIRST, Slot.SECOND
+    pictures = (engine.picture(index, slot).tobytes() for slot in slots)
+    return engine.status[index].tolist(), engine.ram[index].tobytes(), *pictures
