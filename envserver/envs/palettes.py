@@ -1,7 +1,8 @@
 """What ALE's palette indices look like, in colour and in gray.
 
 `palettes.json` has the console's colours for each television standard: a hue a line, from dark to
-bright. They are the even indices. Odd ones appear only in frames that ALE has greyed.
+bright. They are the even indices. Odd ones are grays: they appear in frames that ALE has greyed,
+and on PAL after a frame with an odd number of lines.
 """
 
 import json

@@ -1,0 +1,143 @@
+"""Painters against the peers' own steps, on real and made-up pictures."""
+
+import itertools
+import logging
+
+import cv2
+import numpy as np
+import pytest
+from ale_py import ALEState
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from envserver import native
+from envserver.engines.ale_state import with_program
+from envserver.envs import pixels
+from envserver.envs.palettes import colours, grays
+from envserver.envs.pixels import GeneralPainter, KernelPainter, Look, make_painter, to_rgb
+from tests.engines.oracle import load_ale, random_actions
+
+ORDERS = ["gray_first", "pool_first", "resize_first"]
+USUAL = Look(False, (84, 84), "max", "gray_first", None)
+POOLS = {
+    "max": lambda layers: np.max(layers, axis=0),
+    "mean": lambda layers: np.ceil(np.mean(layers, axis=0)).astype(np.uint8),
+    "none": lambda layers: layers[-1],
+}
+needs_native = pytest.mark.skipif(not native.AVAILABLE, reason="the C core is not built")
+
+
+def recipe(look, rgbs, ale_grays):
+    def resize(image):
+        method = {"area": cv2.INTER_AREA, "linear": cv2.INTER_LINEAR}[look.interpolation]
+        return cv2.resize(image, look.size, interpolation=method) if look.size else image
+
+    rgb, gray = (POOLS[look.pooling](layers)[: look.rows] for layers in (rgbs, ale_grays))
+    if look.colour:
+        return resize(rgb)
+    if look.order == "gray_first":
+        return resize(gray)
+    if look.order == "pool_first":
+        return resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+    return cv2.cvtColor(resize(rgb), cv2.COLOR_RGB2GRAY)
+
+
+def painted(painter, *pictures):
+    out = np.empty(painter.shape, np.uint8)
+    (painter.paint if len(pictures) == 2 else painter.paint_three)(*pictures, out)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("game", "tv"), [("ms_pacman", "ntsc"), ("enduro", "ntsc"), ("air_raid", "pal")]
+)
+def test_real_frames_match_ales_own_colours_and_grays(game, tv):
+    ale = load_ale(game)
+    looks = [Look(False, (84, 84), "max", order, rows) for order in ORDERS for rows in (None, 210)]
+    for step in range(25):
+        shots = []
+        for action in random_actions(12, step):
+            ale.act(action)
+            shots.append((ale.getScreen(), ale.getScreenRGB(), ale.getScreenGrayscale()))
+        pictures, rgbs, ale_grays = zip(*shots[-2:], strict=True)
+        assert np.array_equal(to_rgb(pictures[1], tv), rgbs[1])
+        for look in looks:
+            frame = painted(make_painter(look, tv, len(pictures[0])), *pictures)
+            assert np.array_equal(frame, recipe(look, rgbs, ale_grays))
+
+
+@pytest.mark.parametrize(("game", "tv", "stride"), [("pong", "ntsc", 2), ("air_raid", "pal", 1)])
+def test_every_index_that_a_game_can_draw_has_ales_colour_and_gray(game, tv, stride):
+    """PAL loses its colour, and gives odd indices, after a frame with an odd number of lines."""
+    ale = load_ale(game)
+    start, seen = ale.cloneState().serialize(), set()
+    for lines in 250, 251:
+        program = bytes.fromhex(
+            "a902 8500 8502 8502 a900 8500"  # VSYNC
+            f"8501 a0{lines:02x}"  # no blanking
+            "8502 8609 e8 e8 88 d0f7"  # the next background colour on each line
+            "4c8000"
+        )
+        ale.restoreState(ALEState(with_program(start, program)))
+        for _ in range(5):
+            ale.act(0)
+            picture = ale.getScreen()
+            seen.update(np.unique(picture).tolist())
+            assert np.array_equal(to_rgb(picture, tv), ale.getScreenRGB())
+            assert np.array_equal(grays(tv)[picture], ale.getScreenGrayscale())
+    assert seen >= set(range(0, 256, stride))
+
+
+@settings(derandomize=True, max_examples=120, deadline=None)
+@given(
+    look=st.builds(
+        Look,
+        colour=st.booleans(),
+        size=st.none() | st.tuples(st.integers(1, 300), st.integers(1, 300)),
+        pooling=st.sampled_from(list(POOLS)),
+        order=st.sampled_from(ORDERS),
+        rows=st.sampled_from([None, 210]),
+        interpolation=st.sampled_from(["area", "linear"]),
+    ),
+    tv=st.sampled_from(["ntsc", "pal"]),
+    height=st.sampled_from([210, 214, 250]),
+    seed=st.integers(0, 99),
+)
+def test_any_look_follows_its_recipe(look, tv, height, seed):
+    pictures = np.random.default_rng(seed).integers(256, size=(3, height, 160), dtype=np.uint8)
+    painter = make_painter(look, tv, height)
+    for some in [pictures[:2]] + [pictures] * (look.pooling == "max"):
+        expected = recipe(look, colours(tv)[some], grays(tv)[some])
+        assert np.array_equal(painted(painter, *some), expected)
+
+
+@needs_native
+def test_the_usual_looks_get_the_kernel():
+    for order, height in itertools.product(ORDERS, [210, 250]):
+        painter = make_painter(Look(False, (84, 84), "max", order, None), "ntsc", height)
+        assert painter.kernel is not None
+    assert make_painter(USUAL, "ntsc", 210) is make_painter(USUAL, "ntsc", 210)
+
+
+@needs_native
+def test_an_opencv_that_rounds_differently_turns_the_kernel_off(monkeypatch, caplog):
+    resize = cv2.resize
+
+    def in_double_precision(image, size, interpolation):
+        exact = resize(image.astype(np.float64), size, interpolation=interpolation)
+        return np.rint(exact).astype(np.uint8)
+
+    monkeypatch.setattr(cv2, "resize", in_double_precision)
+    with caplog.at_level(logging.WARNING):
+        assert make_painter.__wrapped__(USUAL, "ntsc", 210).kernel is None
+    assert "rounds unlike" in caplog.text
+
+
+def test_without_the_c_core_opencv_paints(monkeypatch):
+    monkeypatch.setattr(pixels.native, "AVAILABLE", False)
+    assert type(make_painter.__wrapped__(USUAL, "ntsc", 210)) is GeneralPainter
+
+
+@pytest.mark.parametrize("size", [(80, 105), (160, 210), (161, 84), (84, 211)])
+def test_whole_ratios_and_enlargements_are_left_to_opencv(size):
+    assert not KernelPainter.suits(Look(False, size, "max", "gray_first", None), 210)
