@@ -16,7 +16,7 @@ _MACHINE_LENGTH_AT = 24
 _TRUE = struct.pack("<I", 0xFAB1FAB2)
 
 # A chip's name, and a field's number after it.
-_PROGRAM_COUNTER = b"M6502Low", 5
+PROGRAM_COUNTER = b"M6502Low", 5
 _CPU_STATUS = b"M6502Low", 13
 _RAM = b"M6532", 1
 _DRAWING_ENDS = b"TIA", 2
@@ -48,6 +48,11 @@ def _machine_end(state: bytes) -> int:
     return _MACHINE_LENGTH_AT + _FIELD.size + int(_FIELD.unpack_from(state, _MACHINE_LENGTH_AT)[0])
 
 
+def with_fields(state: bytes, first: tuple[bytes, int], *values: int) -> bytes:
+    """Overwrite consecutive fields of a chip."""
+    return _write(state, _offset(state, first), *values)
+
+
 def is_mid_frame(state: bytes) -> bool:
     """Whether the last `act` ran out of instructions before the game ended its frame."""
     return not _read(state, _CPU_STATUS) & _CPU_STOPPED
@@ -60,8 +65,8 @@ def with_ram(state: bytes, address: int, values: bytes) -> bytes:
 
 def with_program(state: bytes, program: bytes) -> bytes:
     """A state that runs `program` from the start of RAM, and has nothing left to draw."""
-    state = _write(state, _offset(state, _PROGRAM_COUNTER), _RAM_START)
-    state = _write(state, _offset(state, _DRAWN_UNTIL), _read(state, _DRAWING_ENDS))
+    state = with_fields(state, PROGRAM_COUNTER, _RAM_START)
+    state = with_fields(state, _DRAWN_UNTIL, _read(state, _DRAWING_ENDS))
     return with_ram(state, 0, program)
 
 
@@ -82,7 +87,7 @@ def with_steady_music(state: bytes) -> bytes:
     """
     step = round(_read(state, _MUSIC_PHASE) * _PHASE_STEPS / _PHASE_UNITS)
     phase = max(step * _PHASE_UNITS // _PHASE_STEPS - 1, 0)
-    return _write(state, _offset(state, _MUSIC_PHASE), phase)
+    return with_fields(state, _MUSIC_PHASE, phase)
 
 
 def with_generator(state: bytes, generator: NDArray[np.uint32]) -> bytes:
