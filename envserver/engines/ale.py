@@ -1,6 +1,5 @@
 """The engine that runs on ale-py. Its methods are specified in `base.Engine`."""
 
-import logging
 import struct
 from collections.abc import Sequence
 from itertools import repeat
@@ -24,8 +23,6 @@ from envserver.engines.base import (
     LifeStop,
     Slot,
 )
-
-log = logging.getLogger(__name__)
 
 _STATUS_ROW = struct.Struct(f"{STATUS_COLUMNS}q")
 _BLOCK = StickyStream.BLOCK
@@ -168,7 +165,10 @@ class _Deck:
             self.painter.paint(pair[0], pair[1], self.frame)
 
     def save(self) -> bytes:
-        snapshot = ale_snapshot.Snapshot(
+        return ale_snapshot.encode(self._snapshot(), self.machine)
+
+    def _snapshot(self) -> ale_snapshot.Snapshot:
+        return ale_snapshot.Snapshot(
             machine=self.machine.clone(),
             tape=self.recorder.tape,
             generator=self.stream.generator.astype("<u4").tobytes(),
@@ -178,28 +178,34 @@ class _Deck:
             screen=self.picture(Slot.SCREEN).tobytes(),
             pair=[picture.tobytes() for picture in self.pair],
         )
-        return ale_snapshot.encode(snapshot, self.machine)
 
     def load(self, state: bytes) -> None:
-        saved = ale_snapshot.decode(state, self.machine)
-        screen, *pair = (
-            np.frombuffer(picture, np.uint8).reshape(self.height, SCREEN_WIDTH).copy()
-            for picture in (saved.screen, *saved.pair)
+        saved, before = ale_snapshot.decode(state, self.machine), self._snapshot()
+        if self._become(saved):
+            return
+        undone = self._become(before)
+        raise ValueError(
+            f"ale-py cannot restore this state of {self.machine.console.game} exactly"
+            + ("" if undone else ", nor go back exactly to the one before: reset this env")
         )
+
+    def _become(self, saved: ale_snapshot.Snapshot) -> bool:
+        """Returns whether the emulator is now exactly the saved one."""
         self.screen, self.unloaded = None, False
-        if not saved.tape.origin and not saved.tape.log:
+        if saved.tape.origin or saved.tape.log:
+            exact = self.recorder.rebuild(saved.tape, saved.machine, saved.screen)
+        else:
             self.seed(saved.tape.seed)
-        elif not self.recorder.rebuild(saved.tape, saved.machine, saved.screen):
-            self.screen = screen
-            log.warning(
-                "%s could not be restored exactly: its play may differ from the original's",
-                self.machine.console.game,
-            )
-        self.pair = pair
+            exact = True
+        self.pair = [
+            np.frombuffer(picture, np.uint8).reshape(self.height, SCREEN_WIDTH).copy()
+            for picture in saved.pair
+        ]
         self.stream.generator = np.frombuffer(saved.generator, "<u4").astype(np.uint32)
         self.action, self.strength = saved.action, saved.strength
         _STATUS_ROW.pack_into(self.status, 0, *saved.status)
         self._read_ram(self.ram)
+        return exact
 
 
 class AleEngine:

@@ -10,7 +10,9 @@ import ale_py
 import msgpack
 
 from envserver.engines.ale_machine import Machine
-from envserver.engines.ale_tape import Tape
+from envserver.engines.ale_state import MT_WORDS
+from envserver.engines.ale_tape import ACTIONS, Tape
+from envserver.engines.base import SCREEN_WIDTH, STATUS_COLUMNS
 
 _TAG = b"envserver ale"
 _VERSION = 1
@@ -65,14 +67,29 @@ def decode(state: bytes, machine: Machine) -> Snapshot:
         for name, ours in _identity(machine).items():
             if identity[name] != ours:
                 raise ValueError(f"the state's {name} is {identity[name]}, but here it is {ours}")
-        return _assemble(fields)
-    except (KeyError, TypeError) as error:
+        return _assemble(fields, machine.height * SCREEN_WIDTH)
+    except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"the state is malformed: {error!r}") from None
 
 
-def _assemble(fields: dict[str, Any]) -> Snapshot:
+def _assemble(fields: dict[str, Any], picture_size: int) -> Snapshot:
     tape = Tape(**fields.pop("tape"))
+    saved = Snapshot(tape=tape, **fields)
+    blobs = saved.machine, saved.generator, saved.screen, *saved.pair
+    tape_blobs = tape.origin, tape.log, tape.checkpoint, tape.candidate
+    marks = tape.seed, tape.checkpoint_at, tape.candidate_at, tape.frames_to_mark
+    sound = (
+        all(type(blob) is bytes for blob in (*blobs, *tape_blobs))
+        and all(type(n) is int and abs(n) < 2**63 for n in (saved.action, *saved.status, *marks))
+        and type(saved.strength) is float
+        and 0 <= saved.action < ACTIONS
+        and len(saved.status) == STATUS_COLUMNS
+        and [len(picture) for picture in (saved.screen, *saved.pair)] == [picture_size] * 3
+        and len(saved.generator) == 4 * (MT_WORDS + 1)
+        and int.from_bytes(saved.generator[-4:], "little") <= MT_WORDS
+        and tape.is_playable()
+    )
+    if not sound:
+        raise ValueError("the state is malformed: a field has the wrong type, size or range")
     tape.log = bytearray(tape.log)
-    if not tape.is_playable():
-        raise ValueError("the state is malformed: its log of actions cannot be played")
-    return Snapshot(tape=tape, **fields)
+    return saved

@@ -10,6 +10,7 @@ import re
 import struct
 import zlib
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from envserver.engines import ale_state
 from envserver.engines.ale_machine import Machine
@@ -46,8 +47,14 @@ class Tape:
     strength: float | None = None
 
     def is_playable(self) -> bool:
-        """Whether the log is made of whole records."""
-        return sum(map(len, _RECORDS.findall(self.log))) == len(self.log)
+        """Whether the log is made of whole records, and the marks lie between them."""
+        cuts = sorted([0, self.checkpoint_at, self.candidate_at, len(self.log)])
+        parts = [self.log[start:end] for start, end in pairwise(cuts)]
+        return (
+            0 <= self.seed < 2**32
+            and cuts[0] == 0
+            and all(sum(map(len, _RECORDS.findall(part))) == len(part) for part in parts)
+        )
 
 
 class Recorder:
@@ -77,9 +84,15 @@ class Recorder:
     def rebuild(self, tape: Tape, state: bytes, screen: bytes) -> bool:
         """Bring the machine to the tape's end, which is `state` and `screen`.
 
-        Returns False if that failed, and only `state` could be set.
+        Returns False if that failed, and leaves the machine anywhere.
         """
         self.tape = tape
+        try:
+            return self._rebuild(tape, state, screen)
+        except (ValueError, RuntimeError, SystemError, MemoryError, IndexError, struct.error):
+            return False  # the ways in which ALE, or our reading of its states, refuses one
+
+    def _rebuild(self, tape: Tape, state: bytes, screen: bytes) -> bool:
         machine = self._machine
         # Which buffer is in front at the checkpoint is not known: try each, then the whole log.
         for swaps in [1, 2] * bool(tape.checkpoint) + [0] * tape.whole:
@@ -96,7 +109,6 @@ class Recorder:
                 and machine.ale.getScreen().tobytes() == screen
             ):
                 return True
-        machine.resume(state, 1)
         return False
 
     def _replay(self, log: bytes) -> bool:
@@ -140,7 +152,7 @@ class Recorder:
     def _promote(self) -> None:
         tape = self.tape
         tape.checkpoint, tape.checkpoint_at = tape.candidate, tape.candidate_at
-        tape.candidate, tape.candidate_has_picture = b"", False
+        tape.candidate, tape.candidate_at, tape.candidate_has_picture = b"", 0, False
         tape.frames_to_mark = _CHECKPOINT_FRAMES
         if len(tape.log) > _MAX_LOG or not tape.whole:
             del tape.log[: tape.checkpoint_at]
