@@ -1,45 +1,37 @@
 """Plain ale-py, with its own sticky actions, to hold an engine against."""
 
-import importlib
-import importlib.util
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
-from ale_py import ALEInterface, LoggerMode, roms
+import pytest
+from ale_py import ALEInterface, LoggerMode
 
 from envserver import native
 from envserver.engines import base
-from envserver.engines.ale import AleEngine
 from envserver.engines.base import Console, LifeStop, Slot
+from envserver.envs.games import GAMES
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
-GAMES = [
-    game
-    for game in roms.get_all_rom_ids()
-    if game not in ("combat", "joust", "maze_craze", "warlords")
-]
-
-ENGINES = {"ale": AleEngine}
-if native.AVAILABLE and importlib.util.find_spec("envserver.engines.native"):
-    ENGINES["native"] = importlib.import_module("envserver.engines.native").NativeEngine
+needs_native = pytest.mark.skipif(
+    not (native.AVAILABLE and find_spec("envserver.engines.native")),
+    reason="the C core is not built",
+)
+both_engines = pytest.mark.parametrize("name", ["ale", pytest.param("native", marks=needs_native)])
 
 
 @cache
-def _rom(game):
-    path = roms.get_rom_path(game)
-    return path.read_bytes(), str(path)
-
-
 def console(game, mode=None, difficulty=None, painter=None):
-    return Console(game, *_rom(game), mode, difficulty, painter)
+    facts = GAMES[game]
+    return Console(game, facts.read_rom(), str(facts.rom_path), mode, difficulty, painter)
 
 
 def load_ale(game, seed=0, sticky=0.0, mode=None, difficulty=None):
     ale = ALEInterface()
     ale.setInt("random_seed", int(np.uint32(seed).astype(np.int32)))
     ale.setFloat("repeat_action_probability", sticky)
-    ale.loadROM(_rom(game)[1])
+    ale.loadROM(str(GAMES[game].rom_path))
     if mode is not None:
         ale.setMode(mode)
     if difficulty is not None:
