@@ -1,1 +1,6 @@
-"""Batches of Atari environments over ZeroMQ."""
+"""Batches of Atari environments over ZeroMQ: fast, and byte for byte what ALE gives."""
+
+from envserver_client import EnvServerError, RemoteVectorEnv, Snapshot, __version__, connect
+from envserver_client.opening import make
+
+__all__ = ["EnvServerError", "RemoteVectorEnv", "Snapshot", "__version__", "connect", "make"]

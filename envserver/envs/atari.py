@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from envserver.engines.base import RAM_SIZE, Bytes, Console, Painter, Slot
+from envserver.engines.base import Bytes, Console, Painter, Slot
 from envserver.engines.choice import make_engine
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
@@ -21,7 +21,7 @@ from envserver_client.protocol.errors import (
     nearest,
 )
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import LIVE_SWITCHES, flag
+from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
 from envserver_client.protocol.table import Rows, select
 
 # ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
@@ -135,19 +135,14 @@ class AtariBatch:
         return attributes[name]()  # type: ignore[no-untyped-call]
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
+        values = check_attribute(name, values)
         if name in LIVE_SWITCHES:
-            getattr(self._episodes, name)[rows] = [flag(name, value) for value in values]
+            getattr(self._episodes, name)[rows] = values
             self._episodes.note_switches()
-        elif name == "ram":
-            for ram in values:
-                if not isinstance(ram, np.ndarray) or (ram.shape, ram.dtype) != ((RAM_SIZE,), "u1"):
-                    raise ArgumentError(f"ram must be an array of {RAM_SIZE} uint8 for each env.")
-            for row, ram in zip(rows, values, strict=True):
-                for address in np.flatnonzero(ram != self._engine.ram[row]).tolist():
-                    self._engine.poke(row, address, int(ram[address]))
-        else:
-            settable = ", ".join((*LIVE_SWITCHES, "ram"))
-            raise UnknownAttributeError(f"{name!r} cannot be set on Atari envs; {settable} can.")
+            return
+        for row, ram in zip(rows, values, strict=True):
+            for address in np.flatnonzero(ram != self._engine.ram[row]).tolist():
+                self._engine.poke(row, address, int(ram[address]))
 
     def save(self, row: int) -> dict[str, Any]:
         episodes = self._episodes

@@ -25,6 +25,7 @@ from envserver_client.protocol.errors import (
     nearest,
 )
 from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import NEXT_STEP
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
@@ -121,17 +122,6 @@ class GeneralBatch:
                 f"Env {self._first_env + row} raised {error!r}\n\n{traceback.format_exc()}"
             ) from None
 
-    def resume(self, phases: list[int], newest: list[Any]) -> None:
-        """Stand in for a lost worker: each running episode ends, truncated, at its next step."""
-        self.table[t.PHASE] = phases
-        for row, phase in enumerate(phases):
-            if phase == t.RUNNING:
-                self._lost.add(row)
-            if self.frame_bytes:
-                self._frames[row] = newest[row]
-            else:
-                self._observations[row] = newest[row]
-
     def step(self, rows: Rows, actions: Any) -> list[int]:
         ended = []
         for row, action in zip(self._listed(rows), actions, strict=True):
@@ -211,7 +201,16 @@ class GeneralBatch:
         raise SnapshotError(_NO_SNAPSHOTS)
 
     def load(self, row: int, state: dict[str, Any]) -> None:
-        raise SnapshotError(_NO_SNAPSHOTS)
+        """Stand in for a lost worker's env: a running episode ends, truncated, at its next step."""
+        if state.get("phase") not in (t.UNSTARTED, t.RUNNING, t.ENDED):
+            raise SnapshotError(_NO_SNAPSHOTS)
+        self.table[t.PHASE, row] = state["phase"]
+        if state["phase"] == t.RUNNING:
+            self._lost.add(row)
+        if not self.frame_bytes:
+            self._observations[row] = state.get("newest")
+        elif len(newest := field(state, "newest", bytes)) == self.frame_bytes:
+            self._frames[row] = np.frombuffer(newest, np.uint8)
 
     def close(self) -> None:
         for row, env in enumerate(self._envs):

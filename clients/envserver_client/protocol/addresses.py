@@ -21,6 +21,10 @@ class Address(NamedTuple):
     def ipv6(self) -> bool:
         return ":" in self.host
 
+    def local(self) -> "Address":
+        """Where this machine reaches a socket that is bound to this address."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+
     def resolved(self) -> "Address":
         """With a numeric host. ZeroMQ's own look-up fails in silence, and may pick IPv6 wrongly."""
         try:

@@ -10,12 +10,16 @@ from envserver_client.protocol.keys import ClientKey
 
 Context = zmq.Context[zmq.Socket[bytes]]
 
-REFUSED = zmq.EVENT_CONNECT_RETRIED
-CUT = zmq.EVENT_DISCONNECTED
-GREETED = zmq.EVENT_HANDSHAKE_SUCCEEDED
-KEY_REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
-MISMATCH = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+READABLE = int(zmq.POLLIN)
 
+REFUSED = int(zmq.EVENT_CONNECT_RETRIED)
+CUT = int(zmq.EVENT_DISCONNECTED)
+GREETED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED)
+KEY_REFUSED = int(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
+WRONG_MECHANISM = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
+MISMATCH = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | WRONG_MECHANISM
+
+_NOW = int(zmq.NOBLOCK)
 _QUEUE = 8
 _MAX_SOCKETS = 20_000
 
@@ -51,7 +55,7 @@ class Channel:
 
     def send(self, data: bytes) -> None:
         try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
-            self.socket.send(data, zmq.NOBLOCK)
+            self.socket.send(data, _NOW)
         except zmq.Again:
             pass
 
@@ -59,7 +63,7 @@ class Channel:
         """What has happened to the connection since the last call, as a mask."""
         mask = 0
         while self.monitor.poll(0):
-            mask |= recv_monitor_message(self.monitor)["event"]
+            mask |= int(recv_monitor_message(self.monitor)["event"])
         return mask
 
     def close(self) -> None:

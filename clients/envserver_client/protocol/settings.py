@@ -13,6 +13,7 @@ from envserver_client.protocol.errors import (
     ArgumentError,
     ArgumentTypeError,
     LimitError,
+    UnknownAttributeError,
     nearest,
 )
 
@@ -143,6 +144,19 @@ def check_options(options: Mapping[str, Any], other_names: Iterable[str] = ()) -
         elif name in _NONE_IS_A_VALUE:
             checked[name] = None
     return checked
+
+
+def check_attribute(name: str, values: list[Any]) -> list[Any]:
+    """Values for `set_attr` on Atari envs."""
+    if name in LIVE_SWITCHES:
+        return [flag(name, value) for value in values]
+    if name != "ram":
+        settable = ", ".join((*LIVE_SWITCHES, "ram"))
+        raise UnknownAttributeError(f"{name!r} cannot be set on Atari envs; {settable} can.")
+    for ram in values:
+        if not isinstance(ram, np.ndarray) or (ram.shape, ram.dtype) != ((128,), np.uint8):
+            raise ArgumentError("ram must be an array of 128 uint8 for each env.")
+    return values
 
 
 def check_seed(seed: Any) -> int | None:

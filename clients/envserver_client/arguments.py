@@ -1,0 +1,67 @@
+"""Checks on the arguments of a vector env's methods, made before any env moves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
+from envserver_client.protocol.settings import check_seed
+from envserver_client.protocol.table import Ints
+from envserver_client.results import Flags
+
+
+def read_env_ids(env_ids: Any, num_envs: int) -> Ints | None:
+    if env_ids is None:
+        return None
+    try:
+        ids = np.array(env_ids, ndmin=1)
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(f"env_ids cannot be read as an array: {error}") from None
+    if ids.ndim != 1 or not len(ids):
+        raise ArgumentError(f"env_ids must list at least one env, and has the shape {ids.shape}.")
+    if ids.dtype.kind not in "iu":
+        raise ArgumentTypeError(f"env_ids must be integers, not {ids.dtype}.")
+    listed = ids.tolist()
+    if min(listed) < 0 or max(listed) >= num_envs:
+        wrong = min(listed) if min(listed) < 0 else max(listed)
+        raise ArgumentError(f"There is no env {wrong}: the ids are 0 to {num_envs - 1}.")
+    if len(set(listed)) != len(listed):
+        raise ArgumentError("env_ids names an env twice.")
+    return ids.astype(np.int64, copy=False)
+
+
+def read_seeds(seed: Any, num_envs: int) -> list[int | None]:
+    """A seed for every env of the pool, whichever of them reset."""
+    if isinstance(seed, list | tuple | range) or (isinstance(seed, np.ndarray) and seed.ndim):
+        if len(seed) != num_envs:
+            raise ArgumentError(f"There are {len(seed)} seeds for {num_envs} envs.")
+        return [check_seed(each) for each in seed]
+    first = check_seed(seed)
+    return [None if first is None else check_seed(first + env) for env in range(num_envs)]
+
+
+def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, dict[str, Any] | None]:
+    """The mask, and the options that are left for the envs. The caller's dict is not changed."""
+    if options is None:
+        return None, None
+    if not isinstance(options, Mapping):
+        raise ArgumentTypeError(f"options must be a dict, not {type(options).__name__}.")
+    rest = dict(options)
+    if "reset_mask" not in rest:
+        return None, rest
+    mask = rest.pop("reset_mask")
+    if not isinstance(mask, np.ndarray) or mask.dtype != bool:
+        raise ArgumentTypeError("options['reset_mask'] must be a NumPy array of dtype bool.")
+    if mask.shape != (num_envs,):
+        raise ArgumentError(f"options['reset_mask'] has the shape {mask.shape}, not ({num_envs},).")
+    if not mask.any():
+        raise ArgumentError("options['reset_mask'] must select at least one env.")
+    return mask.copy(), rest
+
+
+def pick(items: Any, places: Ints | slice) -> Any:
+    """The items at these places, of an array or a list."""
+    if isinstance(items, list) and not isinstance(places, slice):
+        return [items[place] for place in places.tolist()]
+    return items[places]

@@ -1,0 +1,35 @@
+"""The state of one env, as it stands in snapshots, journals and checkpoints."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from envserver_client.protocol import limits, values
+from envserver_client.protocol.errors import EnvServerError, SnapshotError
+from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.messages import Part, compress, decompress, field
+
+
+def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
+    """`stack` is `(depth, size)`. Each layer is stored XORed with the one before."""
+    layers = stack.copy()
+    layers[1:] ^= stack[:-1]
+    body = compress(values.pack({"env": env, "stack": layers.tobytes()}))
+    return zlib.crc32(body).to_bytes(4, "little") + body
+
+
+def unpack_state(state: Part, depth: int, size: int) -> tuple[dict[str, Any], Bytes]:
+    if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
+        raise SnapshotError("An env's state is damaged: its checksum is wrong.")
+    try:
+        content = values.unpack(decompress(state[4:], limits.STATE_BYTES), limits.STATE_BYTES)
+        env, layers = field(content, "env", dict), field(content, "stack", bytes)
+    except EnvServerError as error:
+        raise SnapshotError(f"An env's state is malformed. {error}") from None
+    if len(layers) != depth * size:
+        raise SnapshotError(f"A state's stack has {len(layers)} bytes, not {depth * size}.")
+    stack = np.frombuffer(layers, np.uint8).reshape(depth, size).copy()
+    for layer in range(1, depth):
+        stack[layer] ^= stack[layer - 1]
+    return env, stack

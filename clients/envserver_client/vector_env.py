@@ -1,0 +1,263 @@
+"""The Gymnasium vector env."""
+
+import os
+import weakref
+from copy import deepcopy
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium.vector
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+from envserver_client import checkpoint, snapshots
+from envserver_client.arguments import pick, read_env_ids, read_reset_options, read_seeds
+from envserver_client.moves import Moves
+from envserver_client.pool import Pool, pack, unpack
+from envserver_client.protocol import table as t
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    CallOrderError,
+    SnapshotError,
+)
+from envserver_client.protocol.limits import NAME_LENGTH
+from envserver_client.protocol.messages import Message
+from envserver_client.protocol.settings import DISABLED, LIVE_SWITCHES, NEXT_STEP, SAME_STEP, check_attribute
+from envserver_client.protocol.table import Ints
+from envserver_client.protocol.updates import pack_rows
+from envserver_client.results import Infos, Results, Step
+from envserver_client.shard_link import Request
+from envserver_client.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from gymnasium.vector import AutoresetMode
+
+    _Base = gymnasium.vector.VectorEnv[Any, Any, Any]
+else:
+    _Base = gymnasium.vector.VectorEnv
+    _MODES = {"NEXT_STEP": NEXT_STEP, "SAME_STEP": SAME_STEP, "DISABLED": DISABLED}
+    # Gymnasium 0.29 has no such enum.
+    AutoresetMode = getattr(gymnasium.vector, "AutoresetMode", None) or Enum("AutoresetMode", _MODES)
+
+_GRACE_SECONDS = 30.0
+_HURRIED_SECONDS = 1.5
+
+
+class RemoteVectorEnv(_Base):
+    """A pool of envs on one or more servers. `connect` and `make` return one.
+
+    Wherever `env_ids` is given, the result has only those envs, in that order, and their ids are in
+    `info["env_id"]`.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        facts = pool.facts
+        self._pool = pool
+        self._finalizer = weakref.finalize(self, pool.close, _HURRIED_SECONDS)
+        self.closed = False
+        self.num_envs = pool.num_envs
+        self.single_observation_space = facts["observation_space"]
+        self.single_action_space = facts["action_space"]
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
+        self.settings: dict[str, Any] = deepcopy(facts["settings"])
+        self.autoreset_mode = AutoresetMode(self.settings["autoreset_mode"])
+        self.metadata = {**facts["metadata"], "autoreset_mode": self.autoreset_mode}
+        self.render_mode = self.settings["render_mode"]
+        self.is_vector_env = True
+        self._results = Results(pool.mirror, self.single_observation_space, facts["settings"])
+        self._moves = Moves(pool, self._results)
+        self.batch_size = self._moves.batch_size
+        self.settings.update(num_envs=self.num_envs, num_workers=len(pool.shards))
+
+    def _ids(self, env_ids: Any) -> Ints | None:
+        self._pool.check_usable()
+        return read_env_ids(env_ids, self.num_envs)
+
+    # Moving
+
+    def reset(  # type: ignore[override]
+        self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
+    ) -> tuple[Any, Infos]:
+        """Start new games. Env `i` gets `seed + i`, or `seed[i]` from a list for the whole pool."""
+        ids, seeds = self._ids(env_ids), read_seeds(seed, self.num_envs)
+        mask, options = read_reset_options(options, self.num_envs)
+        chosen = ids
+        if mask is not None:
+            if ids is not None:
+                raise ArgumentError("Give env_ids or a reset_mask, not both.")
+            self._check_bystanders(np.flatnonzero(~mask).tolist())
+            chosen = np.flatnonzero(mask)
+        self._pool.run(self._moves.resets(chosen, seeds, options, may_continue=mask is not None))
+        return self._seen(ids, mask)
+
+    def _check_bystanders(self, envs: list[int]) -> None:
+        """A masked reset shows every env, so those that it leaves must have something to show."""
+        if waiting := self._moves.pending().intersection(envs):
+            raise CallOrderError(f"Env {min(waiting)} has a result waiting. Call recv() first.")
+        self._pool.settle()
+        for env in envs:
+            if self._pool.mirror.table[t.PHASE, env] == t.UNSTARTED:
+                raise CallOrderError(f"Env {env} has not been reset, and the mask leaves it out.")
+
+    def _seen(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
+        if self._moves.first_ready:
+            ids = self._moves.latest = np.arange(self.num_envs) if ids is None else ids
+        return self._results.seen(ids, mask=mask)
+
+    def step(self, actions: Any, env_ids: Any = None) -> Step:
+        """`send`, then `recv`."""
+        if not self._moves.first_ready and self._moves.pending():
+            raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
+        self.send(actions, env_ids)
+        return self._moves.receive()
+
+    def send(self, actions: Any, env_ids: Any = None) -> None:
+        """Start a step and return at once.
+
+        With a `batch_size` below `num_envs`, the default envs are those of the latest result.
+        """
+        ids = self._ids(env_ids)
+        self._moves.send(actions, self._moves.latest if ids is None else ids)
+
+    def recv(self) -> Step:
+        """The result of the oldest `send`; or with a `batch_size`, of the first envs to be ready."""
+        self._pool.check_usable()
+        return self._moves.receive()
+
+    def async_reset(self, *, seed: Any = None, env_ids: Any = None) -> None:
+        """Start new games and return at once. Their first observations come from `recv`."""
+        self._moves.send_resets(self._ids(env_ids), read_seeds(seed, self.num_envs))
+
+    # Attributes
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    def call(self, name: str, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
+        """Each env's attribute, or its result if it can be called."""
+        ids = self._ids(env_ids)
+        count = self.num_envs if ids is None else len(ids)
+        if self._pool.exact and name == "clone_state":
+            snapshot = self.snapshot(ids)
+            return tuple(snapshot[place] for place in range(count))
+        if self._pool.exact and name == "restore_state" and len(args) == 1:
+            self.restore(args[0], range(count) if ids is None else ids)
+            return (None,) * count
+        content = pack({"name": _name(name), "args": list(args), "kwargs": kwargs})
+        pieces = self._pool.split(ids)
+        requests = [
+            Request(shard, Message({"op": "call"}, [pack_rows(rows), content]))
+            for shard, rows, _ in pieces
+        ]
+        results = np.empty(count, object)
+        for (_, _, places), reply in zip(pieces, self._pool.run(requests), strict=True):
+            results[places] = np.fromiter(unpack(reply.part(0)), object)
+        return tuple(results)
+
+    def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
+        return self.call(name, env_ids=env_ids)
+
+    def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
+        """A list or a tuple has a value for each env. Anything else goes to every env."""
+        ids = self._ids(env_ids)
+        count = self.num_envs if ids is None else len(ids)
+        values = list(values) if isinstance(values, list | tuple) else [values] * count
+        if len(values) != count:
+            raise ArgumentError(f"There are {len(values)} values for {count} envs.")
+        switch = self._pool.exact and name in LIVE_SWITCHES
+        if self._pool.exact:
+            values = check_attribute(name, values)
+        header = {"op": "set_attr", "name": _name(name)}
+        requests = [
+            Request(shard, Message(header, [pack_rows(rows), pack(pick(values, places))]))
+            for shard, rows, places in self._pool.split(ids)
+        ]
+        self._pool.run(requests)
+        if switch:
+            self._note_switch(name)
+
+    def _note_switch(self, name: str) -> None:
+        switches = list(self.get_attr(name))
+        self.settings[name] = switches[0] if len(set(switches)) == 1 else switches
+
+    def lives(self) -> list[int]:
+        """Each env's lives at its latest result, with no round trip."""
+        lives: list[int] = self._pool.mirror.table[t.LIVES].tolist()
+        return lives
+
+    def stats(self) -> dict[str, Any]:
+        counts = {name: n for name, n in vars(self._pool.tally).items() if isinstance(n, int)}
+        return {**counts, "workers": self._pool.workers()}
+
+    # Snapshots
+
+    def snapshot(self, env_ids: Any = None) -> Snapshot:
+        """All that these envs are, after any step that is under way."""
+        return snapshots.take(self._pool, self._ids(env_ids))
+
+    def restore(self, snapshot: Snapshot, env_ids: Any = None) -> tuple[Any, Infos]:
+        """Put the states into these envs, or back where they came from. One state may fill many."""
+        ids = self._ids(env_ids)
+        if ids is None:
+            ids = snapshots.destination(self._pool, snapshot)
+        requests = snapshots.restores(self._pool, snapshot, ids)
+        self._pool.run(requests)
+        self._moves.forget(ids)
+        return self._seen(ids)
+
+    def save(self, path: str | os.PathLike[str], keep: int | None = None) -> Path:
+        """Write a checkpoint and return its path. A folder keeps the newest `keep`, by default 3."""
+        return checkpoint.save(self.snapshot(), path, keep)
+
+    def load(self, path: str | os.PathLike[str]) -> tuple[Any, Infos]:
+        """Restore a checkpoint, or the newest whole one in a folder."""
+        file, snapshot = checkpoint.load(checkpoint.read_path(path))
+        try:
+            if len(snapshot) != self.num_envs:
+                raise SnapshotError(f"It has {len(snapshot)} envs, and the pool {self.num_envs}.")
+            seen = self.restore(snapshot)
+        except SnapshotError as error:
+            raise SnapshotError(f"Cannot load {file}. {error}") from None
+        for name in LIVE_SWITCHES:
+            self._note_switch(name)
+        return seen
+
+    # Closing
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._pool.close(min(_GRACE_SECONDS, self._pool.terms.timeout))
+        self._finalizer.detach()
+
+    def __enter__(self) -> "RemoteVectorEnv":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None:
+            self._finalizer()
+        self.close()
+
+    def __del__(self) -> None:
+        """The finalizer closes the pool, without the long wait of Gymnasium 0.29's own."""
+
+    def __reduce__(self) -> Any:
+        raise ArgumentTypeError("A pool cannot be pickled or copied. Use snapshot() or save().")
+
+
+def batch_observations(space: gymnasium.Space[Any], count: int) -> gymnasium.Space[Any]:
+    """`batch_space`, whose five arrays for a Box would cost 140 kB an env, as views of one env's."""
+    if not isinstance(space, gymnasium.spaces.Box):
+        return batch_space(space, count)
+    batched: Any = batch_space(space, 1)
+    batched._shape = (count, *space.shape)
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batched, name, np.broadcast_to(getattr(space, name), batched.shape))
+    return batched  # type: ignore[no-any-return]
+
+
+def _name(name: object) -> str:
+    if not isinstance(name, str) or len(name) > NAME_LENGTH:
+        raise ArgumentTypeError(f"An attribute's name is a short string, not {name!r:.80}.")
+    return name

@@ -1,0 +1,73 @@
+"""A server's folder of keys: its own pair, and the allow-list of clients' public keys."""
+
+import json
+import logging
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+import zmq
+
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.keys import ClientKey, read_keys
+
+log = logging.getLogger(__name__)
+
+
+def default_folder() -> Path:
+    return platformdirs.user_config_path("envserver") / "keys"
+
+
+def write_private(path: Path, content: object) -> None:
+    """Write JSON to a new file that only its owner can read."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        json.dump(content, file, indent=2)
+        file.write("\n")
+
+
+@dataclass(frozen=True)
+class Keyring:
+    folder: Path
+
+    @property
+    def server_file(self) -> Path:
+        return self.folder / "server.json"
+
+    def own_key(self) -> ClientKey:
+        """The server's pair. With it the broker and the operator connect as clients."""
+        public, secret = read_keys(self.server_file, "public", "secret")
+        return ClientKey(public, secret, public)
+
+    def admits(self, public: str) -> bool:
+        """The list is read at each handshake, so adding or deleting a file acts at once."""
+        for path in (self.server_file, *self.folder.glob("clients/*.json")):
+            try:
+                if read_keys(path, "public") == [public]:
+                    return True
+            except ArgumentError as error:
+                log.warning("%s", error)
+        return False
+
+    def add_client(self, name: str, output: Path) -> None:
+        """Make a client's key file and admit it. The server's pair is made on first use."""
+        if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+            raise ArgumentError(f"{name!r} cannot name a key: use letters, digits and ._@-")
+        entry = self.folder / "clients" / f"{name}.json"
+        if entry.exists():
+            raise ArgumentError(f"The client {name!r} has a key already. Delete {entry} to revoke it.")
+        if output.exists():
+            raise ArgumentError(f"{output} exists, and a key is never overwritten.")
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        entry.parent.mkdir(0o700, exist_ok=True)
+        if not self.server_file.exists():
+            write_private(self.server_file, _new_pair())
+        pair = _new_pair()
+        write_private(output, {**pair, "server": self.own_key().public})
+        write_private(entry, {"public": pair["public"]})
+
+
+def _new_pair() -> dict[str, str]:
+    public, secret = zmq.curve_keypair()
+    return {"public": public.decode(), "secret": secret.decode()}

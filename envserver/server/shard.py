@@ -1,0 +1,146 @@
+"""A shard: a batch of envs with their autoreset and frame stacks. It knows no socket or clock."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from envserver.envs.batch import Batch
+from envserver_client.protocol import table as t
+from envserver_client.protocol.errors import ArgumentError, RemoteError
+from envserver_client.protocol.frames import Bytes, Stacks
+from envserver_client.protocol.messages import Part
+from envserver_client.protocol.settings import DISABLED, SAME_STEP
+from envserver_client.protocol.states import pack_state, unpack_state
+from envserver_client.protocol.table import Ints, Rows, select
+from envserver_client.protocol.updates import Update
+
+
+class Shard:
+    def __init__(self, batch: Batch, envs: range) -> None:
+        self.batch, self.envs = batch, envs
+        self.stacks = Stacks(len(envs), batch.depth, batch.frame_bytes)
+        self._mode = batch.settings["autoreset_mode"]
+        self._all = np.arange(len(envs))
+        self._final_stacks: Bytes | None = None
+
+    def listed(self, rows: Rows) -> list[int]:
+        listed: list[int] = self._all[select(rows)].tolist()
+        return listed
+
+    # A move gives updates that hold frames. `stream` must then turn those into deltas.
+
+    def step(self, rows: Rows, actions: Any, on_game: Callable[[int], None]) -> list[Update]:
+        """Step with checked actions. `on_game` hears the score of each game that ends."""
+        batch = self.batch
+        stepping, waiting = rows, []
+        phases = batch.table[t.PHASE, select(rows)]
+        if phases.tolist().count(t.RUNNING) != len(phases):
+            t.check_can_step(batch.table, rows, self.envs.start, self._mode != DISABLED)
+            running, chosen = phases == t.RUNNING, self._all[select(rows)]
+            stepping, waiting = chosen[running], chosen[~running].tolist()
+            if isinstance(actions, list):
+                actions = [action for action, runs in zip(actions, running, strict=True) if runs]
+            else:
+                actions = actions[running]
+        try:
+            ended = batch.step(stepping, actions) if len(actions) else []
+            for row in waiting:
+                batch.reset(row, None, None, may_continue=True)
+            for row in ended:
+                if batch.table[t.GAME_ENDED, row]:
+                    on_game(int(batch.table[t.GAME_SCORE, row]))
+            update = self._report(rows)
+            if not ended or self._mode != SAME_STEP:
+                return [update]
+            update = update._replace(pixels=update.pixels.copy())
+            for row in ended:
+                batch.reset(row, None, None, may_continue=True)
+            return [update, self._report(np.array(ended))]
+        except RemoteError:
+            self._abandon(rows)
+            raise
+
+    def reset(
+        self, rows: Rows, seeds: Sequence[int | None], options: Any, may_continue: bool
+    ) -> list[Update]:
+        try:
+            for row, seed in zip(self.listed(rows), seeds, strict=True):
+                self.batch.reset(row, seed, options, may_continue)
+        except RemoteError:
+            self._abandon(rows)
+            raise
+        return [self._report(rows)]
+
+    def _abandon(self, rows: Rows) -> None:
+        """An env raised, so the learner never sees where these got to. They need a reset."""
+        self.batch.table[t.PHASE, select(rows)] = t.UNSTARTED
+
+    def _report(self, rows: Rows) -> Update:
+        batch = self.batch
+        table = batch.table.copy() if rows is None else batch.table.take(rows, axis=1)
+        return Update(rows, table, batch.frames(rows), batch.extras(rows))
+
+    def stream(self, updates: list[Update]) -> list[Update]:
+        """Push the frames of a move, and return its updates with deltas in their place."""
+        streamed = []
+        self._final_stacks = None
+        for rows, table, frames, extras in updates:
+            if streamed:
+                self._final_stacks = self.stacks.read(rows)
+            deltas = self.stacks.push(rows, frames, table[t.MARK])
+            streamed.append(Update(rows, table, deltas, extras))
+        return streamed
+
+    def whole(self, updates: list[Update]) -> list[Update]:
+        """The updates of the latest move, with whole stacks."""
+        whole = [update._replace(pixels=self.stacks.read(update.rows)) for update in updates]
+        if len(whole) == 2:
+            moved, restarted = (self._all[select(update.rows)] for update in whole)
+            whole[0].pixels[np.searchsorted(moved, restarted)] = self._final_stacks
+        return whole
+
+    def snapshot(self, rows: Rows) -> list[bytes]:
+        return [
+            pack_state(self.batch.save(row), self.stacks.read(self._all[row : row + 1])[0])
+            for row in self.listed(rows)
+        ]
+
+    def restore(self, rows: Rows, states: Sequence[Part]) -> list[Update]:
+        """Restore all of the envs, or raise and leave all as they were."""
+        with self._undone(rows, unless_all_load=True):
+            stacks = self._load(rows, states)
+        self.stacks.write(rows, stacks)
+        table: Ints = self.batch.table.take(self.listed(rows), axis=1)
+        return [Update(rows, table, stacks, self.batch.extras(rows))]
+
+    def try_restore(self, rows: Rows, states: Sequence[Part]) -> None:
+        """Raise what `restore` would, and change nothing."""
+        with self._undone(rows, unless_all_load=False):
+            self._load(rows, states)
+
+    def rebuild(self, rows: Rows, states: Sequence[Part]) -> None:
+        """Restore into a new worker, which has nothing to go back to."""
+        self.stacks.write(rows, self._load(rows, states))
+
+    def _load(self, rows: Rows, states: Sequence[Part]) -> Bytes:
+        listed, depth, size = self.listed(rows), self.stacks.depth, self.stacks.size
+        if len(states) != len(listed):
+            raise ArgumentError(f"There are {len(states)} states for {len(listed)} envs.")
+        stacks = np.empty((len(listed), depth, size), np.uint8)
+        for place, (row, state) in enumerate(zip(listed, states, strict=True)):
+            env, stacks[place] = unpack_state(state, depth, size)
+            self.batch.load(row, env)
+        return stacks
+
+    @contextmanager
+    def _undone(self, rows: Rows, unless_all_load: bool) -> Iterator[None]:
+        before = {row: self.batch.save(row) for row in self.listed(rows)}
+        try:
+            yield
+            if unless_all_load:
+                before.clear()
+        finally:
+            for row, state in before.items():
+                self.batch.load(row, state)

@@ -1,0 +1,82 @@
+"""What is asked of the operating system. Every Linux-only call is here, with a fallback."""
+
+import ctypes
+import math
+import os
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_PR_SET_PDEATHSIG = 1
+_CGROUPS = Path("/sys/fs/cgroup")
+_ENOUGH_FILES = 65_536
+
+
+def usable_cores() -> int:
+    """By affinity and cgroup quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quotas = list(_cgroup_numbers("cpu.max"))
+    old_style = (_cgroup_numbers(f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period"))
+    quotas += [quota + period for quota, period in zip(*old_style, strict=False)]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
+
+
+def usable_memory() -> int:
+    caps = [*_cgroup_numbers("memory.max"), *_cgroup_numbers("memory/memory.limit_in_bytes")]
+    return min([int(psutil.virtual_memory().total), *(cap for (cap,) in caps)])
+
+
+def _cgroup_numbers(name: str) -> Iterator[list[int]]:
+    """The numbers in a file of this process's cgroup and of each above it, where it sets any."""
+    own = Path()
+    with suppress(OSError, IndexError):
+        own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
+    for group in (own, *own.parents):
+        with suppress(OSError, ValueError):
+            yield [int(word) for word in (_CGROUPS / group / name).read_text().split()]
+
+
+def die_with(parent: int) -> None:
+    """Be killed when the parent dies: on Linux, even when stuck in C.
+
+    The parent must have started this process from its main thread.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    else:
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _watch(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def anonymous_file(size: int) -> int:
+    """The descriptor of a file of zeros that has no name, and so cannot be left behind."""
+    if sys.platform == "linux":
+        fd = os.memfd_create("envserver")
+    else:
+        with tempfile.TemporaryFile() as file:
+            fd = os.dup(file.fileno())
+    os.ftruncate(fd, size)
+    return fd
+
+
+def allow_many_files() -> None:
+    """A worker costs the broker several descriptors, and 1,024 is a common soft limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _ENOUGH_FILES if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH_FILES)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,63 @@
+"""The worker process: one socket loop around one session."""
+
+import json
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import zmq
+from setproctitle import setproctitle
+
+from envserver.server import meter as m
+from envserver.server.figures import pace
+from envserver.server.keyring import Keyring
+from envserver.server.listener import Listener, is_secret
+from envserver.server.logs import log_to_stderr
+from envserver.server.meter import Meter
+from envserver.server.opening import Allowance
+from envserver.server.session import Session
+from envserver.server.system import die_with
+from envserver_client.protocol.channel import READABLE, new_context
+from envserver_client.protocol.errors import WorkerError
+from envserver_client.protocol.messages import Message
+
+_TITLE_SECONDS = 1
+
+
+class Worker:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._id: str = config["id"]
+        self._label: str = config["label"]
+        self._meter = Meter(config["meter_fd"])
+        self._session = Session(Allowance(config["pickles"], config["pool_bytes"]), self._meter)
+        keyring = Keyring(Path(config["keys"])) if config["keys"] else None
+        self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
+
+    def run(self) -> None:
+        figures = self._meter.values
+        figures[m.LISTENING] = 1
+        watched = [(each, READABLE) for each in self._listener.sockets]
+        next_title = 0.0
+        while True:
+            if (now := time.monotonic()) >= next_title:
+                next_title = now + _TITLE_SECONDS
+                left = figures[m.SECONDS_LEFT] or None
+                setproctitle(f"envserver worker {self._label} {pace(figures[m.RATE], left)}")
+            for ready, _ in zmq.zmq_poll(watched, 1000 * _TITLE_SECONDS):
+                figures[m.BUSY] = 1
+                self._listener.serve(ready, self._handle)
+                figures[m.BUSY] = 0
+
+    def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
+        if not is_secret(request.header.get("worker"), self._id):
+            raise WorkerError("This port does not serve the worker that the request names.")
+        return self._session.answer(request)
+
+
+def main() -> None:
+    config = json.load(sys.stdin)
+    die_with(config["parent"])
+    log_to_stderr("worker")
+    Worker(config).run()
