@@ -55,7 +55,9 @@ def from_bytes(data: bytes) -> Snapshot:
 
 
 def _is_plain(value: object) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    items = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    )
     return all(item is None or type(item) in (str, int, float, bool) for item in items)
 
 

@@ -31,7 +31,9 @@ class Journal(NamedTuple):
 
     def after(self, request: bytes, env_steps: int) -> "Journal":
         states, chain, requests, steps, size = self
-        return Journal(states, (chain, request), requests + 1, steps + env_steps, size + len(request))
+        return Journal(
+            states, (chain, request), requests + 1, steps + env_steps, size + len(request)
+        )
 
     def is_full(self, num_envs: int) -> bool:
         return self.env_steps >= STEPS * num_envs or self.requests >= REQUESTS or self.size >= BYTES
@@ -46,7 +48,9 @@ class Journal(NamedTuple):
     def replays(self) -> list[Message]:
         """The requests that bring a newly opened shard to where the lost one was."""
         rebuilds = [
-            encode({"op": "rebuild"}, [pack_rows(np.arange(run.start, run.stop)), *self.states[run]])
+            encode(
+                {"op": "rebuild"}, [pack_rows(np.arange(run.start, run.stop)), *self.states[run]]
+            )
             for run in chunks(self.states)
         ]
         entries = rebuilds + self.entries()

@@ -67,7 +67,9 @@ class ShardMirror:
         for restart in restarts:
             stacks = self.stacks.read(restart.rows)
             for env, stack in zip(self._listed(restart.rows), stacks, strict=True):
-                extras = {name: each[env : env + 1].copy()[0] for name, each in self._extras.items()}
+                extras = {
+                    name: each[env : env + 1].copy()[0] for name, each in self._extras.items()
+                }
                 column = self._table[:, env - self.envs.start].copy()
                 self._endings[env] = Ending(column, stack, extras)
             self._take(restart)
@@ -104,5 +106,7 @@ class ShardMirror:
         states = []
         for row, stack in enumerate(self.stacks.read(None)):
             newest = stack[-1].tobytes() if observations is None else observations[self.envs[row]]
-            states.append(pack_state({"phase": int(self._table[t.PHASE, row]), "newest": newest}, stack))
+            states.append(
+                pack_state({"phase": int(self._table[t.PHASE, row]), "newest": newest}, stack)
+            )
         return states

@@ -74,7 +74,11 @@ class Moves:
         chosen = [seeds[env] for env in self._listed(ids).tolist()]
         requests = []
         for shard, rows, places in self._pool.split(ids):
-            content = {"seeds": pick(chosen, places), "options": options, "may_continue": may_continue}
+            content = {
+                "seeds": pick(chosen, places),
+                "options": options,
+                "may_continue": may_continue,
+            }
             parts = pack_rows(rows), pack(content)
             requests.append(Request(shard, Message({"op": "reset"}, parts), rows))
         self.forget(ids)
@@ -98,7 +102,9 @@ class Moves:
         if self.first_ready:  # each shard's results may be taken without the others'
             shards = self._pool.shards
             tickets = [
-                Ticket(self._all[shards[r.shard].start : shards[r.shard].stop][t.select(r.rows)], [r])
+                Ticket(
+                    self._all[shards[r.shard].start : shards[r.shard].stop][t.select(r.rows)], [r]
+                )
                 for r in ticket.requests
             ]
         check_sizes(ticket.requests)

@@ -32,7 +32,9 @@ def _text(name: str, value: Any) -> str:
 
 def _count(name: str, value: Any) -> int:
     """People write a long run's length as 1e7."""
-    return int(whole(1)(name, int(value) if isinstance(value, float) and value.is_integer() else value))
+    return int(
+        whole(1)(name, int(value) if isinstance(value, float) and value.is_integer() else value)
+    )
 
 
 _TERMS: dict[str, Check] = {

@@ -92,9 +92,13 @@ def share_out(capacities: Sequence[Capacity], workers: int) -> list[Server]:
     added = [0] * len(capacities)
     for _ in range(workers):
         roomy = (k for k, capacity in enumerate(capacities) if added[k] < capacity.free)
-        best = min(roomy, key=lambda k: (capacities[k].workers + added[k] + 1) / capacities[k].cores)
+        best = min(
+            roomy, key=lambda k: (capacities[k].workers + added[k] + 1) / capacities[k].cores
+        )
         added[best] += 1
-    return [each.server for each, count in zip(capacities, added, strict=True) for _ in range(count)]
+    return [
+        each.server for each, count in zip(capacities, added, strict=True) for _ in range(count)
+    ]
 
 
 class Placement:
@@ -131,7 +135,12 @@ class Placement:
         server = posts[0].server
         self._used.add(server)
         shards = [
-            {"first": p.envs.start, "count": len(p.envs), "worker": p.worker, "generation": p.generation}
+            {
+                "first": p.envs.start,
+                "count": len(p.envs),
+                "worker": p.worker,
+                "generation": p.generation,
+            }
             for p in posts
         ]
         content = {**self._description, "shards": shards}
@@ -167,7 +176,9 @@ class Placement:
                 errors.append(error)
         return capacities, errors
 
-    def _ask(self, server: Server, op: str, timeout: float, content: Any = None, **more: Any) -> Any:
+    def _ask(
+        self, server: Server, op: str, timeout: float, content: Any = None, **more: Any
+    ) -> Any:
         """Each of a silent broker's shards asks after it, and only the first need wait."""
         if server in self._failures:
             when, error = self._failures[server]

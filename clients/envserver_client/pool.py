@@ -12,12 +12,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import zmq
 
 from envserver_client.mirror import Mirror
 from envserver_client.placement import Directory, Placement
 from envserver_client.protocol import limits, values
-from envserver_client.protocol.channel import READABLE, new_context
+from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import (
     ArgumentError,
     CallOrderError,
@@ -188,14 +187,11 @@ class Pool:
             until = min(until, dog.due)
             if (channel := dog.link.channel) is not None:
                 watchers[channel.monitor], watchers[channel.socket] = dog.hear, dog.read
-        if watchers:
-            watched = [(each, READABLE) for each in watchers]
-            found = zmq.zmq_poll(watched, max(0, int(1000 * (until - now) + 0.999)))
-        else:
-            found = []
+        if not watchers:
             time.sleep(max(0.0, until - now))
+        found = readable(watchers, until - now)
         now = time.monotonic()
-        for ready, _ in found:
+        for ready in found:
             watchers[ready](now)
         for dog in busy:
             if deadline and dog.link.request is not None and dog.due <= now:

@@ -63,7 +63,7 @@ class Results:
         }
         if "observations" in extras:
             count = table.shape[1]
-            empty = create_empty_array(self._space, count)
+            empty: Any = create_empty_array(self._space, count)
             observations = concatenate(self._space, deepcopy(list(extras["observations"])), empty)
         else:
             observations = self._shaped(mirror.read(ids) if stacks is None else stacks)
@@ -73,7 +73,7 @@ class Results:
         return observations, infos
 
     def _shaped(self, stacks: Bytes) -> NDArray[Any]:
-        assert self._space.shape is not None
+        assert self._space.shape is not None and self._space.dtype is not None
         flat = stacks.reshape(len(stacks), -1).view(self._space.dtype)
         return flat.reshape(len(stacks), *self._space.shape)
 
@@ -90,7 +90,9 @@ class Results:
             for name, entry in theirs.items():
                 extras[name][place] = entry
             pictured = "observations" not in theirs
-            observations[place] = self._shaped(stack[None])[0] if pictured else theirs["observations"]
+            observations[place] = (
+                self._shaped(stack[None])[0] if pictured else theirs["observations"]
+            )
         outcome[:, mask] = table[: len(outcome), mask]
         infos["final_obs"], infos["_final_obs"] = observations, mask.copy()
         infos["final_info"], infos["_final_info"] = self._infos(table, extras, mask), mask
@@ -109,7 +111,9 @@ class Results:
         if extras:
             for label, address in self._settings["ram_labels"].items():
                 infos[label] = extras["ram"][:, address].astype(np.int64)
-            infos.update({name: each for name, each in extras.items() if self._settings[f"info_{name}"]})
+            infos.update(
+                {name: each for name, each in extras.items() if self._settings[f"info_{name}"]}
+            )
         masks = np.empty((len(infos), count), bool)
         masks[:] = True if mask is None else mask
         infos.update(zip(["_" + name for name in infos], masks, strict=True))

@@ -71,10 +71,15 @@ def restores(pool: Pool, snapshot: object, ids: Ints | None) -> list[Request]:
     states = list(snapshot._states) * copies
     requests = []
     for shard, rows, places in pool.split(ids):
-        rows, theirs = np.arange(len(pool.shards[shard])) if rows is None else rows, pick(states, places)
+        rows, theirs = (
+            np.arange(len(pool.shards[shard])) if rows is None else rows,
+            pick(states, places),
+        )
         for run in chunks(theirs):
             header = {"op": "restore"}
-            requests.append(Request(shard, Message(header, [pack_rows(rows[run]), *theirs[run]]), rows[run]))
+            requests.append(
+                Request(shard, Message(header, [pack_rows(rows[run]), *theirs[run]]), rows[run])
+            )
     # One request is all or nothing by itself, and this pool's own states are known to fit.
     if len(requests) > 1 and snapshot._settings is not pool.facts["settings"]:
         trial = {"op": "restore", "trial": True}
@@ -98,7 +103,9 @@ def _check_fit(pool: Pool, theirs: dict[str, Any], sources: list[int], targets: 
         for source, target in zip(sources, targets, strict=True):
             was, now = _entry(theirs.get(name), source), _entry(ours[name], target)
             if was != now:
-                raise SnapshotError(f"The snapshot has {name}={was!r}, and env {target} has {now!r}.")
+                raise SnapshotError(
+                    f"The snapshot has {name}={was!r}, and env {target} has {now!r}."
+                )
     for name in sorted(theirs.keys() - _FREE - set(_PER_ENV)):
         if theirs[name] != ours.get(name):
             raise SnapshotError(

@@ -24,7 +24,13 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.limits import NAME_LENGTH
 from envserver_client.protocol.messages import Message
-from envserver_client.protocol.settings import DISABLED, LIVE_SWITCHES, NEXT_STEP, SAME_STEP, check_attribute
+from envserver_client.protocol.settings import (
+    DISABLED,
+    LIVE_SWITCHES,
+    NEXT_STEP,
+    SAME_STEP,
+    check_attribute,
+)
 from envserver_client.protocol.table import Ints
 from envserver_client.protocol.updates import pack_rows
 from envserver_client.results import Infos, Results, Step
@@ -39,7 +45,9 @@ else:
     _Base = gymnasium.vector.VectorEnv
     _MODES = {"NEXT_STEP": NEXT_STEP, "SAME_STEP": SAME_STEP, "DISABLED": DISABLED}
     # Gymnasium 0.29 has no such enum.
-    AutoresetMode = getattr(gymnasium.vector, "AutoresetMode", None) or Enum("AutoresetMode", _MODES)
+    AutoresetMode = getattr(gymnasium.vector, "AutoresetMode", None) or Enum(
+        "AutoresetMode", _MODES
+    )
 
 _GRACE_SECONDS = 30.0
 _HURRIED_SECONDS = 1.5
@@ -78,7 +86,7 @@ class RemoteVectorEnv(_Base):
 
     # Moving
 
-    def reset(  # type: ignore[override]
+    def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
     ) -> tuple[Any, Infos]:
         """Start new games. Env `i` gets `seed + i`, or `seed[i]` from a list for the whole pool."""
@@ -123,7 +131,7 @@ class RemoteVectorEnv(_Base):
         self._moves.send(actions, self._moves.latest if ids is None else ids)
 
     def recv(self) -> Step:
-        """The result of the oldest `send`; or with a `batch_size`, of the first envs to be ready."""
+        """The result of the oldest `send`; with a `batch_size`, of the first envs to be ready."""
         self._pool.check_usable()
         return self._moves.receive()
 
@@ -209,7 +217,7 @@ class RemoteVectorEnv(_Base):
         return self._seen(ids)
 
     def save(self, path: str | os.PathLike[str], keep: int | None = None) -> Path:
-        """Write a checkpoint and return its path. A folder keeps the newest `keep`, by default 3."""
+        """Write a checkpoint and return its path. A folder keeps the newest `keep`, or 3."""
         return checkpoint.save(self.snapshot(), path, keep)
 
     def load(self, path: str | os.PathLike[str]) -> tuple[Any, Infos]:
@@ -247,7 +255,7 @@ class RemoteVectorEnv(_Base):
 
 
 def batch_observations(space: gymnasium.Space[Any], count: int) -> gymnasium.Space[Any]:
-    """`batch_space`, whose five arrays for a Box would cost 140 kB an env, as views of one env's."""
+    """`batch_space`, with a Box's bounds as views of one env's: copies cost 110 kB an env."""
     if not isinstance(space, gymnasium.spaces.Box):
         return batch_space(space, count)
     batched: Any = batch_space(space, 1)

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from envserver.engines.base import Bytes, Console, Painter, Slot
+from envserver.engines.base import Bytes, Console, Slot
 from envserver.engines.choice import make_engine
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
@@ -56,8 +56,9 @@ class AtariBatch:
             self.action_space = spaces.Box(low, high)
         self._reports_ram = settings["info_ram"] or bool(settings["ram_labels"])
 
-        painters: list[Painter | None] = [
-            plan.look and make_painter(plan.look, seat.game.tv, seat.game.height) for seat in seats
+        painters = [
+            None if plan.look is None else make_painter(plan.look, s.game.tv, s.game.height)
+            for s in seats
         ]
         paths = {game: str(game.rom_path) for game in plan.roms}
         consoles = [

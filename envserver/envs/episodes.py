@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines import base
-from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, Painter, Slot
+from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, Slot
 from envserver.envs.noops import NoopStream, make_stream
+from envserver.envs.pixels import GeneralPainter
 from envserver.envs.plan import Plan, Seat
 from envserver_client.protocol import table as t
 from envserver_client.protocol.table import Ints, Rows, select
@@ -23,7 +24,7 @@ class Episodes:
         plan: Plan,
         seats: list[Seat],
         engine: Engine,
-        painters: list[Painter | None],
+        painters: list[GeneralPainter | None],
         seeds: list[int],
     ) -> None:
         count, settings = len(seats), plan.settings
@@ -103,7 +104,9 @@ class Episodes:
         )
         counts = lives > 0 or self._profile.life_stop == LifeStop.ANY_DROP
         stopped_for_life = status[base.STOPPED] and not (over or late)
-        lost = self.episodic_life[row] and (stopped_for_life or (counts and lives < column[t.LIVES]))
+        lost = self.episodic_life[row] and (
+            stopped_for_life or (counts and lives < column[t.LIVES])
+        )
         if status[base.STOPPED]:
             self._paint_stopped(row, status[base.PLAYED])
         if not (over or lost or late):

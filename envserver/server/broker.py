@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import zmq
 from setproctitle import setproctitle
 
 from envserver.server import meter as m
@@ -19,7 +18,7 @@ from envserver.server.relay import Relay
 from envserver.server.supervisor import Supervisor
 from envserver_client.protocol import limits, values
 from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.channel import READABLE, new_context
+from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import AccessError, ProtocolError, WorkerError
 from envserver_client.protocol.messages import Message, encode
 from envserver_client.version import __version__
@@ -58,8 +57,7 @@ class Broker:
         """Serve until `stopping` is set. Call it from the main thread, which workers die with."""
         next_tick = 0.0
         while not self.stopping:
-            watched = [(each, READABLE) for each in (*self._listener.sockets, *self._relay.peers)]
-            for ready, _ in zmq.zmq_poll(watched, int(1000 * _TICK_SECONDS)):
+            for ready in readable([*self._listener.sockets, *self._relay.peers], _TICK_SECONDS):
                 if ready in self._relay.peers:
                     self._relay.bring_back(ready)
                 else:

@@ -31,7 +31,9 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
                 signal.signal(number, lambda *_: setattr(broker, "stopping", True))
         address = str(broker.address.local())
         if not config.secret:
-            _publish(Record.of_this_process(address, broker.operator_token, config.keys), cleanup)
+            _publish(
+                Record.of_this_process(broker.address, broker.operator_token, config.keys), cleanup
+            )
         guard = f"with the keys in {config.keys}" if config.keys else "without keys"
         log.info("Listening on %s %s, for %d workers", broker.address, guard, config.max_workers)
         on_ready(address)

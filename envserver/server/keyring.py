@@ -56,7 +56,9 @@ class Keyring:
             raise ArgumentError(f"{name!r} cannot name a key: use letters, digits and ._@-")
         entry = self.folder / "clients" / f"{name}.json"
         if entry.exists():
-            raise ArgumentError(f"The client {name!r} has a key already. Delete {entry} to revoke it.")
+            raise ArgumentError(
+                f"The client {name!r} has a key already. Delete {entry} to revoke it."
+            )
         if output.exists():
             raise ArgumentError(f"{output} exists, and a key is never overwritten.")
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -33,7 +33,9 @@ class Pool:
         self.number = number
         self.env_id, self.name = _text(request, "env_id"), _text(request, "name")
         self.num_envs = whole(1, limits.ENVS)("num_envs", field(request, "num_envs", int))
-        self.total_steps: int | None = whole(0)("total_steps", field(request, "total_steps", int, 0))
+        self.total_steps: int | None = whole(0)(
+            "total_steps", field(request, "total_steps", int, 0)
+        )
         self.total_steps = self.total_steps or None
         self.slots: dict[int, Slot] = {}
         """By first env."""

@@ -1,4 +1,4 @@
-"""A broker's ports. Each is bound and listening from the moment it is chosen, so none is raced for."""
+"""A broker's ports. Each is listening from the moment it is chosen, so there is no race."""
 
 import errno
 import socket

@@ -11,6 +11,7 @@ import platformdirs
 import psutil
 
 from envserver.server.keyring import write_private
+from envserver_client.protocol.addresses import Address
 
 
 def state_folder() -> Path:
@@ -22,6 +23,8 @@ def state_folder() -> Path:
 @dataclass(frozen=True)
 class Record:
     address: str
+    everywhere: bool
+    """Whether it listens on every interface."""
     token: str
     keys: str | None
     pid: int
@@ -30,8 +33,9 @@ class Record:
     place: str
 
     @classmethod
-    def of_this_process(cls, address: str, token: str, keys: str | None) -> "Record":
-        return cls(address, token, keys, os.getpid(), _age_mark(psutil.Process()), _place())
+    def of_this_process(cls, bound: Address, token: str, keys: str | None) -> "Record":
+        address, born = bound.local(), _age_mark(psutil.Process())
+        return cls(str(address), address != bound, token, keys, os.getpid(), born, _place())
 
     @property
     def path(self) -> Path:

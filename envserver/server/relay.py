@@ -1,4 +1,4 @@
-"""One-port access: the broker carries a client's requests to a worker whose port it cannot reach."""
+"""One-port access: the broker carries a client's requests to a worker that it cannot reach."""
 
 from collections.abc import Container
 

@@ -84,7 +84,7 @@ class Shard:
 
     def stream(self, updates: list[Update]) -> list[Update]:
         """Push the frames of a move, and return its updates with deltas in their place."""
-        streamed = []
+        streamed: list[Update] = []
         self._final_stacks = None
         for rows, table, frames, extras in updates:
             if streamed:
@@ -96,7 +96,7 @@ class Shard:
     def whole(self, updates: list[Update]) -> list[Update]:
         """The updates of the latest move, with whole stacks."""
         whole = [update._replace(pixels=self.stacks.read(update.rows)) for update in updates]
-        if len(whole) == 2:
+        if len(whole) == 2 and self._final_stacks is not None:
             moved, restarted = (self._all[select(update.rows)] for update in whole)
             whole[0].pixels[np.searchsorted(moved, restarted)] = self._final_stacks
         return whole

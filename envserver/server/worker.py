@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import zmq
 from setproctitle import setproctitle
 
 from envserver.server import meter as m
@@ -19,7 +18,7 @@ from envserver.server.meter import Meter
 from envserver.server.opening import Allowance
 from envserver.server.session import Session
 from envserver.server.system import die_with
-from envserver_client.protocol.channel import READABLE, new_context
+from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import WorkerError
 from envserver_client.protocol.messages import Message
 
@@ -38,14 +37,13 @@ class Worker:
     def run(self) -> None:
         figures = self._meter.values
         figures[m.LISTENING] = 1
-        watched = [(each, READABLE) for each in self._listener.sockets]
         next_title = 0.0
         while True:
             if (now := time.monotonic()) >= next_title:
                 next_title = now + _TITLE_SECONDS
                 left = figures[m.SECONDS_LEFT] or None
                 setproctitle(f"envserver worker {self._label} {pace(figures[m.RATE], left)}")
-            for ready, _ in zmq.zmq_poll(watched, 1000 * _TITLE_SECONDS):
+            for ready in readable(self._listener.sockets, _TITLE_SECONDS):
                 figures[m.BUSY] = 1
                 self._listener.serve(ready, self._handle)
                 figures[m.BUSY] = 0

@@ -49,7 +49,7 @@ def check_action_list(space: spaces.Space[Any], actions: Any, count: int) -> lis
 def _fits(space: spaces.Space[Any], action: Any) -> bool:
     """`contains`, less the bounds and the dtype of any Box."""
     if isinstance(space, spaces.Box):
-        return np.shape(action) == space.shape
+        return bool(np.shape(action) == space.shape)
     if isinstance(space, spaces.Dict) and isinstance(action, dict):
         same_keys = action.keys() == space.spaces.keys()
         return same_keys and all(_fits(space[key], action[key]) for key in action)

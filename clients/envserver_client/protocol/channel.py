@@ -1,5 +1,8 @@
 """The connecting end of a connection: a DEALER socket, and the monitor that tells its fate."""
 
+import math
+from collections.abc import Iterable
+from typing import Any
 from uuid import uuid4
 
 import zmq
@@ -8,9 +11,8 @@ from zmq.utils.monitor import recv_monitor_message
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.keys import ClientKey
 
-Context = zmq.Context[zmq.Socket[bytes]]
-
-READABLE = int(zmq.POLLIN)
+Socket = zmq.Socket[bytes]
+Context = zmq.Context[Socket]
 
 REFUSED = int(zmq.EVENT_CONNECT_RETRIED)
 CUT = int(zmq.EVENT_DISCONNECTED)
@@ -19,6 +21,7 @@ KEY_REFUSED = int(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
 WRONG_MECHANISM = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
 MISMATCH = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | WRONG_MECHANISM
 
+_READABLE = int(zmq.POLLIN)
 _NOW = int(zmq.NOBLOCK)
 _QUEUE = 8
 _MAX_SOCKETS = 20_000
@@ -29,6 +32,13 @@ def new_context() -> Context:
     context.set(zmq.MAX_SOCKETS, _MAX_SOCKETS)
     context.setsockopt(zmq.LINGER, 0)
     return context
+
+
+def readable(sockets: Iterable[Socket], seconds: float) -> list[Socket]:
+    """Wait until any of the sockets has a message, and return those that have."""
+    watched: Any = [(each, _READABLE) for each in sockets]
+    found: Any = zmq.zmq_poll(watched, max(0, math.ceil(1000 * seconds)))
+    return [each for each, _ in found]
 
 
 class Channel:

@@ -26,6 +26,7 @@ from envserver_client.protocol.messages import Part
 _MAX_DEPTH = 32
 _MAX_ITEMS = 1 << 20
 _PLAIN_KINDS = "biufcSUmM"
+_FAMILIES: dict[type, type] = {Mapping: dict, list: list, str: str, float: float}
 
 
 class _Ext(IntEnum):
@@ -73,7 +74,7 @@ def pack(value: object, other: Callable[[object], Any] = refuse) -> bytes:
                 return ext(_Ext.SPACE, spaces.describe(item))
             except TypeError:
                 return other(item)
-        for family, plain in ((Mapping, dict), (list, list), (str, str), (float, float)):
+        for family, plain in _FAMILIES.items():
             if isinstance(item, family):
                 return plain(item)
         return other(item)

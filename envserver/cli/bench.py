@@ -1,0 +1,72 @@
+"""`envserver bench`."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from typer import Argument, Option
+
+from envserver.server.operator import find_daemon
+from envserver_client.opening import connect, make
+from envserver_client.protocol.settings import real
+
+_WARM_UP_STEPS = 5
+_REFRESH_SECONDS = 0.25
+
+
+def bench(
+    game: Annotated[str, Argument()] = "Pong",
+    address: Annotated[str | None, Option(help="A daemon. [default: a private server]")] = None,
+    num_envs: int = 64,
+    num_workers: Annotated[int | None, Option(help="[default: one a core]")] = None,
+    seconds: float = 10.0,
+    engine: Annotated[str | None, Option(help="auto, native or ale.")] = None,
+    profile: Annotated[str | None, Option(help="[default: gymnasium]")] = None,
+    key: Annotated[Path | None, Option(help="A client key file.")] = None,
+    as_json: Annotated[bool, Option("--json/--no-json", help="Print JSON.")] = False,
+) -> None:
+    """Measure the agent steps a second that reach a learner, under random play."""
+    real(0.001, 1e9)("--seconds", seconds)
+    options = {"num_workers": num_workers, "engine": engine, "profile": profile, "name": "bench"}
+    if address is None:
+        envs = make(game, num_envs, **options)
+    else:
+        envs = connect(address, game, num_envs, key=find_daemon(address, key)[0].key, **options)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
+    with envs, Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
+        task = progress.add_task("", total=seconds)
+        envs.reset(seed=0)
+        envs.action_space.seed(0)
+        actions = [envs.action_space.sample() for _ in range(997)]
+        for step in range(_WARM_UP_STEPS):
+            envs.step(actions[step])
+        before, started = envs.stats(), time.perf_counter()
+        calls, elapsed, next_refresh = 0, 0.0, 0.0
+        while elapsed < seconds:
+            envs.step(actions[calls % len(actions)])
+            calls, elapsed = calls + 1, time.perf_counter() - started
+            if elapsed >= min(next_refresh, seconds):
+                next_refresh = elapsed + _REFRESH_SECONDS
+                text = f"{calls * num_envs / elapsed:>9,.0f} steps/s"
+                progress.update(task, completed=elapsed, description=text, refresh=True)
+        after = envs.stats()
+    steps = calls * num_envs
+    result = {
+        "game": envs.settings.get("game", game),
+        "engine": envs.settings["engine"],
+        "c_extension": envs.settings.get("c_extension"),
+        "num_envs": num_envs,
+        "num_workers": envs.settings["num_workers"],
+        "steps": steps,
+        "seconds": elapsed,
+        "steps_per_second": steps / elapsed,
+        "bytes_per_step": (after["bytes_received"] - before["bytes_received"]) / steps,
+    }
+    line = (
+        "{game}: {steps_per_second:,.0f} steps/s, {bytes_per_step:,.0f} bytes a step "
+        "({num_envs} envs, {num_workers} workers, {engine} engine)"
+    )
+    print(json.dumps(result) if as_json else line.format(**result))

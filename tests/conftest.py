@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import envserver
+from tests.daemons import Daemon
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_home(tmp_path_factory):
+    """Tests see none of the user's daemons, keys or settings, and leave none."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        for name in os.environ.keys() - {"ENVSERVER_PORTABLE"}:
+            if name.startswith("ENVSERVER_"):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def daemon(_private_home):
+    """One daemon for every test that does it no harm."""
+    with Daemon("--allow-pickle") as shared:
+        yield shared
+
+
+@pytest.fixture
+def connect(daemon):
+    """`envserver.connect` to that daemon, with one worker by default. Pools close with the test."""
+    pools = []
+
+    def connect(env_id, num_envs=None, **options):
+        pools.append(
+            envserver.connect(daemon.address, env_id, num_envs, **{"num_workers": 1, **options})
+        )
+        return pools[-1]
+
+    yield connect
+    for envs in pools:
+        envs.close()
