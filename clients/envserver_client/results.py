@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Box
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
@@ -73,7 +74,7 @@ class Results:
         return observations, infos
 
     def _shaped(self, stacks: Bytes) -> NDArray[Any]:
-        assert self._space.shape is not None and self._space.dtype is not None
+        assert isinstance(self._space, Box)
         flat = stacks.reshape(len(stacks), -1).view(self._space.dtype)
         return flat.reshape(len(stacks), *self._space.shape)
 

@@ -1,6 +1,7 @@
 """The command line: a module for each command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -14,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
     "start": serve.start,
     "stop": stop.stop,
@@ -23,7 +24,8 @@ for name, command in {
     "games": games.games,
     "verify": verify.verify,
     "keygen": keygen.keygen,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 
 

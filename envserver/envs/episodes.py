@@ -126,9 +126,9 @@ class Episodes:
         unplayed = self._skip - played
         if rule == "dropped":
             if unplayed == 0 and self._skip > 1 and self._max_pooling:
-                slots = Slot.FIRST, Slot.SECOND, Slot.PENDING
+                a, b, c = (engine.picture(row, s) for s in (Slot.FIRST, Slot.SECOND, Slot.PENDING))
                 frame = self.overrides[row] = np.empty(painter.shape, np.uint8)
-                painter.paint_three(*(engine.picture(row, slot) for slot in slots), frame)
+                painter.paint_three(a, b, c, frame)
                 return
         elif unplayed == 0:
             engine.hold(row, Slot.PENDING if self._skip > 1 else Slot.SCREEN, Slot.SCREEN)
