@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -27,6 +28,18 @@ def verify(
         int | None, typer.Option(help="A difficulty other than the default.")
     ] = None,
     all_modes: Annotated[bool, typer.Option(help="Check every mode at every difficulty.")] = False,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option("--method", help="Play only by these: random, held, search, poke."),
+    ] = None,
+    recordings: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False,
+            metavar="FOLDER",
+            help="Keep ALE's side here, and play against it next time. Leaves out search.",
+        ),
+    ] = None,
     jobs: Annotated[int, typer.Option(min=1, max=256, help="Processes to use.")] = 1,
     as_json: Annotated[
         bool, typer.Option("--json/--no-json", help="Print a line of JSON for each result.")
@@ -36,18 +49,21 @@ def verify(
     from concurrent.futures.process import BrokenProcessPool
 
     from envserver import native
-    from envserver.verify.sweep import plan
+    from envserver.verify.sweep import choose_methods, plan
     from envserver_client.protocol.errors import EnvServerError
 
     if not native.AVAILABLE:
         _fail("the native engine is not built; reinstall envserver with a C compiler")
     try:
-        trials = plan(games or [], (mode, difficulty), all_modes, frames, seed)
+        chosen = choose_methods(methods or [], recorded=recordings is not None)
+        trials = plan(games or [], (mode, difficulty), all_modes, frames, seed, chosen)
     except ValueError as error:
         _fail(str(error))
     try:
-        results = _run(trials, jobs, as_json)
-    except EnvServerError as error:
+        if recordings is not None:
+            recordings.mkdir(parents=True, exist_ok=True)
+        results = _run(trials, jobs, recordings, as_json)
+    except (EnvServerError, OSError) as error:
         _fail(str(error))
     except BrokenProcessPool:
         _fail("a worker process died; rerun the unfinished games one at a time to find which")
@@ -59,11 +75,13 @@ def verify(
 
 
 def _fail(message: str) -> NoReturn:
-    typer.echo(f"error: {message}", err=True)
+    typer.echo(f"Error: {message}", err=True)
     raise typer.Exit(FAILED)
 
 
-def _run(trials: "list[Trial]", jobs: int, as_json: bool) -> "list[Result]":
+def _run(
+    trials: "list[Trial]", jobs: int, recordings: Path | None, as_json: bool
+) -> "list[Result]":
     from rich.console import Console
     from rich.progress import Progress
 
@@ -75,7 +93,8 @@ def _run(trials: "list[Trial]", jobs: int, as_json: bool) -> "list[Result]":
     )
     task = bar.add_task("Verifying", total=sum(trial.frames for trial in trials))
     results = []
-    with bar, closing(sweep(trials, jobs, lambda frames: bar.advance(task, frames))) as running:
+    running = sweep(trials, jobs, recordings, lambda frames: bar.advance(task, frames))
+    with bar, closing(running):
         for result in running:
             results.append(result)
             bar.advance(task, result.trial.frames - result.frames)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines.base import GAME_OVER, LIVES, RAM_SIZE, REWARD, Bytes, Engine
-from envserver.verify.duel import ACTION_COUNT, play_step
+from envserver.verify.reference import ACTION_COUNT
+from envserver.verify.rivals import play_step
 
 LEG_STEPS = 12
 RIVALS = 2  # legs tried from each snapshot

@@ -9,9 +9,11 @@ from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from functools import partial
 from itertools import product
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from envserver.engines.choice import make_engine
 from envserver.envs.games import GAMES, Game, find_game
+from envserver.verify.methods import METHODS, RECORDABLE
 from envserver.verify.trial import Result, Trial, run_trial
 
 Variant = tuple[int | None, int | None]
@@ -21,8 +23,23 @@ _POLL_SECONDS = 0.2
 _progress: Connection  # a worker's line to its parent
 
 
+def choose_methods(asked: Sequence[str], recorded: bool) -> tuple[str, ...]:
+    """Those asked for, or all that are possible, in the order of play."""
+    possible = RECORDABLE if recorded else tuple(METHODS)
+    for name in asked:
+        if name not in possible:
+            why = "cannot be recorded" if name in METHODS else "is not a method"
+            raise ValueError(f"{name!r} {why}: choose from {', '.join(possible)}")
+    return tuple(name for name in possible if name in asked or not asked)
+
+
 def plan(
-    names: Sequence[str], variant: Variant, all_modes: bool, frames: int, seed: int
+    names: Sequence[str],
+    variant: Variant,
+    all_modes: bool,
+    frames: int,
+    seed: int,
+    methods: tuple[str, ...],
 ) -> list[Trial]:
     """Trials of the named games, or of all. Raises ValueError for what a game does not have.
 
@@ -30,7 +47,7 @@ def plan(
     """
     games = [find_game(name) for name in names] or list(GAMES.values())
     trials = (
-        Trial(game.rom_id, mode, difficulty, frames, seed)
+        Trial(game.rom_id, mode, difficulty, frames, seed, methods)
         for game in games
         for mode, difficulty in product(
             _choices(game, "mode", game.modes, variant[0], all_modes),
@@ -51,7 +68,7 @@ def _choices(
 
 
 def sweep(
-    trials: Sequence[Trial], jobs: int, progress: Callable[[int], None]
+    trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: Callable[[int], None]
 ) -> Generator[Result, None, None]:
     """Yield each result as it comes. Closing the generator ends the workers at once.
 
@@ -61,7 +78,7 @@ def sweep(
     ours, theirs = context.Pipe()
     workers = min(jobs, len(trials))
     with theirs, ProcessPoolExecutor(workers, context, _start_worker, (theirs,)) as pool, ours:
-        pending = {pool.submit(_run, trial) for trial in trials}
+        pending = {pool.submit(_run, trial, recordings) for trial in trials}
         while pending:
             done, pending = wait(pending, _POLL_SECONDS, FIRST_COMPLETED)
             while ours.poll():
@@ -83,5 +100,5 @@ def _exit_with_parent(line: Connection) -> None:
     os._exit(0)
 
 
-def _run(trial: Trial) -> Result:
-    return run_trial(trial, partial(make_engine, "native"), _progress.send)
+def _run(trial: Trial, recordings: Path | None) -> Result:
+    return run_trial(trial, partial(make_engine, "native"), _progress.send, recordings)

@@ -1,0 +1,127 @@
+"""ale-py's own emulator, with its own sticky actions, played a step at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from ale_py import Action, ALEInterface, LoggerMode
+
+from envserver.engines.base import RAM_SIZE, Bytes, Console, Slot
+
+STEP_FRAMES = 4
+ACTION_COUNT = 18
+PROBE_BITS = 0x19  # flipped in a byte, to see whether the game's tally depends on it
+
+_ACTIONS = [Action(code) for code in range(ACTION_COUNT)]
+
+
+class Status(NamedTuple):
+    """The first columns of an engine's status."""
+
+    reward: int
+    lives: int
+    game_over: int
+    frame_number: int
+    episode_frame_number: int
+
+
+class Frame(NamedTuple):
+    """What ALE shows at one moment. The arrays are reused by the next step."""
+
+    status: Status
+    ram: Bytes
+    screen: Bytes
+
+
+def offered(played: int, stopped: bool) -> dict[Slot, int]:
+    """The pictures that a capturing step leaves, and which of its frames each must be."""
+    if not stopped:
+        return {Slot.FIRST: STEP_FRAMES - 2, Slot.SECOND: STEP_FRAMES - 1}
+    if played >= STEP_FRAMES - 1:
+        return {Slot.PENDING: STEP_FRAMES - 2, Slot.SCREEN: played - 1}
+    return {Slot.SCREEN: played - 1}
+
+
+class Reference:
+    """ALE alone. A subclass follows each of its moves, to compare it or to record it."""
+
+    def __init__(self, console: Console, seed: int, sticky: float) -> None:
+        self.console = console
+        self.frames = 0
+        """Frames played, not counting those inside resets."""
+        self.games_ended = 0
+        self.ale = _load(console, seed, sticky)
+        self._rams = list(np.empty((STEP_FRAMES, RAM_SIZE), np.uint8))
+        self._screens = list(np.empty((STEP_FRAMES, *self.ale.getScreenDims()), np.uint8))
+        self._painted = np.empty(console.painter.shape if console.painter else 0, np.uint8)
+        self.shown = [self._look(0, 0)]
+        """The frames of the last step, or the one that loading or a reset left."""
+        self.stopped = False
+        """Whether the last step lost a life or the game."""
+
+    @property
+    def over(self) -> bool:
+        return bool(self.ale.game_over())
+
+    def new_game(self) -> None:
+        self.ale.reset_game()
+        self.shown = [self._look(0, 0)]
+
+    def poke(self, address: int, value: int) -> None:
+        self.ale.setRAM(address, value)
+
+    def step(self, action: int) -> None:
+        """Hold an action for four frames, or until a life or the game is lost."""
+        shown: list[Frame] = []
+        lives, stopped = self.ale.lives(), False
+        while len(shown) < STEP_FRAMES and not stopped:
+            shown.append(self._look(len(shown), self.ale.act(_ACTIONS[action])))
+            status = shown[-1].status
+            stopped = bool(status.game_over) or status.lives < lives
+            lives = status.lives
+        self.shown, self.stopped = shown, stopped
+        self.frames += len(shown)
+        self.games_ended += status.game_over
+
+    def step_status(self) -> Status:
+        """The status after the last step as a whole."""
+        total = sum(frame.status.reward for frame in self.shown)
+        return Status(total, *self.shown[-1].status[1:])
+
+    def painted(self) -> Bytes:
+        """What the console's painter makes of a step that did not stop."""
+        if painter := self.console.painter:
+            painter.paint(self.shown[-2].screen, self.shown[-1].screen, self._painted)
+        return self._painted
+
+    def telling_addresses(self) -> list[int]:
+        """The bytes that, changed now, change the reward, the lives or the end of the next step."""
+        spare, start = _load(self.console, 0, 0.0), self.ale.cloneState()
+
+        def outcome(address: int, flip: int) -> tuple[int, int, bool]:
+            spare.restoreState(start)
+            spare.setRAM(address, int(spare.getRAM()[address]) ^ flip)
+            reward = sum(spare.act(Action.NOOP) for _ in range(STEP_FRAMES))
+            return reward, spare.lives(), spare.game_over()
+
+        untouched = outcome(0, 0)
+        return [address for address in range(RAM_SIZE) if outcome(address, PROBE_BITS) != untouched]
+
+    def _look(self, place: int, reward: int) -> Frame:
+        ale, ram, screen = self.ale, self._rams[place], self._screens[place]
+        ale.getRAM(ram)
+        ale.getScreen(screen)
+        counters = ale.getFrameNumber(), ale.getEpisodeFrameNumber()
+        return Frame(Status(reward, ale.lives(), int(ale.game_over()), *counters), ram, screen)
+
+
+def _load(console: Console, seed: int, sticky: float) -> ALEInterface:
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    ale.setInt("random_seed", seed)
+    ale.setFloat("repeat_action_probability", sticky)
+    ale.loadROM(console.rom_path)
+    if console.mode is not None:
+        ale.setMode(console.mode)
+    if console.difficulty is not None:
+        ale.setDifficulty(console.difficulty)
+    return ale
