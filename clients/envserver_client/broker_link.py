@@ -16,6 +16,10 @@ _SLICE_MS = 20
 _MISMATCHES = 2  # one may be only a connection that was cut as it opened
 
 
+class HandshakeError(AccessError):
+    """A connection that opens and is then dropped. ZeroMQ gives no reason."""
+
+
 class Server(NamedTuple):
     """A broker, and what it takes to be let in."""
 
@@ -74,7 +78,7 @@ class BrokerLink:
             if events & c.KEY_REFUSED:
                 raise AccessError(f"The server at {address} does not admit this key.")
             if mismatches >= _MISMATCHES:
-                raise AccessError(self._mismatch())
+                raise HandshakeError(self._mismatch())
         raise DeadlineError(f"The broker at {address} did not answer within {timeout:g} s.")
 
     def _mismatch(self) -> str:

@@ -6,6 +6,8 @@ import os
 import re
 import secrets
 import struct
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ _START = struct.Struct("<8sI")
 _DIGEST_BYTES = 32
 _NAME = re.compile(r"checkpoint-(\d+)\.envs")
 _DEFAULT_KEEP = 3
+_DRAFT_SECONDS = 3600
 
 
 class _DamagedError(SnapshotError):
@@ -62,7 +65,7 @@ def _is_plain(value: object) -> bool:
 
 
 def read_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise ArgumentTypeError(f"Expected the path of a file or a folder, not {path!r}.")
     return Path(path).expanduser()
 
@@ -79,6 +82,7 @@ def save(snapshot: Snapshot, given: Any, keep: int | None) -> Path:
         _write(file, to_bytes(snapshot))
         for _, stale in older[keep - 1 :]:
             stale.unlink(missing_ok=True)
+        _sweep_drafts(path)
         return file
     except OSError as error:
         raise SnapshotError(f"Cannot save to {path}: {error.strerror}.") from error
@@ -87,6 +91,8 @@ def save(snapshot: Snapshot, given: Any, keep: int | None) -> Path:
 def _write(path: Path, data: bytes) -> None:
     """After a crash the path holds the old file or the new one, whole."""
     path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise SnapshotError(f"Cannot save to {path}: it is not a regular file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".envserver-{secrets.token_hex(4)}.tmp")
     try:
@@ -97,18 +103,31 @@ def _write(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with suppress(OSError):  # some file systems cannot sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Delete what processes left that were killed as they wrote."""
+    for draft in folder.glob(".envserver-*.tmp"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+                draft.unlink()
 
 
 def load(path: Path) -> tuple[Path, Snapshot]:
     """The file, or the newest whole one in the folder."""
-    if not path.is_dir():
-        return path, _read(path)
-    for _, file in _numbered(path):
+    try:
+        if not path.is_dir():
+            return path, _read(path)
+        files = _numbered(path)
+    except OSError as error:
+        raise SnapshotError(f"Cannot load {path}: {error.strerror}.") from error
+    for _, file in files:
         try:
             return file, _read(file)
         except _DamagedError as error:

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from zmq import ZMQError
+
 from envserver_client.broker_link import Server
 from envserver_client.protocol.channel import Channel, Context
 from envserver_client.protocol.errors import ConnectError
@@ -36,7 +38,7 @@ class LeaseKeeper:
                 if server not in servers or silences[server] >= _SILENCES:
                     channels.pop(server).close()
             for server in servers:
-                with suppress(ConnectError):
+                with suppress(ConnectError, ZMQError):  # such as no descriptor to spare
                     if server not in channels:
                         address = server.address.resolved()
                         channels[server] = Channel(self._context, address, server.key)

@@ -38,7 +38,8 @@ class Tally:
     resends: int = 0
     recoveries: int = 0
     reported: set[object] = field(default_factory=set)
-    """The faults counted during the present call. One fault may cost many shards their worker."""
+    reported_at: dict[object, float] = field(default_factory=dict)
+    """When each kind of fault was last counted, for each broker."""
 
 
 class ShardLink:
@@ -119,7 +120,8 @@ class ShardLink:
                 journal = Journal(states) if states else journal.after(self._sent, moved)
         elif "error" not in header:
             if op == "set_attr" and self._keeps_journal:
-                journal = self._with_attribute(request)
+                states = states_of(reply)
+                journal = Journal(states) if states else self._with_attribute(request)
         elif header["error"] == "remote" and self.mirror and op in ("step", "reset"):
             self.mirror.abandon(request.rows)
         steps += self.tally.steps
@@ -144,6 +146,6 @@ class ShardLink:
         found = reply.checked().header.get("checksum")
         last = len(self._prelude) == 1 and found is not None
         if last and self.exact and not self._torn and found != self.mirror.checksum():
-            raise EnvServerError("its replacement did not replay to the same bytes")
+            raise EnvServerError("it did not replay to the bytes of the worker that it replaces.")
         self._prelude, self._seq = self._prelude[1:], self._seq + 1
         self.send()

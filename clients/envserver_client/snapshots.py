@@ -1,6 +1,6 @@
 """Snapshots: taking them from a pool, and checking and restoring them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class Snapshot:
     env_ids: tuple[int, ...]
     """The envs that it was taken from."""
     _states: tuple[bytes, ...]
-    _settings: dict[str, Any]
+    _settings: dict[str, Any] = field(compare=False)
 
     def __len__(self) -> int:
         return len(self._states)

@@ -12,7 +12,7 @@ from envserver.server.keyring import Keyring
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import EnvServerError, ProtocolError
+from envserver_client.protocol.errors import AccessError, EnvServerError, ProtocolError
 from envserver_client.protocol.messages import (
     Message,
     check_request_size,
@@ -67,7 +67,8 @@ class Listener:
         while ready.getsockopt(zmq.RCVMORE):
             ready.recv(copy=False)
             extra_frames += 1
-        if self._keyring is not None and not _authenticated(frame):
+        key = _key_of(frame) if self._keyring else ""
+        if self._keyring and not key:
             return
         seq = None
         try:
@@ -77,6 +78,9 @@ class Listener:
             request = decode(data)
             seq = request.header.get("seq")
             check_request_size(len(data))
+            # A key that was revoked since its handshake renews no lease. Steps are spared the check.
+            if self._keyring and "worker" not in request.header and not self._keyring.admits(key):
+                raise AccessError("The server does not admit this key any more.")
             reply = handle(peer, request, data)
         except EnvServerError as error:
             header, parts = error_reply(error)
@@ -112,8 +116,9 @@ class Listener:
 _MORE_NOW = int(zmq.SNDMORE | zmq.NOBLOCK)
 
 
-def _authenticated(frame: zmq.Frame) -> bool:
+def _key_of(frame: zmq.Frame) -> str:
+    """The public key that the sender proved, or none if ZeroMQ let it in unchecked."""
     try:
-        return bool(frame.get("User-Id"))
+        return str(frame.get("User-Id"))
     except zmq.ZMQError:
-        return False
+        return ""

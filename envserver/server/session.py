@@ -20,7 +20,9 @@ from envserver_client.protocol.errors import (
     ArgumentError,
     CallOrderError,
     EnvServerError,
+    LimitError,
     ProtocolError,
+    RemoteError,
 )
 from envserver_client.protocol.messages import Message, Part, decode, encode, error_reply, field
 from envserver_client.protocol.settings import check_seed
@@ -38,6 +40,8 @@ class Session:
         self._allowance, self._meter = allowance, meter
         self._client_python: object = None
         self._replaying = False
+        self._no_deltas = False
+        """Set once the client has missed a frame."""
         self._seq = 0
         self._outcome: Outcome = Message({})
         self._states: list[bytes] = []
@@ -68,12 +72,19 @@ class Session:
             self._outcome = self._outcome_of(request)
         reply = self._outcome
         if isinstance(reply, list):
-            assert self.shard is not None
-            whole = request.header.get("encoding") == STACKS
-            reply = pack_updates(self.shard.whole(reply) if whole else reply)
+            reply = self._packed(reply, request.header.get("encoding") == STACKS)
         data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
         figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
         return data
+
+    def _packed(self, updates: list[Update], whole: bool) -> Message:
+        assert self.shard is not None
+        try:
+            return pack_updates(self.shard.whole(updates) if whole or self._no_deltas else updates)
+        except EnvServerError as error:
+            self._no_deltas = True
+            self.shard.abandon(updates[0].rows)
+            return error_reply(RemoteError(f"An env's info or observation is at fault. {error}"))
 
     def _outcome_of(self, request: Message) -> Outcome:
         """An exception other than our own errors leaves the envs in doubt, and ends the worker."""
@@ -81,7 +92,12 @@ class Session:
             outcome = self._perform(request)
         except EnvServerError as error:
             return error_reply(error)
-        if request.header.get("keep") and isinstance(outcome, list):
+        except RecursionError:  # from the words of a refusal
+            return error_reply(
+                ProtocolError("The request holds a value that is nested too deeply.")
+            )
+        changed = isinstance(outcome, list) or request.header["op"] == "set_attr"
+        if changed and request.header.get("keep"):
             assert self.shard is not None
             try:
                 self._states = self.shard.snapshot(None)
@@ -117,7 +133,10 @@ class Session:
 
     def _init(self, request: Message) -> Message:
         self._client_python = request.header.get("python")
-        self.shard = open_shard(self._read(request.part(0)), self._allowance)
+        try:
+            self.shard = open_shard(self._read(request.part(0)), self._allowance)
+        except MemoryError:
+            raise LimitError("The server has too little memory for this pool.") from None
         batch = self.shard.batch
         names = "observation_space", "action_space", "depth", "frame_bytes", "settings", "metadata"
         return _document({name: getattr(batch, name) for name in names})

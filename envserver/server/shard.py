@@ -59,7 +59,7 @@ class Shard:
                 batch.reset(row, None, None, may_continue=True)
             return [update, self._report(np.array(ended))]
         except RemoteError:
-            self._abandon(rows)
+            self.abandon(rows)
             raise
 
     def reset(
@@ -69,11 +69,11 @@ class Shard:
             for row, seed in zip(self.listed(rows), seeds, strict=True):
                 self.batch.reset(row, seed, options, may_continue)
         except RemoteError:
-            self._abandon(rows)
+            self.abandon(rows)
             raise
         return [self._report(rows)]
 
-    def _abandon(self, rows: Rows) -> None:
+    def abandon(self, rows: Rows) -> None:
         """An env raised, so the learner never sees where these got to. They need a reset."""
         self.batch.table[t.PHASE, select(rows)] = t.UNSTARTED
 

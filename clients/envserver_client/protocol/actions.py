@@ -41,7 +41,11 @@ def check_action_list(space: spaces.Space[Any], actions: Any, count: int) -> lis
     if not isinstance(actions, list) or len(actions) != count:
         raise ArgumentError(f"Expected an action for each of {count} envs.")
     for place, action in enumerate(actions):
-        if not _fits(space, action):
+        try:
+            fits = _fits(space, action)
+        except (TypeError, ValueError, OverflowError):  # such as a ragged list
+            fits = False
+        if not fits:
             raise ArgumentError(f"The action {action!r} at position {place} is not in {space}.")
     return actions
 

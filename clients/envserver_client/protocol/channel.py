@@ -1,12 +1,12 @@
 """The connecting end of a connection: a DEALER socket, and the monitor that tells its fate."""
 
 import math
+import struct
 from collections.abc import Iterable
 from typing import Any
 from uuid import uuid4
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.keys import ClientKey
@@ -23,6 +23,7 @@ MISMATCH = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | WRONG_MECHANISM
 
 _READABLE = int(zmq.POLLIN)
 _NOW = int(zmq.NOBLOCK)
+_EVENT = struct.Struct("=HI")
 _QUEUE = 8
 _MAX_SOCKETS = 20_000
 
@@ -45,6 +46,8 @@ class Channel:
     """Sends never block and never fail: whoever wants an answer sends again until it comes."""
 
     def __init__(self, context: Context, address: Address, key: ClientKey | None) -> None:
+        self.connected = False
+        """As of the last call of `events`."""
         self.socket = context.socket(zmq.DEALER)
         self.socket.ipv6 = address.ipv6
         self.socket.sndhwm = _QUEUE
@@ -73,7 +76,11 @@ class Channel:
         """What has happened to the connection since the last call, as a mask."""
         mask = 0
         while self.monitor.poll(0):
-            mask |= int(recv_monitor_message(self.monitor)["event"])
+            # An event is two frames. Each is read by itself, so an interrupt misaligns nothing.
+            frame = self.monitor.recv()
+            if len(frame) == _EVENT.size:  # the other frame is an address, which is longer
+                event = _EVENT.unpack(frame)[0]
+                mask, self.connected = mask | event, event == GREETED
         return mask
 
     def close(self) -> None:

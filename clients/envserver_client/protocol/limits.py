@@ -6,8 +6,6 @@ PARTS = 4096
 """Parts in one request. A reply may have one for each env."""
 BROKER_DOCUMENT_BYTES = 1 << 20
 DOCUMENT_BYTES = 16 << 20
-STATE_BYTES = 256 << 20
-"""One env's state, decompressed."""
 EXTRAS_BYTES = 1 << 30
 """The infos of one reply, decompressed."""
 ENVS = 65_536

@@ -87,8 +87,8 @@ def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
     try:
         header = msgpack.unpackb(view[_START.size : position])
         sizes = struct.unpack_from(f"<{count}I", data, position)
-    except (ValueError, TypeError, struct.error) as error:
-        raise ProtocolError(f"The message's header is malformed: {error!r}") from None
+    except (ValueError, TypeError, OverflowError, struct.error) as error:
+        raise ProtocolError(f"The message's header is malformed: {error!r:.200}") from None
     if type(header) is not dict:
         raise ProtocolError("The message's header is not a map.")
     position += 4 * count

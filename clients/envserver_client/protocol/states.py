@@ -22,8 +22,9 @@ def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
 def unpack_state(state: Part, depth: int, size: int) -> tuple[dict[str, Any], Bytes]:
     if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
         raise SnapshotError("An env's state is damaged: its checksum is wrong.")
+    limit = limits.DOCUMENT_BYTES + 2 * depth * size
     try:
-        content = values.unpack(decompress(state[4:], limits.STATE_BYTES), limits.STATE_BYTES)
+        content = values.unpack(decompress(state[4:], limit), limit)
         env, layers = field(content, "env", dict), field(content, "stack", bytes)
     except EnvServerError as error:
         raise SnapshotError(f"An env's state is malformed. {error}") from None

@@ -4,7 +4,7 @@ Pickles travel one way only, to a worker that allows them. A client never loads 
 """
 
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from enum import Enum, IntEnum
 from typing import Any
 
@@ -24,7 +24,10 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.messages import Part
 
 _MAX_DEPTH = 32
-_MAX_ITEMS = 1 << 20
+_SMALL_BYTES = 4096
+_FEWEST_ITEMS = 1 << 16
+_BYTES_AN_ITEM = 16
+_MAX_HEX_DIGITS = 3000  # Python refuses to print an int that is much longer
 _PLAIN_KINDS = "biufcSUmM"
 _FAMILIES: dict[type, type] = {Mapping: dict, list: list, str: str, float: float}
 
@@ -103,19 +106,37 @@ def unpack(
     if len(data) > limit:
         raise LimitError(f"A document of {len(data)} bytes is past the limit of {limit}.")
 
+    # A byte can stand for a 70-byte object, so the items of a large document are counted too.
+    most = left = max(_FEWEST_ITEMS, limit // _BYTES_AN_ITEM)
+
+    def spend(items: int) -> None:
+        nonlocal left
+        if (left := left - items) < 0:
+            raise LimitError(f"A document is past the limit of {most} items.")
+
+    def counted(container: Sized) -> Sized:
+        spend(1 + len(container))
+        return container
+
+    hook = counted if len(data) > _SMALL_BYTES else None
+
     def load(content: Part, depth: int) -> Any:
         if depth > _MAX_DEPTH:
             raise ValueError("it is nested too deeply")
-        items = min(len(content), _MAX_ITEMS)
+        if len(content) > _SMALL_BYTES:
+            _check_lengths(content)
         return msgpack.unpackb(
             content,
             ext_hook=lambda code, inner: revive(code, inner, depth + 1),
+            list_hook=hook,
+            object_hook=hook,
             strict_map_key=False,
-            max_array_len=items,
-            max_map_len=items,
+            max_array_len=min(len(content), most),
+            max_map_len=min(len(content), most),
         )
 
     def revive(code: int, content: bytes, depth: int) -> Any:
+        spend(1 + len(content) // (4 * _BYTES_AN_ITEM))  # each level holds a copy
         if code == _Ext.PICKLE:
             if pickles is None:
                 raise AccessError("A pickle is not accepted here.")
@@ -129,8 +150,15 @@ def unpack(
         return load(data, 0)
     except EnvServerError:
         raise
-    except (ValueError, TypeError, OverflowError, RecursionError, AssertionError) as error:
-        raise ProtocolError(f"A document is malformed: {error!r}") from None
+    except Exception as error:  # msgpack, NumPy and the spaces each have their own kinds
+        raise ProtocolError(f"A document is malformed: {error!r:.200}") from None
+
+
+def _check_lengths(content: Part) -> None:
+    """Walk a document and build nothing. msgpack allocates whatever length an array claims."""
+    walker = msgpack.Unpacker(max_buffer_size=len(content))
+    walker.feed(content)
+    walker.skip()
 
 
 def _rebuild(code: int, content: Any) -> Any:
@@ -146,7 +174,7 @@ def _rebuild(code: int, content: Any) -> Any:
             return tuple(items)
         case _Ext.GRAPH, list(items):
             return GraphInstance(*items)
-        case _Ext.BIG_INT, str(digits):
+        case _Ext.BIG_INT, str(digits) if len(digits) <= _MAX_HEX_DIGITS:
             return int(digits, 16)
     raise ValueError(f"extension type {code} is unknown or misshapen")
 
