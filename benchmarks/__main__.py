@@ -1,0 +1,41 @@
+"""`python -m benchmarks`: envserver against its peers, interleaved in one run."""
+
+import argparse
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.comparisons import COMPARISONS, PEERS, Plan
+from benchmarks.runner import daemon
+from envserver.server.system import usable_cores
+
+_USUAL = [name for name in COMPARISONS if name != "sweep"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=COMPARISONS, default=_USUAL)
+    parser.add_argument("--games", nargs="+", default=[])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--num-envs", type=int, default=64)
+    parser.add_argument("--engine", choices=("auto", "native", "ale"), default="auto")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of one turn")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each contender")
+    parser.add_argument("--output", type=Path, default=Path("build/benchmark"))
+    options = vars(parser.parse_args())
+    parts, output = options.pop("parts"), options["output"]
+    output.mkdir(parents=True, exist_ok=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in ("envpool", "ale-py", "gymnasium"))
+    sections = [
+        f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}"
+    ]
+    with daemon() as address:
+        for part in parts:
+            sections.append(f"## {part.title()}\n\n{COMPARISONS[part](Plan(address, **options))}")
+            print(sections[-1], end="\n\n", flush=True)
+            (output / "report.md").write_text("\n\n".join(sections) + "\n")
+    print(f"The report is in {output}")
+
+
+if __name__ == "__main__":
+    main()
