@@ -16,7 +16,7 @@ setup(
         *find_packages("clients", include=["envserver_client*"]),
     ],
     package_dir={"envserver": "envserver", "envserver_client": "clients/envserver_client"},
-    package_data={"": ["py.typed", "*.pyi", "*.json"]},
+    package_data={"": ["py.typed", "*.pyi", "*.json", "static/*"]},
     include_package_data=False,
     ext_modules=[
         Extension(

@@ -26,9 +26,8 @@ def main() -> None:
     parts, output = options.pop("parts"), options["output"]
     output.mkdir(parents=True, exist_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in ("envpool", "ale-py", "gymnasium"))
-    sections = [
-        f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}"
-    ]
+    machine = f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}"
+    sections = [f"{machine}, {versions}"]
     with daemon() as address:
         for part in parts:
             sections.append(f"## {part.title()}\n\n{COMPARISONS[part](Plan(address, **options))}")

@@ -103,7 +103,8 @@ def speed(plan: Plan) -> str:
             strict=True,
         )
     ]
-    title = f"{times(geometric_mean(leads))} the fastest peer: {plan.num_envs} envs on {usable_cores()} cores, envserver over TCP"
+    setting = f"{plan.num_envs} envs on {usable_cores()} cores, envserver over TCP"
+    title = f"{times(geometric_mean(leads))} the fastest peer: {setting}"
     draw_chart(rates, title, plan.output / "speed.png")
     heading = ["Steps/s", *map(_way, chosen), "envserver (synchronous)", "Lead", "Bytes a step"]
     saving = prod(STACK_SHAPE) * len(sizes) / sum(sizes)

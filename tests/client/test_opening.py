@@ -1,0 +1,136 @@
+"""Opening and closing pools, from programs written as users write them."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import envserver
+from envserver import EnvServerError
+from envserver.envs.games import GAMES, find_game
+from envserver_client.protocol.addresses import parse_address
+from tests.daemons import Daemon, is_gone, unused_port, wait_until
+
+
+def program(source):
+    command = [sys.executable, "-c", "import envserver, sys\n" + source]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+@given(st.sampled_from(list(GAMES.values())), st.sampled_from([str, str.lower, str.upper]))
+def test_games_may_be_written_in_many_ways(game, case):
+    name = game.name
+    for text in (f"ALE/{name}-v5", f"{name}-v5", f"{name}NoFrameskip-v4", name, game.rom_id):
+        assert find_game(case(text)) is game
+
+
+@pytest.mark.parametrize(
+    ("text", "address"),
+    [
+        ("tcp://host:6000", "tcp://host:6000"),
+        ("host:6000", "tcp://host:6000"),
+        (" host ", "tcp://host:5555"),
+        ("::1", "tcp://[::1]:5555"),
+        ("[::1]:6000", "tcp://[::1]:6000"),
+    ],
+)
+def test_addresses_may_be_written_in_many_ways(text, address):
+    assert str(parse_address(text)) == address
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ({"frame_skp": 4}, "Did you mean 'frame_skip'"),
+        ({"num_worker": 4}, "Did you mean 'num_workers'"),
+        ({"num_envs": 0}, "num_envs must be at least 1"),
+        ({"num_envs": 2.0}, "whole number"),
+        ({"batch_size": 2}, "batch_size is 2"),
+        ({"timeout": 0}, "timeout must be"),
+        ({"profile": "sb2"}, "must be one of"),
+        ({"repeat_action_probability": 1.5}, "from 0 to 1"),
+        ({"env_id": 7}, "Expected an env id"),
+        ({"env_id": ["Pong", "Pong"], "num_envs": 3}, "2 ids or factories for 3 envs"),
+        ({"address": "http://localhost:1"}, "not an address"),
+        ({"address": "localhost:port"}, "not an address"),
+        ({"address": None}, "ENVSERVER_ADDRESS"),
+        ({"env_id": "ALE/SpaceInvader-v5"}, "Did you mean 'SpaceInvaders'"),
+        ({"env_id": "ALE/Combat-v5"}, "two-player"),
+        ({"mode": 9}, "Pong has no mode 9"),
+    ],
+)
+def test_a_bad_argument_is_named_and_leaves_no_pool(daemon, arguments, says):
+    before = len(daemon.status()["pools"])
+    with pytest.raises(ValueError, match=says) as caught:
+        envserver.connect(**{"address": daemon.address, "env_id": "Pong", **arguments})
+    assert isinstance(caught.value, EnvServerError)
+    assert len(daemon.status()["pools"]) == before
+
+
+@pytest.mark.parametrize("name", ["combat", "Joust", "ALE/MazeCraze-v5", "warlords"])
+def test_two_player_games_are_refused(name):
+    with pytest.raises(ValueError, match="two-player"):
+        find_game(name)
+
+
+def test_nothing_listening():
+    with pytest.raises(EnvServerError, match="Nothing is listening"):
+        envserver.connect(f"127.0.0.1:{unused_port()}", "Pong")
+
+
+def test_several_games_at_once_by_the_address_in_the_environment(daemon, monkeypatch):
+    monkeypatch.setenv("ENVSERVER_ADDRESS", f"localhost:{daemon.port}")
+    with envserver.connect(None, "Pong") as pong, envserver.connect(None, "Alien") as alien:
+        assert pong.reset()[1]["lives"].tolist() == [0]
+        assert alien.reset()[1]["lives"].tolist() == [3]
+        assert {"Pong", "Alien"} <= {pool["env_id"] for pool in daemon.status()["pools"]}
+        assert pong.settings["rom_md5"] == GAMES["pong"].md5
+        assert pong.settings["versions"]["ale-py"] == "0.12.1"
+
+
+def test_a_dropped_pool_frees_its_workers(daemon):
+    envs = envserver.connect(daemon.address, "Pong")
+    pid = envs.stats()["workers"][0]["pid"]
+    del envs
+    assert is_gone(pid)
+
+
+def test_a_private_server_outlives_its_thread_and_not_its_program():
+    learner = program(
+        "import threading, psutil\n"
+        "pools = []\n"
+        "thread = threading.Thread(target=lambda: pools.append(envserver.make('Pong')))\n"
+        "thread.start(); thread.join()\n"
+        "pools[0].reset(); pools[0].step([0])\n"
+        "assert not pools[0].stats()['recoveries']\n"
+        "print(*(child.pid for child in psutil.Process().children(True)), flush=True)\n"
+        "input()"
+    )
+    with learner:
+        pids = list(map(int, learner.stdout.readline().split()))
+        learner.kill()
+    assert len(pids) == 2
+    wait_until(lambda: all(map(is_gone, pids)))
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_program_that_raises_with_a_step_pending_exits(stopped):
+    with Daemon() as daemon:
+        learner = program(
+            f"envs = envserver.connect({daemon.address!r}, 'Pong', timeout=1000); envs.reset()\n"
+            "print(envs.stats()['workers'][0]['pid'], flush=True); input()\n"
+            "envs.send([0]); raise SystemExit(7)"
+        )
+        pids = int(learner.stdout.readline()), daemon.process.pid
+        for pid in pids if stopped else ():
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            learner.communicate("\n", timeout=30)
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        assert learner.returncode == 7
+        assert stopped or not daemon.status()["pools"]

@@ -1,0 +1,40 @@
+"""The frame stream against plain lists of frames."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envserver_client.protocol import table as t
+from envserver_client.protocol.frames import Stacks
+from envserver_client.protocol.messages import decode, encode
+from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
+
+
+@given(
+    count=st.integers(1, 5),
+    depth=st.integers(1, 5),
+    size=st.sampled_from([1, 15, 16, 48, 131]),
+    seed=st.integers(0, 2**32),
+)
+def test_both_ends_hold_the_last_frames(count, depth, size, seed):
+    random = np.random.default_rng(seed)
+    sender, receiver = Stacks(count, depth, size), Stacks(count, depth, size)
+    model = [[np.zeros(size, np.uint8)] * depth for _ in range(count)]
+    for _ in range(12):
+        listed = np.flatnonzero(random.random(count) < 0.7)
+        rows = listed if 0 < len(listed) < count else None
+        listed = np.arange(count) if rows is None else rows
+        frames = random.integers(256, size=(len(listed), size), dtype=np.uint8)
+        table = t.new_table(len(listed))
+        table[t.MARK] = random.choice([t.PUSH] * 4 + [t.REFILL, t.ZERO_FILL], len(listed))
+        for row, frame, mark in zip(listed, frames, table[t.MARK], strict=True):
+            older = {t.PUSH: model[row][1:], t.REFILL: [frame] * (depth - 1)}
+            model[row] = [*older.get(mark, [0 * frame] * (depth - 1)), frame]
+
+        sent = Update(rows, table, sender.push(rows, frames, table[t.MARK]), {})
+        (update,) = unpack_updates(decode(encode(*pack_updates([sent]))), receiver)
+        receiver.push_deltas(update.rows, update.pixels, update.table[t.MARK])
+
+        assert np.array_equal(sender.read(None), model)
+        assert np.array_equal(receiver.read(None), model)
+        assert np.array_equal(receiver.read(listed[::-1]), np.array(model)[listed[::-1]])
