@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from envserver.cli import bench, games, keygen, serve, status, stop, verify
+from envserver.cli import bench, games, keygen, record, serve, status, stop, verify
+from envserver.server.figures import printable
 from envserver_client import EnvServerError, __version__
+from envserver_client.protocol.errors import RemoteError
 
 app = typer.Typer(
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -21,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "stop": stop.stop,
     "status": status.status,
     "bench": bench.bench,
+    "record": record.record,
     "games": games.games,
     "verify": verify.verify,
     "keygen": keygen.keygen,
@@ -46,6 +48,17 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="envserver")
-    except EnvServerError as error:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="envserver", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), error.exit_code)
+    except RemoteError as error:  # the traceback of the user's own env
         sys.exit(f"Error: {error}")
+    except (EnvServerError, OSError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    """A mistake gets one line."""
+    usage = message.startswith("Usage: ")  # a group's help, when it was given no command
+    print(message if usage else f"Error: {printable(' '.join(message.split()))}", file=sys.stderr)
+    sys.exit(status)

@@ -6,82 +6,100 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, Any
 
 import typer
-from typer import Option
 
+from envserver.cli.settings import gather
 from envserver.server import daemon
-from envserver.server.config import Config
+from envserver.server.config import DASHBOARD_PORT, Config
+from envserver.server.operator import reach
 from envserver.server.records import state_folder
 from envserver_client.processes import launch_broker
 from envserver_client.protocol.errors import ArgumentError
 
-_DEFAULT = Config()
+_VARIABLES = """
+
+Each flag can also be a variable, such as ENVSERVER_MAX_WORKERS=8, or a line of the --config file,
+such as max-workers = 8. A flag overrides a variable, and a variable the file."""
+
+
+def _flag(metavar: str | None, text: str, default: object = None) -> Any:
+    """A flag is None unless it is given, so that a variable or the file can stand in."""
+    shown = "" if default is None else f" [default: {default}]"
+    return typer.Option(metavar=metavar, help=text + shown, show_default=False)
 
 
 def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., None]:
     def command(
+        context: typer.Context,
+        config: Annotated[str | None, _flag("FILE", "Read settings from this TOML file.")] = None,
         host: Annotated[
-            str, Option(help="Interface to listen on. Any but loopback needs keys.")
-        ] = _DEFAULT.host,
+            str | None,
+            _flag("ADDRESS", "Interface to listen on. Any but loopback needs keys.", Config.host),
+        ] = None,
         port: Annotated[
-            int, Option(help="Take the first free range at or above this port; 0 for any ports.")
-        ] = _DEFAULT.port,
+            str | None,
+            _flag("N", "Take the first free range at or above this port; 0 for any.", Config.port),
+        ] = None,
         strict_port: Annotated[
-            bool, Option(help="Fail if the range at --port is not free.")
-        ] = False,
+            bool | None, _flag(None, "Fail if the range at --port is not free.")
+        ] = None,
         max_workers: Annotated[
-            int | None, Option(min=1, help="Workers in all pools. [default: 4 a core, at least 16]")
+            str | None, _flag("N", "Workers in all pools.", "4 a core, at least 16")
         ] = None,
         max_pool_memory: Annotated[
-            int | None,
-            Option(
-                min=1,
-                metavar="MIB",
-                help="Refuse a pool estimated at more. [default: half of the memory]",
-            ),
+            str | None, _flag("MIB", "Refuse a pool estimated at more.", "half of the memory")
         ] = None,
         lease: Annotated[
-            float,
-            Option(metavar="SECONDS", help="Free a pool whose client is silent for this long."),
-        ] = _DEFAULT.lease,
+            str | None,
+            _flag("SECONDS", "Free a pool whose client is silent for this long.", Config.lease),
+        ] = None,
         keys: Annotated[
-            Path | None,
-            Option(metavar="FOLDER", help="Require the keys in this folder, on loopback too."),
+            str | None, _flag("FOLDER", "Require the keys in this folder, on loopback too.")
         ] = None,
         insecure: Annotated[
-            bool, Option(help="Admit anyone who can reach --host, without keys.")
-        ] = False,
+            bool | None, _flag(None, "Admit anyone who can reach --host, without keys.")
+        ] = None,
         allow_pickle: Annotated[
-            bool, Option(help="Accept env factories, and so let clients run any code here.")
-        ] = False,
-        log_file: Annotated[Path | None, Option(help="Append the log to this file.")] = None,
+            bool | None, _flag(None, "Accept env factories, and so let clients run any code here.")
+        ] = None,
+        log_file: Annotated[str | None, _flag("FILE", "Append the log to this file.")] = None,
+        dashboard: Annotated[
+            bool | None, _flag(None, "Serve the live page, /metrics, /healthz and /status.")
+        ] = None,
+        dashboard_host: Annotated[
+            str | None,
+            _flag("ADDRESS", "Its interface. Any but loopback has a token.", Config.dashboard_host),
+        ] = None,
+        dashboard_port: Annotated[
+            str | None, _flag("N", "Its port; 0 for any.", f"the first free from {DASHBOARD_PORT}")
+        ] = None,
+        dashboard_token: Annotated[
+            str | None, _flag("TEXT", "Its token.", "a random one, where one is needed")
+        ] = None,
     ) -> None:
-        config = Config(
-            host=host,
-            port=port,
-            strict_port=strict_port,
-            max_workers=max_workers or 0,
-            max_pool_memory=max_pool_memory or 0,
-            lease=lease,
-            keys=str(keys) if keys else None,
-            insecure=insecure,
-            allow_pickle=allow_pickle,
-        )
-        run(config.resolved(), log_file)
+        settings = gather(context.params, os.environ)
+        log = settings.pop("log_file", None)
+        if "keys" in settings:
+            settings["keys"] = str(settings["keys"])
+        run(Config(**settings).resolved(), log)
 
-    command.__doc__ = run.__doc__
+    command.__doc__ = f"{run.__doc__}{_VARIABLES}"
     return command
 
 
 @_with_flags
 def serve(config: Config, log_file: Path | None) -> None:
     """Run a broker in the foreground, and print its address."""
+    terminal = os.dup(sys.stderr.fileno())
     if log_file is not None:
         with _open_log(log_file) as log:
             os.dup2(log.fileno(), sys.stderr.fileno())
-    daemon.serve(config, lambda address: print(address, flush=True))
+    try:
+        daemon.serve(config, lambda address: print(address, flush=True))
+    finally:  # a port in use is news for whoever typed the command
+        os.dup2(terminal, sys.stderr.fileno())
 
 
 @_with_flags
@@ -90,11 +108,14 @@ def start(config: Config, log_file: Path | None) -> None:
     with _open_log(log_file) as log:
         process, address = launch_broker(asdict(config), log)
     typer.echo(f"Started the daemon {process.pid}. Its log is {log.name}", err=True)
+    if config.dashboard:
+        with reach(address) as operator:
+            typer.echo(f"Its dashboard is at {operator.ask('status')['dashboard']}", err=True)
     print(address)
 
 
 def _open_log(path: Path | None) -> IO[bytes]:
     try:
-        return (path or state_folder() / f"{socket.gethostname()}.log").expanduser().open("ab")
+        return (path or state_folder() / f"{socket.gethostname()}.log").open("ab")
     except OSError as error:
         raise ArgumentError(f"Cannot write the log {error.filename}: {error.strerror}.") from None

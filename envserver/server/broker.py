@@ -12,6 +12,7 @@ from envserver.server import meter as m
 from envserver.server.config import Config
 from envserver.server.figures import pace
 from envserver.server.listener import Listener, is_secret
+from envserver.server.page import Page
 from envserver.server.pools import Pools
 from envserver.server.ports import Ports
 from envserver.server.relay import Relay
@@ -32,10 +33,13 @@ class Broker:
         self.config = config
         self.operator_token = secrets.token_hex(16)
         self.stopping = False
-        self.dashboard: str | None = None
         self._started = time.monotonic()
         wanted = Address(config.host, config.port)
         self._ports = Ports(wanted, config.max_workers, config.strict_port)
+        self._page = None
+        if config.dashboard:
+            bound = Address(*self._ports.broker.getsockname()[:2])
+            self._page = Page(config, bound, self.operator_token)
         self._context = new_context()
         self._listener = Listener(self._context, self._ports.broker, config.keyring)
         self.address = self._listener.address
@@ -66,7 +70,15 @@ class Broker:
                 next_tick = now + _TICK_SECONDS
                 self._tick(now)
 
+    def dashboard(self, with_token: bool) -> str | None:
+        """The page's URL, if there is one."""
+        if self._page is None:
+            return None
+        return self._page.url if with_token else self._page.url.partition("/?")[0]
+
     def close(self) -> None:
+        if self._page is not None:
+            self._page.close()
         for token in list(self._pools.by_token):
             self._pools.close(token, "ends with the broker")
         self._relay.keep_only(())
@@ -77,6 +89,8 @@ class Broker:
     def _tick(self, now: float) -> None:
         self._supervisor.reap()
         self._pools.tick(now)
+        if self._page is not None:
+            self._page.tick(now)
         self._relay.keep_only(self._pools.by_worker)
         rate = sum(pool.rate.per_second for pool in self._pools.by_token.values())
         setproctitle(f"envserver broker {self.address} {pace(rate, None)}")
@@ -133,10 +147,8 @@ class Broker:
     def _status(self, request: Message) -> dict[str, Any]:
         self._supervisor.reap()
         now = time.monotonic()
-        pools = [pool.status(now) for pool in self._pools.by_token.values()]
-        dashboard = self.dashboard
-        if dashboard and not self._is_operator(request):
-            dashboard = dashboard.partition("?")[0]  # without its token
+        history = request.field("history", bool, False)
+        pools = [pool.status(now, history) for pool in self._pools.by_token.values()]
         return {
             **self._hello(request),
             "address": str(self.address),
@@ -145,7 +157,7 @@ class Broker:
             "keys": self.key is not None,
             "uptime": now - self._started,
             "steps": self._pools.closed_steps + sum(pool["steps"] for pool in pools),
-            "dashboard": dashboard,
+            "dashboard": self.dashboard(with_token=self._is_operator(request)),
             "pools": pools,
         }
 

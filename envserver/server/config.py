@@ -1,9 +1,11 @@
 """The settings of a broker."""
 
 import ipaddress
+import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envserver.extras import require_extra
 from envserver.server.keyring import Keyring, default_folder
 from envserver.server.system import usable_cores, usable_memory
 from envserver_client.protocol import limits
@@ -11,6 +13,7 @@ from envserver_client.protocol.addresses import DEFAULT_PORT, Address
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import real, whole
 
+DASHBOARD_PORT = 8555
 _WORKERS_A_CORE = 4
 _FEWEST_WORKERS = 16
 
@@ -30,6 +33,10 @@ class Config:
     keys: str | None = None
     insecure: bool = False
     allow_pickle: bool = False
+    dashboard: bool = False
+    dashboard_host: str = "127.0.0.1"
+    dashboard_port: int | None = None
+    dashboard_token: str | None = None
     owner: int | None = None
     """A process whose end stops the broker."""
     secret: str | None = None
@@ -42,10 +49,10 @@ class Config:
         whole(0, limits.WORKERS)("--max-workers", self.max_workers)
         whole(0)("--max-pool-memory", self.max_pool_memory)
         real(0.1, 1e9)("--lease", self.lease)
-        host = Address("0.0.0.0" if self.host == "*" else self.host.strip("[]"), 0).resolved().host
+        host = numeric_host(self.host)
         cores = self.cores or usable_cores()
         workers = min(max(_WORKERS_A_CORE * cores, _FEWEST_WORKERS), limits.WORKERS)
-        return replace(
+        config = replace(
             self,
             host=host,
             cores=cores,
@@ -53,6 +60,15 @@ class Config:
             max_pool_memory=self.max_pool_memory or usable_memory() >> 21,
             keys=self._key_folder(host),
         )
+        return config._with_dashboard() if self.dashboard else config
+
+    def _with_dashboard(self) -> "Config":
+        """The page shows every pool, so it has a token wherever a stranger may be about."""
+        require_extra("dashboard", "--dashboard")
+        host, token = numeric_host(self.dashboard_host), self.dashboard_token
+        if not token and (self.keys or not ipaddress.ip_address(host).is_loopback):
+            token = secrets.token_urlsafe(24)
+        return replace(self, dashboard_host=host, dashboard_token=token)
 
     def _key_folder(self, host: str) -> str | None:
         if self.keys and self.insecure:
@@ -71,3 +87,7 @@ class Config:
     @property
     def keyring(self) -> Keyring | None:
         return Keyring(Path(self.keys)) if self.keys else None
+
+
+def numeric_host(host: str) -> str:
+    return Address("0.0.0.0" if host == "*" else host.strip("[]"), 0).resolved().host

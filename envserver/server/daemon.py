@@ -36,6 +36,9 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
             )
         guard = f"with the keys in {config.keys}" if config.keys else "without keys"
         log.info("Listening on %s %s, for %d workers", broker.address, guard, config.max_workers)
+        if url := broker.dashboard(with_token=False):
+            hint = "; `envserver status` has the link with its token"
+            log.info("The dashboard is at %s%s", url, hint if config.dashboard_token else "")
         on_ready(address)
         broker.run()
     log.info("Stopped")

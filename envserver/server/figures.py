@@ -1,7 +1,9 @@
 """A pool's figures, from the meters of its shards."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from envserver.server import meter as m
@@ -9,6 +11,7 @@ from envserver.server import meter as m
 _SMOOTHING_SECONDS = 3.0
 _IDLE_RATE = 0.01
 _LONGEST_WAIT = 1e9
+_POINTS = 120
 
 
 class Rate:
@@ -29,6 +32,39 @@ class Rate:
     def per_second(self) -> float:
         rate = self._sum / self._weight if self._weight else 0.0
         return rate if rate >= _IDLE_RATE else 0.0
+
+
+class History:
+    """A pool's past, in bounded memory: its latest rates, and its scores since it opened."""
+
+    def __init__(self, now: float) -> None:
+        self._rates: deque[int] = deque(maxlen=_POINTS)
+        self._rated = now, 0.0
+        self._totals = [(0.0, 0.0, 0.0)]
+        """Steps, games and their summed score, at times further apart as the run gets longer."""
+        self._latest = self._totals[0]
+        self._interval, self._next_total = 1.0, now
+
+    def note(self, now: float, steps: float, games: float, score_sum: float) -> None:
+        then, steps_then = self._rated
+        if now - then >= 1:
+            if steps:
+                self._rates.append(round((steps - steps_then) / (now - then)))
+            self._rated = now, steps
+        if games > self._latest[1]:
+            self._latest = steps, games, score_sum
+        if now >= self._next_total and self._latest != self._totals[-1]:
+            self._totals.append(self._latest)
+            if len(self._totals) > _POINTS:
+                del self._totals[1::2]
+                self._interval *= 2
+            self._next_total = now + self._interval
+
+    def report(self) -> dict[str, Any]:
+        """`rates` are about a second apart. `scores` pair a step with the mean since the last."""
+        spans = pairwise([*self._totals, self._latest])
+        means = [[int(b[0]), (b[2] - a[2]) / (b[1] - a[1])] for a, b in spans if b[1] > a[1]]
+        return {"rates": list(self._rates), "scores": means}
 
 
 def seconds_left(steps: float, total_steps: int | None, rate: float) -> float | None:

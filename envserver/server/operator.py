@@ -26,9 +26,9 @@ class Operator:
     record: Record | None
     """None if the daemon is another user's or another machine's: then only a client's rights."""
 
-    def ask(self, op: str) -> dict[str, Any]:
+    def ask(self, op: str, **fields: Any) -> dict[str, Any]:
         token = self.record.token if self.record else ""
-        answer: dict[str, Any] = self.link.ask(op, _ANSWER_SECONDS, token=token)
+        answer: dict[str, Any] = self.link.ask(op, _ANSWER_SECONDS, token=token, **fields)
         return answer
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from envserver.server import meter as m
-from envserver.server.figures import Rate, printable, scores, seconds_left
+from envserver.server.figures import History, Rate, printable, scores, seconds_left
 from envserver.server.meter import Meter
 from envserver.server.supervisor import Supervisor, WorkerProcess
 from envserver_client.protocol import limits
@@ -15,6 +15,8 @@ from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import whole
 
 log = logging.getLogger(__name__)
+
+_SHORTEST_READING = 0.5  # seconds: the kernel counts CPU time in hundredths
 
 
 @dataclass
@@ -26,6 +28,11 @@ class Slot:
     opened: float
     worker: WorkerProcess
     generation: int
+    read_at: float
+    """When the worker's CPU time was last read."""
+    cpu_seconds: float = 0.0
+    cpu: float = 0.0
+    """The share of a core that it used between the last two readings."""
 
 
 class Pool:
@@ -40,7 +47,7 @@ class Pool:
         self.slots: dict[int, Slot] = {}
         """By first env."""
         self.opened = self.renewed = now
-        self.rate = Rate(now)
+        self.rate, self._history = Rate(now), History(now)
 
     def total(self, figure: int) -> float:
         return sum(slot.meter.values[figure] for slot in self.slots.values())
@@ -57,11 +64,12 @@ class Pool:
 
     def tick(self, now: float) -> None:
         self.rate.note(now, self.total(m.STEPS))
+        self._history.note(now, *map(self.total, (m.STEPS, m.GAMES, m.SCORE_SUM)))
         rate, left = self.rate.per_second, self.seconds_left or 0.0
         for slot in self.slots.values():
             slot.meter.values[m.RATE], slot.meter.values[m.SECONDS_LEFT] = rate, left
 
-    def status(self, now: float) -> dict[str, Any]:
+    def status(self, now: float, history: bool = False) -> dict[str, Any]:
         slots = [self.slots[first] for first in sorted(self.slots)]
         steps, share = int(self.total(m.STEPS)), self.share_of_steps
         working = {"emulating": self.total(m.EMULATING), "encoding": self.total(m.ENCODING)}
@@ -80,12 +88,16 @@ class Pool:
             "games": int(self.total(m.GAMES)),
             "score": scores([slot.meter.values for slot in slots]),
             "seconds": {**working, "waiting": max(0.0, waiting)},
-            "workers": [_worker_status(slot) for slot in slots],
+            "workers": [_worker_status(slot, now) for slot in slots],
+            **({"history": self._history.report()} if history else {}),
         }
 
 
-def _worker_status(slot: Slot) -> dict[str, Any]:
+def _worker_status(slot: Slot, now: float) -> dict[str, Any]:
     vitals = slot.worker.vitals()
+    if now - slot.read_at >= _SHORTEST_READING:
+        slot.cpu = max(0.0, vitals["cpu_seconds"] - slot.cpu_seconds) / (now - slot.read_at)
+        slot.read_at, slot.cpu_seconds = now, vitals["cpu_seconds"]
     return {
         "pid": slot.worker.pid,
         "port": slot.worker.port,
@@ -93,6 +105,7 @@ def _worker_status(slot: Slot) -> dict[str, Any]:
         "num_envs": len(slot.envs),
         "alive": slot.worker.fate is None,
         "restarts": slot.generation,
+        "cpu": slot.cpu,
         "cpu_seconds": vitals["cpu_seconds"],
         "memory": vitals["memory"],
     }
@@ -159,7 +172,7 @@ class Pools:
         except BaseException:
             meter.close()
             raise
-        slot = Slot(envs, meter, opened, worker, generation)
+        slot = Slot(envs, meter, opened, worker, generation, now)
         pool.slots[envs.start] = self.by_worker[worker_id] = slot
 
     def renew(self, token: str, now: float) -> bool:

@@ -16,10 +16,11 @@ from envserver.server.listener import Listener, is_secret
 from envserver.server.logs import log_to_stderr
 from envserver.server.meter import Meter
 from envserver.server.opening import Allowance
+from envserver.server.peek import Peephole
 from envserver.server.session import Session
 from envserver.server.system import die_with
 from envserver_client.protocol.channel import new_context, readable
-from envserver_client.protocol.errors import WorkerError
+from envserver_client.protocol.errors import AccessError, WorkerError
 from envserver_client.protocol.messages import Message
 
 _TITLE_SECONDS = 1
@@ -28,9 +29,11 @@ _TITLE_SECONDS = 1
 class Worker:
     def __init__(self, config: dict[str, Any]) -> None:
         self._id: str = config["id"]
+        self._operator_token: str = config["operator_token"]
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
         self._session = Session(Allowance(config["pickles"], config["pool_bytes"]), self._meter)
+        self._peephole = Peephole(lambda: self._meter.values[m.STEPS])
         keyring = Keyring(Path(config["keys"])) if config["keys"] else None
         self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
 
@@ -47,11 +50,17 @@ class Worker:
                 figures[m.BUSY] = 1
                 self._listener.serve(ready, self._handle)
                 figures[m.BUSY] = 0
+            if self._peephole.tapes:
+                self._peephole.follow(self._session.shard)
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
-        if not is_secret(request.header.get("worker"), self._id):
+        if is_secret(request.header.get("worker"), self._id):
+            return self._session.answer(request)
+        if request.header.get("op") != "peek":
             raise WorkerError("This port does not serve the worker that the request names.")
-        return self._session.answer(request)
+        if not is_secret(request.header.get("token"), self._operator_token):
+            raise AccessError("Only the user who started a daemon can watch its pools.")
+        return self._peephole.answer(self._session.shard, request)
 
 
 def main() -> None:

@@ -1,0 +1,165 @@
+"""`envserver record`."""
+
+import re
+import secrets
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option, echo
+
+from envserver.engines.base import Bytes
+from envserver.extras import require_extra
+from envserver.server.operator import Operator, find_daemon, reach
+from envserver.server.peek import MOST_ENVS
+from envserver.server.pictures import Picture
+from envserver.server.viewer import Viewer, envs_of
+from envserver_client.opening import connect, make
+from envserver_client.protocol.channel import new_context
+from envserver_client.protocol.errors import AccessError, ArgumentError, DeadlineError
+
+_POLL_SECONDS = 0.03
+_STATUS_SECONDS = 0.5
+_PATIENCE_SECONDS = 60.0
+
+Frames = Generator[Sequence[Bytes], None, None]
+"""For each step, a picture of each env."""
+
+
+def record(
+    game: Annotated[str | None, Argument(help="Play this game at random.")] = None,
+    steps: Annotated[int, Option(min=1, help="Steps to film, a frame each.")] = 600,
+    output: Annotated[
+        Path | None, Option(help="An .mp4 or .gif file. [default: GAME.mp4 or pool-POOL.mp4]")
+    ] = None,
+    zoom: Annotated[int, Option(min=1, max=16, help="Enlarge each pixel this many times.")] = 2,
+    num_envs: Annotated[int, Option(min=1, max=MOST_ENVS, help="Envs in the mosaic.")] = 1,
+    fps: Annotated[int, Option(min=1, max=50, help="15 is a game's own speed.")] = 30,
+    seed: Annotated[int, Option(min=0, help="Of the game and of the random actions.")] = 0,
+    pool: Annotated[
+        str | None, Option(help="In place of GAME, film a running pool, by its name or number.")
+    ] = None,
+    address: Annotated[
+        str | None, Option(help="A daemon. [default: a private server; with --pool, your daemon]")
+    ] = None,
+    key: Annotated[Path | None, Option(help="A client key file.")] = None,
+) -> None:
+    """Film a game, or a pool that a learner is running, and print the file's path."""
+    if (game is None) == (pool is None):
+        raise ArgumentError("Name a game to play, or a running pool with --pool, but not both.")
+    stem = re.sub(r"[^\w.-]+", "-", game.rpartition("/")[2] if game else f"pool-{pool}")
+    output = (output or Path(f"{stem}.mp4")).expanduser()
+    if output.suffix.lower() not in (".mp4", ".gif") or output.is_dir():
+        raise ArgumentError(f"--output must be an .mp4 or a .gif file, and {output} is not.")
+    require_extra("video", "`envserver record`")
+    if game is not None:
+        frames = _play(game, num_envs, steps, seed, address, key)
+    else:
+        frames = _film(str(pool), num_envs, steps, address, key)
+    _write(frames, steps, output, fps, zoom)
+
+
+def _write(frames: Frames, steps: int, output: Path, fps: int, zoom: int) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from envserver.cli.video import Video, mosaic
+
+    console, video = Console(stderr=True), Video(output, fps, zoom)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    try:
+        with closing(frames), bar:
+            for pictures in bar.track(frames, steps, description="Recording"):
+                video.add(mosaic(pictures))
+    finally:
+        video.close()
+        if video.frames:
+            echo(f"Recorded {video.frames:,} of {steps:,} steps.", err=True)
+            print(output)
+
+
+def _play(
+    game: str, num_envs: int, steps: int, seed: int, address: str | None, key: Path | None
+) -> Frames:
+    options = {"num_workers": 1, "name": "record", "render_mode": "rgb_array"}
+    if address is None:
+        envs = make(game, num_envs, **options)
+    else:
+        envs = connect(address, game, num_envs, key=find_daemon(address, key)[0].key, **options)
+    with envs:
+        envs.reset(seed=seed)
+        envs.action_space.seed(seed)
+        for _ in range(steps):
+            envs.step(envs.action_space.sample())
+            pictures = envs.render()
+            if not all(isinstance(each, np.ndarray) and each.ndim == 3 for each in pictures):
+                raise ArgumentError(f"{game} renders no pictures.")
+            yield pictures
+
+
+def _film(name: str, num_envs: int, steps: int, address: str | None, key: Path | None) -> Frames:
+    """Encoding is slower than a pool, so it begins when the last step has been taken."""
+    reels: dict[int, deque[Picture]] = {}
+    failure: BaseException | None = None
+    try:
+        with reach(address, key) as operator:
+            _fill(reels, operator, name, num_envs, steps)
+    except (KeyboardInterrupt, ArgumentError, OSError) as error:
+        failure = error
+    for _ in range(min([steps, *map(len, reels.values())]) if reels else 0):
+        yield [reel.popleft().rgb() for reel in reels.values()]
+    if failure is not None:
+        raise failure
+
+
+def _fill(
+    reels: dict[int, deque[Picture]], operator: Operator, name: str, num_envs: int, steps: int
+) -> None:
+    pool = _find(operator.ask("status")["pools"], name)
+    if operator.record is None:
+        raise AccessError("Only the user who started a daemon can film it, from its machine.")
+    if num_envs > len(here := envs_of(pool)):
+        raise ArgumentError(f"--num-envs is {num_envs}, and the pool has {len(here)} envs here.")
+    reels.update({env: deque() for env in here[:num_envs]})
+    echo(f"Filming pool {pool['id']}...", err=True)
+    camera, numbers, missed = secrets.token_hex(8), dict.fromkeys(reels, -1), 0
+    moved = checked = time.monotonic()
+    server, token = operator.link.server, operator.record.token
+    with new_context() as context, closing(Viewer(context, server, token)) as viewer:
+        while short := [env for env, reel in reels.items() if len(reel) < steps]:
+            for env, shots in viewer.peek(pool, _STATUS_SECONDS, camera, film=short)[
+                "film"
+            ].items():
+                for shot in shots:
+                    missed += shot["number"] != numbers[env] + 1
+                    numbers[env], moved = shot["number"], time.monotonic()
+                    reels[env].append(Picture(*shot["picture"]))
+            time.sleep(_POLL_SECONDS)
+            if (now := time.monotonic()) - moved > _PATIENCE_SECONDS:
+                raise DeadlineError(f"The pool has shown nothing new for {now - moved:.0f} s.")
+            if now - checked > _STATUS_SECONDS:
+                same = [
+                    each for each in operator.ask("status")["pools"] if each["id"] == pool["id"]
+                ]
+                if not same:
+                    raise ArgumentError(f"The pool closed before it had taken {steps:,} steps.")
+                pool, checked = same[0], now
+    if missed:
+        echo(f"The film has {missed} cuts, where steps were lost.", err=True)
+
+
+def _find(pools: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    found = [pool for pool in pools if str(pool["id"]) == name]
+    found = found or [pool for pool in pools if pool["name"] == name]
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(
+        f"{each['id']} ({each['name'] or each['env_id']})" for each in found or pools
+    )
+    if found:
+        raise ArgumentError(f"Several pools are named {name!r}. Give the number of one: {listed}.")
+    raise ArgumentError(f"There is no pool {name!r}. The daemon has {listed or 'none'}.")

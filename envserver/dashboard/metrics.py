@@ -1,0 +1,72 @@
+"""A broker's status as Prometheus metrics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+# Kind, name, key in the status, help.
+Table = list[tuple[type[Counter | Gauge], str, str, str]]
+_DAEMON: Table = [
+    (Counter, "steps", "steps", "Agent steps of all pools, open and closed."),
+    (Gauge, "uptime_seconds", "uptime", "Time since the daemon started."),
+    (Gauge, "workers", "workers", "Workers in all pools."),
+    (Gauge, "max_workers", "max_workers", "The most workers that the daemon will run."),
+]
+_POOL: Table = [
+    (Counter, "pool_steps", "steps", "Agent steps."),
+    (Counter, "pool_games", "games", "Whole games completed."),
+    (Gauge, "pool_envs", "num_envs", "Envs, on all machines."),
+    (Gauge, "pool_steps_per_second", "steps_per_second", "Agent steps a second, smoothed."),
+    (Gauge, "pool_progress_ratio", "progress", "The share of total_steps that is done."),
+    (Gauge, "pool_remaining_seconds", "seconds_left", "Time to total_steps at this rate."),
+]
+_WORKER: Table = [
+    (Gauge, "worker_up", "alive", "Whether the worker is running."),
+    (Counter, "worker_cpu_seconds", "cpu_seconds", "CPU time of the worker's process."),
+    (Gauge, "worker_memory_bytes", "memory", "Resident memory of the worker's process."),
+    (Counter, "worker_restarts", "restarts", "Times that the shard's worker was replaced."),
+]
+_LABELS = ["pool", "name", "env_id"]
+
+
+def exposition(status: dict[str, Any]) -> bytes:
+    return generate_latest(_Status(status))
+
+
+class _Status(Collector):
+    def __init__(self, status: dict[str, Any]) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        pools = [([str(p["id"]), p["name"] or "", p["env_id"]], p) for p in status["pools"]]
+        workers = [([*at, str(w["first_env"])], w) for at, pool in pools for w in pool["workers"]]
+        yield Gauge("envserver_pools", "Open pools.", len(pools))
+        yield from _families(_DAEMON, [], [([], status)])
+        yield from _families(_POOL, _LABELS, pools)
+        yield from _families(_WORKER, [*_LABELS, "first_env"], workers)
+        scores = Gauge("envserver_pool_score", "Of whole games.", labels=[*_LABELS, "statistic"])
+        times = Counter("envserver_pool_seconds", "Workers' time.", labels=[*_LABELS, "activity"])
+        for family, key in ((scores, "score"), (times, "seconds")):
+            for labels, pool in pools:
+                for name, value in (pool[key] or {}).items():
+                    family.add_metric([*labels, name], value)
+            yield family
+
+
+def _families(
+    table: Table, label_names: list[str], rows: list[tuple[list[str], dict[str, Any]]]
+) -> Iterator[Metric]:
+    for kind, name, key, text in table:
+        family = kind(f"envserver_{name}", text, labels=label_names)
+        for labels, row in rows:
+            if row[key] is not None:
+                family.add_metric(labels, float(row[key]))
+        yield family

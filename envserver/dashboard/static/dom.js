@@ -1,0 +1,38 @@
+// Text reaches the page through `write` alone, which never parses it as HTML.
+
+/** The elements under `root` that have a data-part, by that name. */
+export function partsOf(root) {
+  const found = [...root.querySelectorAll("[data-part]")];
+  return Object.fromEntries([["root", root], ...found.map((each) => [each.dataset.part, each])]);
+}
+
+export function fromTemplate(id) {
+  return partsOf(document.getElementById(id).content.firstElementChild.cloneNode(true));
+}
+
+/** Text that has not changed is left alone, so that nothing is painted for it. */
+export function write(element, text) {
+  if (element.textContent !== String(text)) element.textContent = text;
+}
+
+/** Add or remove children until there are `count`, and return them. */
+export function resize(parent, count, make) {
+  while (parent.children.length > count) parent.lastElementChild.remove();
+  while (parent.children.length < count) parent.append(make());
+  return [...parent.children];
+}
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+export const whole = formatter({ maximumFractionDigits: 0 });
+export const tenths = formatter({ maximumFractionDigits: 1 });
+export const brief = formatter({ notation: "compact", maximumSignificantDigits: 4 });
+export const percent = formatter({ style: "percent" });
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const span = (first, last) => (last > first ? `${first}–${last}` : `${first}`);
+
+export function duration(seconds) {
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  if (hours >= 48) return `${whole(Math.floor(hours / 24))} d ${hours % 24} h`;
+  if (hours) return `${hours} h ${minutes} min`;
+  return `${minutes ? `${minutes} min ` : ""}${Math.floor(seconds % 60)} s`;
+}
