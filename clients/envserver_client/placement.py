@@ -3,27 +3,25 @@
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Protocol
 
 from envserver_client.broker_link import BrokerLink, Server
+from envserver_client.capacity import Capacity, share_out, survey
 from envserver_client.lease import LeaseKeeper
 from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import (
-    ConnectError,
-    DeadlineError,
-    EnvServerError,
-    LimitError,
-)
+from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
 
 log = logging.getLogger("envserver")
 
 _HELLO_SECONDS = 5.0
 _CLOSE_SECONDS = 1.5
+_LAST_WORD_SECONDS = 0.1
 _REST_SECONDS = 0.3
+_SURVEY_SECONDS = 1.0
 
 
 class Directory(Protocol):
@@ -71,36 +69,6 @@ class Post:
         self.worker, self.generation = secrets.token_hex(16), self.generation + 1
 
 
-@dataclass
-class Capacity:
-    server: Server
-    cores: int
-    workers: int
-    max_workers: int
-
-    @property
-    def free(self) -> int:
-        return max(0, self.max_workers - self.workers)
-
-
-def share_out(capacities: Sequence[Capacity], workers: int) -> list[Server]:
-    """A server for each worker: always the one that would have the fewest workers to a core."""
-    if workers > (free := sum(capacity.free for capacity in capacities)):
-        raise LimitError(
-            f"There is room for {free} more workers (--max-workers), and this pool needs {workers}."
-        )
-    added = [0] * len(capacities)
-    for _ in range(workers):
-        roomy = (k for k, capacity in enumerate(capacities) if added[k] < capacity.free)
-        best = min(
-            roomy, key=lambda k: (capacities[k].workers + added[k] + 1) / capacities[k].cores
-        )
-        added[best] += 1
-    return [
-        each.server for each, count in zip(capacities, added, strict=True) for _ in range(count)
-    ]
-
-
 class Placement:
     def __init__(self, context: Context, directory: Directory, description: dict[str, Any]) -> None:
         """`description` is what brokers are told of the pool."""
@@ -109,14 +77,24 @@ class Placement:
         self._token = secrets.token_hex(16)
         self._links: dict[Server, BrokerLink] = {}
         self._used: set[Server] = set()
+        self._staffed: dict[range, Server] = {}
+        """Where each shard last got a worker."""
+        self._surveyed: list[Server] = []
+        self._survey_expires = 0.0
+        self._without_us: list[Capacity] = []
         self._failures: dict[Server, tuple[float, EnvServerError]] = {}
         self._lease = LeaseKeeper(context, self._token, lambda: {p.server for p in self.posts})
 
     def open(self, num_workers: int | None, preferred: int, timeout: float) -> None:
         """Start the workers. By default there is one a core, and `preferred` if that is more."""
-        capacities, errors = self._survey(min(timeout, _HELLO_SECONDS))
+        capacities, errors = survey(self._directory.servers(), min(timeout, _HELLO_SECONDS))
         for error in errors:
-            if not capacities or not isinstance(error, ConnectError | DeadlineError):
+            if not isinstance(error, ConnectError | DeadlineError):
+                raise error
+        if len(errors) > 1 and not capacities:
+            raise ConnectError(f"None of the {len(errors)} brokers answers. {errors[0]}")
+        for error in errors:
+            if not capacities:
                 raise error
             log.warning("Going on without one broker. %s", error)
         if num_workers is None:
@@ -147,6 +125,7 @@ class Placement:
         answer = self._ask(server, "open", timeout, content, pool=self._token)
         for post, worker in zip(posts, answer["workers"], strict=True):
             post.port, post.pid = worker["port"], worker["pid"]
+            self._staffed[post.envs] = server
         self._lease.note_lease(answer["lease"])
 
     def check(self, post: Post, timeout: float) -> dict[str, Any]:
@@ -157,24 +136,21 @@ class Placement:
         """Another broker for a shard of one that has been no use for `silence` seconds."""
         if silence < self._directory.patience:
             return None
-        try:
-            return share_out(self._survey(timeout, without=server)[0], 1)[0]
-        except EnvServerError:
-            return None
+        with suppress(EnvServerError):
+            others = [each for each in self._directory.servers() if each != server]
+            return share_out(self._room(others, timeout), 1)[0]
+        return None
 
-    def _survey(
-        self, timeout: float, without: Server | None = None
-    ) -> tuple[list[Capacity], list[EnvServerError]]:
-        capacities, errors = [], []
-        for server in self._directory.servers():
-            try:
-                if server != without:
-                    hello = self._ask(server, "hello", timeout)
-                    figures = (hello[name] for name in ("cores", "workers", "max_workers"))
-                    capacities.append(Capacity(server, *figures))
-            except EnvServerError as error:
-                errors.append(error)
-        return capacities, errors
+    def _room(self, servers: list[Server], timeout: float) -> list[Capacity]:
+        """A lost broker's shards share one survey, and each counts those that moved before it."""
+        if servers != self._surveyed or time.monotonic() > self._survey_expires:
+            staffed = Counter(self._staffed.values())
+            self._without_us = [
+                each.with_more(-staffed[each.server]) for each in survey(servers, timeout)[0]
+            ]
+            self._surveyed, self._survey_expires = servers, time.monotonic() + _SURVEY_SECONDS
+        ours = Counter(post.server for post in self.posts)
+        return [each.with_more(ours[each.server]) for each in self._without_us]
 
     def _ask(
         self, server: Server, op: str, timeout: float, content: Any = None, **more: Any
@@ -196,9 +172,11 @@ class Placement:
         """Free the workers, as far as their brokers answer. True if every socket is closed."""
         ended = self._lease.close()
         deadline = time.monotonic() + _CLOSE_SECONDS
+        serving = {post.server for post in self.posts}
         for server in self._used:
             with suppress(EnvServerError):
-                wait = max(0.1, deadline - time.monotonic())
+                left = deadline - time.monotonic() if server in serving else 0.0
+                wait = max(_LAST_WORD_SECONDS, left)
                 self._links[server].ask("close", wait, pool=self._token)
         for link in self._links.values():
             link.close()
