@@ -15,6 +15,8 @@ from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, LimitError
 from envserver_client.protocol.keys import find_client_key
 from envserver_client.protocol.settings import Check, check_options, flag, real, whole
+from envserver_client.ray_directory import RayDirectory
+from envserver_client.ray_lookup import is_ray
 from envserver_client.vector_env import RemoteVectorEnv
 
 Source = str | Callable[[], gymnasium.Env[Any, Any]]
@@ -51,18 +53,18 @@ _TERMS: dict[str, Check] = {
 def connect(
     address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Any
 ) -> RemoteVectorEnv:
-    """Open a pool on a daemon, or across a list of them. None reads ENVSERVER_ADDRESS.
+    """Open a pool on a daemon, across a list of them, or on a Ray cluster's brokers.
 
-    docs/api.md lists the options.
+    None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
     """
     key = options.pop("key", None)
-    return _open(lambda: _directory(address, key), env_id, num_envs, options)
+    return _open(lambda terms: _directory(address, key, terms.timeout), env_id, num_envs, options)
 
 
 def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
     """Open a pool on a private server, which ends with it. The options are those of `connect`."""
     options.pop("key", None)  # a private server has its own secret
-    return _open(PrivateBroker, env_id, num_envs, options)
+    return _open(lambda _: PrivateBroker(), env_id, num_envs, options)
 
 
 def connect_or_make(
@@ -75,7 +77,7 @@ def connect_or_make(
 
 
 def _open(
-    directory: Callable[[], Directory], env_id: Any, num_envs: Any, options: dict[str, Any]
+    directory: Callable[[Terms], Directory], env_id: Any, num_envs: Any, options: dict[str, Any]
 ) -> RemoteVectorEnv:
     given = {name: options.pop(name, None) for name in _TERMS}
     terms = Terms(**{n: _TERMS[n](n, value) for n, value in given.items() if value is not None})
@@ -89,10 +91,10 @@ def _open(
         raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")
     if (terms.batch_size or 0) > num_envs:
         raise ArgumentError(f"batch_size is {terms.batch_size}, and there are {num_envs} envs.")
-    return RemoteVectorEnv(Pool(directory(), sources, num_envs, checked, terms))
+    return RemoteVectorEnv(Pool(directory(terms), sources, num_envs, checked, terms))
 
 
-def _directory(address: Addresses, key: object) -> Directory:
+def _directory(address: Addresses, key: object, timeout: float) -> Directory:
     if address is None:
         if not (named := os.environ.get("ENVSERVER_ADDRESS")):
             raise ArgumentError("Give a daemon's address, or set ENVSERVER_ADDRESS, or use make().")
@@ -100,6 +102,10 @@ def _directory(address: Addresses, key: object) -> Directory:
     listed = address if isinstance(address, list | tuple) else [address]
     if not listed:
         raise ArgumentError("The list of addresses is empty.")
+    if any(map(is_ray, listed)):
+        if len(listed) > 1:
+            raise ArgumentError("A Ray address stands for all of its brokers, so give it alone.")
+        return RayDirectory(str(listed[0]).strip(), timeout)
     client_key = find_client_key(key)
     servers = (Server(parse_address(each), client_key) for each in listed)
     return FixedDirectory(list(dict.fromkeys(servers)))

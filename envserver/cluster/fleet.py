@@ -1,0 +1,97 @@
+"""Starting and removing the actors. The caller must have joined the cluster."""
+
+import time
+from itertools import count
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from envserver.cluster.keeper import Keeper, Keys, live_nodes
+from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
+from envserver_client.ray_lookup import actors, whereabouts
+
+_STOP_SECONDS = 15.0
+
+
+def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: float) -> int:
+    """Start the brokers that are missing, all or none, and return how many those were.
+
+    By default every node with CPUs has one, which reserves them all.
+    """
+    handles, known = actors(), whereabouts()
+    running = {name: report for name, report in known.items() if report}
+    if brokers is None:
+        places = _one_a_node(cpus, {report["node"] for report in running.values()})
+    else:
+        assert cpus is not None
+        places = [(cpus, "SPREAD")] * (brokers - len(handles))
+    if not places:
+        return 0
+    keys = ray.get(handles[min(running)].keys.remote()) if running else Keys.new()
+    names = (name for number in count() if (name := f"broker-{number}") not in handles)
+    keeper: Any = ray.remote(Keeper)
+    started = {}
+    try:
+        for (cores, strategy), name in zip(places, names, strict=False):
+            options = {"name": name, "num_cpus": cores, "scheduling_strategy": strategy}
+            actor = keeper.options(lifetime="detached", max_restarts=-1, **options)
+            started[name] = actor.remote(keys, {**config, "cores": cores})
+        _await_start(list(started.values()), timeout)
+    except BaseException:
+        _remove(started)
+        raise
+    return len(started)
+
+
+def _one_a_node(cpus: int | None, taken: set[str]) -> list[tuple[int, Any]]:
+    sizes = {node: int(facts["Resources"].get("CPU", 0)) for node, facts in live_nodes().items()}
+    roomy = {node: size for node, size in sizes.items() if size >= (cpus or 1)}
+    if not roomy:
+        raise LimitError(
+            f"A broker needs {cpus or 1} CPUs, and the largest node has {max(sizes.values())}."
+        )
+    # Soft, so that the actor of a lost node restarts wherever there is room.
+    return [
+        (cpus or size, NodeAffinitySchedulingStrategy(node, soft=True))
+        for node, size in roomy.items()
+        if node not in taken
+    ]
+
+
+def _await_start(started: list[Any], timeout: float) -> None:
+    questions = [handle.whereabouts.remote() for handle in started]
+    ready, late = ray.wait(questions, num_returns=len(questions), timeout=timeout)
+    try:
+        ray.get(ready)
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise EnvServerError(
+            f"A broker could not start (is envserver installed on every node?): {cause}"
+        ) from None
+    if late:
+        raise DeadlineError(
+            f"Ray did not start {len(late)} of {len(started)} brokers within {timeout:g} s, so "
+            "none is kept. Other work may hold the CPUs: ask for fewer with --cpus."
+        )
+
+
+def down() -> int:
+    """Remove every broker, with its workers, keys and actor, and return how many there were."""
+    handles = actors()
+    _remove(handles)
+    deadline = time.monotonic() + _STOP_SECONDS
+    while left := actors().keys() & handles.keys():
+        if time.monotonic() > deadline:
+            raise DeadlineError(f"Ray has not removed the actors {', '.join(sorted(left))}.")
+        time.sleep(0.1)
+    return len(handles)
+
+
+def _remove(handles: dict[str, Any]) -> None:
+    """A killed actor cannot tidy up, so those that are running are asked first."""
+    running = whereabouts()
+    if stops := [handle.stop.remote() for name, handle in handles.items() if running.get(name)]:
+        ray.wait(stops, num_returns=len(stops), timeout=_STOP_SECONDS)
+    for handle in handles.values():
+        ray.kill(handle, no_restart=True)

@@ -1,0 +1,92 @@
+"""The actor: it runs one ordinary broker, and the two live and die together."""
+
+import os
+import shutil
+import subprocess
+import threading
+from typing import Any, NamedTuple
+
+import ray
+import zmq
+
+from envserver.server.keyring import Keyring, write_private
+from envserver.server.records import state_folder
+from envserver_client.processes import launch_broker
+
+_STOP_SECONDS = 10.0
+
+
+def live_nodes() -> dict[str, dict[str, Any]]:
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    return {node["NodeID"]: node for node in nodes if node["Alive"]}
+
+
+class Keys(NamedTuple):
+    """One set serves a whole cluster, and outlasts restarts as the actors' argument."""
+
+    server_public: str
+    server_secret: str
+    client_public: str
+    client_secret: str
+
+    @classmethod
+    def new(cls) -> "Keys":
+        return cls(*(key.decode() for key in (*zmq.curve_keypair(), *zmq.curve_keypair())))
+
+    def write(self, keyring: Keyring) -> None:
+        (keyring.folder / "clients").mkdir(0o700, parents=True)
+        server = {"public": self.server_public, "secret": self.server_secret}
+        write_private(keyring.server_file, server)
+        write_private(keyring.folder / "clients" / "ray.json", {"public": self.client_public})
+
+
+class Keeper:
+    def __init__(self, keys: Keys, config: dict[str, Any]) -> None:
+        """`config` holds fields of the broker's Config."""
+        context = ray.get_runtime_context()
+        self._keys, self._cpus, self._node = keys, config["cores"], context.get_node_id()
+        host = live_nodes()[self._node]["NodeManagerAddress"]
+        # An actor keeps its id, so a restart takes over the folder that a killed one left.
+        self._folder = state_folder() / f"ray-{context.get_actor_id()}"
+        self._remove_keys()
+        keys.write(Keyring(self._folder))
+        own = {"host": host, "keys": str(self._folder), "owner": os.getpid()}
+        try:
+            self._process, self._address = launch_broker({**config, **own})
+        except BaseException:
+            self._remove_keys()
+            raise
+        self._stopping = False
+        threading.Thread(target=self._follow_broker, daemon=True).start()
+
+    def _follow_broker(self) -> None:
+        self._process.wait()
+        if not self._stopping:
+            self._remove_keys()
+            os._exit(1)  # Ray restarts an actor that crashes, and not one that exits
+
+    def _remove_keys(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def whereabouts(self) -> dict[str, Any]:
+        """In plain types, for clients that do not have this package."""
+        keys = self._keys
+        return {
+            "address": self._address,
+            "key": [keys.client_public, keys.client_secret, keys.server_public],
+            "node": self._node,
+            "cpus": self._cpus,
+        }
+
+    def keys(self) -> Keys:
+        return self._keys
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._process.terminate()
+        try:
+            self._process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._remove_keys()
