@@ -1,7 +1,7 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml setup.py $(wildcard envserver/native/*.[ch] envserver/native/*/*.[ch])
+SOURCES := pyproject.toml setup.py $(shell find envserver clients/envserver_client -name '*.[ch]')
 
 .PHONY: demo test test-all lint benchmark clean
 
@@ -37,4 +37,4 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 clean:
-	rm -rf .venv build *.egg-info envserver/native/*.so
+	rm -rf .venv build *.egg-info envserver/native/*.so clients/*/protocol/*.so

@@ -1,4 +1,4 @@
-"""What pyproject.toml cannot say: two package roots, and a C extension that may fail to build."""
+"""What pyproject.toml cannot say: two package roots, and C extensions that may fail to build."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 
 NATIVE = Path("envserver/native")
+OPTIONAL = not os.environ.get("ENVSERVER_REQUIRE_NATIVE")
 
 # The pixel kernel must round as OpenCV does, so no multiply and add may be fused.
 FLAGS = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
@@ -24,7 +25,13 @@ setup(
             sources=sorted(map(str, NATIVE.rglob("*.c"))),
             depends=sorted(map(str, NATIVE.rglob("*.h"))),
             extra_compile_args=FLAGS,
-            optional=not os.environ.get("ENVSERVER_REQUIRE_NATIVE"),
-        )
+            optional=OPTIONAL,
+        ),
+        Extension(
+            "envserver_client.protocol._stream",
+            sources=["clients/envserver_client/protocol/_stream.c"],
+            extra_compile_args=FLAGS,
+            optional=OPTIONAL,
+        ),
     ],
 )

@@ -13,6 +13,9 @@ from envserver_client.protocol.states import pack_state
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.protocol.updates import Update, checksum, unpack_updates
 
+_CACHE_BYTES = 3 << 20
+"""Larger results, with the last one and the ring, leave a usual processor's cache anyway."""
+
 
 class Ending(NamedTuple):
     """The last step of an episode, which a same-step reset has since covered."""
@@ -53,17 +56,18 @@ class ShardMirror:
     def __init__(self, pool: Mirror, envs: range, depth: int, frame_bytes: int) -> None:
         self.envs = envs
         self.stacks = Stacks(len(envs), depth, frame_bytes)
+        self._past_cache = pool.num_envs * depth * frame_bytes > _CACHE_BYTES
         self._span = slice(envs.start, envs.stop)
         self._table = pool.table[:, self._span]
         self._num_envs, self._extras, self._endings = pool.num_envs, pool.extras, pool.endings
 
     def apply(self, reply: Message, out: Bytes | None) -> None:
-        """Take in a reply's updates. If `out` is given, copy this shard's stacks to its rows."""
+        """Take in a reply's updates. If `out` is given, every env moved: fill it."""
         moved, *restarts = unpack_updates(reply, self.stacks)
         if self._endings:
             for env in self._endings.keys() & self._listed(moved.rows):
                 del self._endings[env]
-        self._take(moved)
+        self._take(moved, out)
         for restart in restarts:
             stacks = self.stacks.read(restart.rows)
             for env, stack in zip(self._listed(restart.rows), stacks, strict=True):
@@ -72,17 +76,21 @@ class ShardMirror:
                 }
                 column = self._table[:, env - self.envs.start].copy()
                 self._endings[env] = Ending(column, stack, extras)
-            self._take(restart)
-        if out is not None:
-            self.stacks.read(None, out[self._span])
+            self._take(restart, None)
+            if out is not None:
+                out[t.select(restart.rows)] = self.stacks.read(restart.rows)
 
-    def _take(self, update: Update) -> None:
+    def _take(self, update: Update, out: Bytes | None) -> None:
         rows, table, pixels, extras = update
         self._table[:, t.select(rows)] = table
-        if pixels.ndim == 2:
+        if pixels.ndim == 3:
+            self.stacks.write(rows, pixels)
+            if out is not None:
+                out[:] = pixels
+        elif out is None:
             self.stacks.push_deltas(rows, pixels, table[t.MARK])
         else:
-            self.stacks.write(rows, pixels)
+            self.stacks.advance(pixels, table[t.MARK], out, self._past_cache)
         for name, entries in extras.items():
             if isinstance(entries, list):
                 entries = np.fromiter(entries, object, len(entries))

@@ -57,14 +57,16 @@ class Moves:
         discrete = isinstance(self._space, spaces.Discrete)
         if discrete:
             actions = actions.astype("<i8", copy=False)
-        stacks = None
-        if ids is None and not self.first_ready:
-            stacks = pool.mirror.new_stacks(pool.num_envs)
+        together = ids is None and not self.first_ready
+        stacks = pool.mirror.new_stacks(pool.num_envs) if together else None
         requests = []
         for shard, rows, places in pool.split(ids):
             theirs = pick(actions, places)
             parts = pack_rows(rows), theirs.tobytes() if discrete else pack(theirs)
-            requests.append(Request(shard, Message(_STEP, parts), rows, stacks))
+            out = None if stacks is None else stacks[places]
+            if self.first_ready and rows is None and len(theirs) == self.batch_size:
+                out = pool.mirror.new_stacks(self.batch_size)
+            requests.append(Request(shard, Message(_STEP, parts), rows, out))
         self._issue(Ticket(ids, requests, stacks))
 
     def resets(
@@ -100,18 +102,16 @@ class Moves:
     def _issue(self, ticket: Ticket) -> None:
         tickets = [ticket]
         if self.first_ready:  # each shard's results may be taken without the others'
-            shards = self._pool.shards
-            tickets = [
-                Ticket(
-                    self._all[shards[r.shard].start : shards[r.shard].stop][t.select(r.rows)], [r]
-                )
-                for r in ticket.requests
-            ]
+            tickets = [Ticket(self._moved(each), [each], each.out) for each in ticket.requests]
         check_sizes(ticket.requests)
         # No call comes between these two, so no interrupt can.
         self._pool.queue += ticket.requests
         self._tickets += tickets
         self._pool.flush()
+
+    def _moved(self, request: Request) -> Ints:
+        envs = self._pool.shards[request.shard]
+        return self._all[envs.start : envs.stop][t.select(request.rows)]
 
     def receive(self) -> Step:
         if not self._tickets:
@@ -130,17 +130,20 @@ class Moves:
         wanted = min(self.batch_size, sum(sizes))
         pairs = list(zip(sizes, self._tickets, strict=True))
         self._pool.wait(lambda: sum(size for size, ticket in pairs if ticket.done()) >= wanted)
-        taken, left = [], []
+        taken, left, stacks = [], [], None
         for size, ticket in pairs:
             share = min(size, wanted) if ticket.done() else 0
             wanted -= share
-            if share:
-                self._raise_errors(ticket)
-                taken.append(self._listed(ticket.ids)[:share])
+            if not share:
+                left.append(ticket)
+                continue
+            self._raise_errors(ticket)
+            taken.append(self._listed(ticket.ids)[:share])
+            stacks = ticket.stacks if share == self.batch_size else None
             if share < size:
                 left.append(Ticket(self._listed(ticket.ids)[share:], ticket.requests))
         ids = np.concatenate(taken)
-        result = self._results.step(ids, None)
+        result = self._results.step(ids, stacks)
         self._tickets, self.latest = left, ids
         return result
 

@@ -166,8 +166,6 @@ class Pool:
                     f"No answer within {timeout:g} s: the {dog.link.post} {dog.trouble}. "
                     "The request is still pending, so you may call recv(), reset() or close()."
                 )
-        if not self.queue:
-            self.tally.reported.clear()
 
     def _dispatch(self) -> None:
         self.queue = [request for request in self.queue if request.reply is None]

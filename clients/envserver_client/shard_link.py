@@ -25,7 +25,7 @@ class Request:
     message: Message
     rows: Rows = None
     out: Bytes | None = None
-    """Stacks for the whole pool, of which the shard fills in its own as soon as it has answered."""
+    """Where the stacks go if every env moves. Filling it need not wait for other shards."""
     reply: Message | None = None
     """Set once it is done, whether well or with an error."""
 
@@ -37,7 +37,6 @@ class Tally:
     bytes_sent: int = 0
     resends: int = 0
     recoveries: int = 0
-    reported: set[object] = field(default_factory=set)
     reported_at: dict[object, float] = field(default_factory=dict)
     """When each kind of fault was last counted, for each broker."""
 

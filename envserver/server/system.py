@@ -16,6 +16,8 @@ from pathlib import Path
 import psutil
 
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 64 << 20
 _CGROUPS = Path("/sys/fs/cgroup")
 _ENOUGH_FILES = 65_536
 
@@ -61,6 +63,13 @@ def _watch(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands back large blocks once freed, so each step would fault its own in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 2)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def anonymous_file(size: int) -> int:

@@ -18,7 +18,7 @@ from envserver.server.meter import Meter
 from envserver.server.opening import Allowance
 from envserver.server.peek import Peephole
 from envserver.server.session import Session
-from envserver.server.system import die_with
+from envserver.server.system import die_with, keep_freed_memory
 from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import AccessError, WorkerError
 from envserver_client.protocol.messages import Message
@@ -66,5 +66,6 @@ class Worker:
 def main() -> None:
     config = json.load(sys.stdin)
     die_with(config["parent"])
+    keep_freed_memory()
     log_to_stderr("worker")
     Worker(config).run()

@@ -1,9 +1,12 @@
 """The frame stream against plain lists of frames."""
 
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envserver_client.protocol import frames as stream
 from envserver_client.protocol import table as t
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decode, encode
@@ -33,7 +36,13 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
 
         sent = Update(rows, table, sender.push(rows, frames, table[t.MARK]), {})
         (update,) = unpack_updates(decode(encode(*pack_updates([sent]))), receiver)
-        receiver.push_deltas(update.rows, update.pixels, update.table[t.MARK])
+        if rows is None and random.random() < 0.7:
+            out = np.empty((count, depth, size), np.uint8)
+            with patch.object(stream, "_COMPILED", stream._COMPILED and random.random() < 0.7):
+                receiver.advance(update.pixels, update.table[t.MARK], out, random.random() < 0.5)
+            assert np.array_equal(out, model)
+        else:
+            receiver.push_deltas(update.rows, update.pixels, update.table[t.MARK])
 
         assert np.array_equal(sender.read(None), model)
         assert np.array_equal(receiver.read(None), model)

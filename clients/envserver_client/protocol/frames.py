@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 
 from envserver_client.protocol.table import REFILL, Ints, Rows, select
 
+try:
+    from envserver_client.protocol._stream import advance
+except ImportError:
+    _COMPILED = False
+else:
+    _COMPILED = True
+
 Bytes = NDArray[np.uint8]
 
 
@@ -39,6 +46,18 @@ class Stacks:
         else:
             layer[rows] = last ^ deltas
         self._pad(rows, marks)
+
+    def advance(self, deltas: Bytes, marks: Ints, out: Bytes, past_cache: bool) -> None:
+        """`push_deltas` and `read` for every env. `past_cache` suits an `out` too large for it."""
+        if not (_COMPILED and self.size):
+            self.push_deltas(None, deltas, marks)
+            self.read(None, out)
+            return
+        advance(self._ring, self.count, self._oldest, deltas, out, past_cache)
+        self._make_room(None)
+        if len(padded := marks.nonzero()[0]):
+            self._pad(None, marks)
+            out[padded] = self.read(padded)
 
     def read(self, rows: Rows, out: Bytes | None = None) -> Bytes:
         """The stacks as `(envs, depth, size)`, oldest frame first."""
