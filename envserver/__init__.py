@@ -1,9 +1,24 @@
 """Batches of Atari environments over ZeroMQ: fast, and byte for byte what ALE gives."""
 
 from envserver.registration import register_games as _register_games
-from envserver_client import EnvServerError, RemoteVectorEnv, Snapshot, __version__, connect
+from envserver_client import (
+    EnvServerError,
+    RemoteVectorEnv,
+    Snapshot,
+    __version__,
+    connect,
+    evaluate,
+)
 from envserver_client.opening import make
 
-__all__ = ["EnvServerError", "RemoteVectorEnv", "Snapshot", "__version__", "connect", "make"]
+__all__ = [
+    "EnvServerError",
+    "RemoteVectorEnv",
+    "Snapshot",
+    "__version__",
+    "connect",
+    "evaluate",
+    "make",
+]
 
 _register_games()

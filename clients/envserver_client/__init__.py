@@ -1,9 +1,10 @@
 """The client of envserver. It needs no compiler and no emulator."""
 
+from envserver_client.evaluation import evaluate
 from envserver_client.opening import connect
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_env import RemoteVectorEnv
 from envserver_client.version import __version__
 
-__all__ = ["EnvServerError", "RemoteVectorEnv", "Snapshot", "__version__", "connect"]
+__all__ = ["EnvServerError", "RemoteVectorEnv", "Snapshot", "__version__", "connect", "evaluate"]

@@ -11,6 +11,7 @@ from envserver.engines.choice import make_engine
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
 from envserver.envs.noops import restored_stream
+from envserver.envs.palettes import Tv
 from envserver.envs.pixels import make_painter, to_rgb
 from envserver.envs.plan import Plan
 from envserver_client.protocol import table as t
@@ -109,7 +110,11 @@ class AtariBatch:
         return extras
 
     def _render(self, row: int) -> Bytes:
-        return to_rgb(self._engine.picture(row, Slot.SCREEN), self._seats[row].game.tv)
+        return to_rgb(*self.screen(row))
+
+    def screen(self, row: int) -> tuple[Bytes, Tv]:
+        """The console's picture as palette indices, and the palette that they index."""
+        return self._engine.picture(row, Slot.SCREEN), self._seats[row].game.tv
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         seat, episodes = self._seats[row], self._episodes

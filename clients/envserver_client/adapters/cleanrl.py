@@ -1,0 +1,82 @@
+"""What CleanRL's Atari scripts build with `SyncVectorEnv`, down to Gymnasium 0.29's infos."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from envserver_client.adapters.forms import split
+from envserver_client.opening import Addresses, connect_or_make
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.settings import SAME_STEP, check_seed
+from envserver_client.results import Step
+from envserver_client.vector_env import RemoteVectorEnv
+
+__all__ = ["make_atari_envs"]
+
+
+class CleanRLEnvs:
+    """A same-step pool with `final_observation`, and a dict for each env in `final_info`.
+
+    Everything but the infos of a step is the pool's own.
+    """
+
+    def __init__(self, pool: RemoteVectorEnv) -> None:
+        self.pool = pool
+        self._starts = np.full(pool.num_envs, time.perf_counter())
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "pool":  # a copy that is not yet filled in
+            raise AttributeError(name)
+        return getattr(self.pool, name)
+
+    def step(self, actions: Any, env_ids: Any = None) -> Step:
+        return self._restyled(self.pool.step(actions, env_ids))
+
+    def recv(self) -> Step:
+        return self._restyled(self.pool.recv())
+
+    def _restyled(self, step: Step) -> Step:
+        infos = step[4]
+        if "final_obs" not in infos:
+            return step
+        infos["final_observation"] = infos.pop("final_obs")
+        infos["_final_observation"] = ended = infos.pop("_final_obs")
+        lasts = split(infos["final_info"], len(ended))
+        infos["final_info"] = np.full(len(ended), None)
+        for place in np.flatnonzero(ended).tolist():
+            infos["final_info"][place] = last = lasts[place]
+            if "game_score" in last:
+                env, now = (
+                    infos["env_id"][place] if "env_id" in infos else place,
+                    time.perf_counter(),
+                )
+                last["episode"] = {
+                    "r": np.array([last["game_score"]], np.float32),
+                    "l": np.array([last["episode_frame_number"]], np.int32),
+                    "t": np.array([now - self._starts[env]], np.float32),
+                }
+                self._starts[env] = now
+        return step
+
+    def __enter__(self) -> "CleanRLEnvs":
+        return self
+
+    def __exit__(self, kind: object, *rest: object) -> None:
+        self.pool.__exit__(kind, *rest)
+
+
+def make_atari_envs(
+    env_id: str, num_envs: int, seed: int | None = None, address: Addresses = None, **options: Any
+) -> CleanRLEnvs:
+    """Stands in for `gym.vector.SyncVectorEnv([make_env(env_id, ...), ...])`.
+
+    As in CleanRL, `seed` is for sampling from the action space, and `reset(seed=)` seeds the games.
+    """
+    if "autoreset_mode" in options:
+        raise ArgumentError("Gymnasium 0.29 always resets in the same step: drop autoreset_mode.")
+    seed = check_seed(seed)
+    options = {"profile": "cleanrl", "autoreset_mode": SAME_STEP, **options}
+    pool = connect_or_make(address, env_id, num_envs, **options)
+    pool.single_action_space.seed(seed)
+    return CleanRLEnvs(pool)

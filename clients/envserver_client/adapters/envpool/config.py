@@ -1,0 +1,97 @@
+"""EnvPool's configuration keys, as envserver's options."""
+
+from typing import Any
+
+import numpy as np
+
+from envserver_client.protocol import limits
+from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, nearest
+from envserver_client.protocol.settings import flag, whole
+
+_DEFAULTS: dict[str, Any] = {
+    "num_envs": 1,
+    "batch_size": 0,
+    "num_threads": 0,
+    "thread_affinity_offset": -1,  # taken and ignored: the server places its own workers
+    "seed": 42,
+    "env_seed": [],
+    "gym_reset_return_info": False,
+    "max_episode_steps": 27_000,
+    "stack_num": 4,
+    "frame_skip": 4,
+    "noop_max": 30,
+    "use_fire_reset": True,
+    "episodic_life": False,
+    "reward_clip": False,
+    "zero_discount_on_life_loss": False,
+    "img_height": 84,
+    "img_width": 84,
+    "gray_scale": True,
+    "use_inter_area_resize": True,
+    "mode": -1,
+    "difficulty": -1,
+    "full_action_space": False,
+    "repeat_action_probability": 0.0,
+    "render_mode": None,
+    "render_env_id": 0,
+}
+_FIXED = {"max_num_players": 1, "render_width": 0, "render_height": 0, "render_camera_id": -1}
+_OURS = (
+    *("address", "key", "engine", "num_workers", "timeout", "recover", "relay"),
+    *("name", "total_steps", "info_ram"),
+)
+_SEED = whole(-(2**31), 2**32 - 1)
+
+
+def read_config(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """EnvPool's whole configuration, and the keywords that open such a pool."""
+    for name, value in given.items():
+        if name not in (*_DEFAULTS, *_FIXED, *_OURS):
+            hint = nearest(name, [*_DEFAULTS, *_OURS])
+            raise ArgumentTypeError(f"Unknown EnvPool option {name!r}.{hint}")
+        if name in _FIXED and value != _FIXED[name]:
+            raise ArgumentError(f"{name} can only be {_FIXED[name]}, not {value!r}.")
+    config = {name: given.get(name, default) for name, default in {**_DEFAULTS, **_FIXED}.items()}
+
+    def number(name: str, low: int, high: int = 2**31) -> int:
+        return int(whole(low, high)(name, config[name]))
+
+    def switch(name: str) -> bool:
+        return flag(name, config[name])
+
+    count, skip = number("num_envs", 1, limits.ENVS), number("frame_skip", 1)
+    config["batch_size"] = number("batch_size", 0) or count
+    options = {
+        "address": None,
+        "profile": "envpool",
+        "info_ram": True,
+        "num_envs": count,
+        "batch_size": config["batch_size"],
+        "num_workers": min(number("num_threads", 0), count) or None,
+        "max_episode_frames": number("max_episode_steps", 1) * skip,
+        "frame_stack": number("stack_num", 1),
+        "frame_skip": skip,
+        "fire_reset": switch("use_fire_reset"),
+        "clip_rewards": switch("reward_clip"),
+        "screen_size": (number("img_width", 1), number("img_height", 1)),
+        "obs_type": "grayscale" if switch("gray_scale") else "rgb",
+        "interpolation": "area" if switch("use_inter_area_resize") else "linear",
+    }
+    for name in ("mode", "difficulty"):
+        options[name] = None if number(name, -1) == -1 else config[name]
+    same = "noop_max", "episodic_life", "full_action_space", "repeat_action_probability"
+    options.update({name: config[name] for name in (*same, "render_mode")})
+    return config, {**options, **{name: given[name] for name in _OURS if name in given}}
+
+
+def read_seeds(config: dict[str, Any]) -> list[int | None]:
+    """A seed for each env. EnvPool's are signed, and only their 32 bits count."""
+    seed, count = (
+        config["env_seed"] if len(config["env_seed"]) else config["seed"],
+        config["num_envs"],
+    )
+    if np.ndim(seed) == 0:
+        seed = [_SEED("seed", seed) + env for env in range(count)]
+    elif len(seed := [_SEED("seed", each) for each in seed]) != count:
+        raise ArgumentError(f"There are {len(seed)} seeds for {count} envs.")
+    return [each % 2**32 for each in seed]

@@ -1,0 +1,149 @@
+"""What EnvPool's three flavours share: all but the shape of a result."""
+
+import warnings
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from envserver_client.adapters.envpool.config import read_config, read_seeds
+from envserver_client.adapters.forms import planes
+from envserver_client.arguments import read_env_ids
+from envserver_client.opening import connect_or_make
+from envserver_client.protocol.errors import ArgumentTypeError
+from envserver_client.protocol.frames import Bytes
+from envserver_client.results import Flags, Infos
+
+_SCREEN_ROWS = 210  # EnvPool keeps no more of a taller screen
+_Self = TypeVar("_Self", bound="EnvPool")
+
+
+class Result(NamedTuple):
+    obs: Bytes
+    reward: Any
+    terminated: Flags
+    truncated: Flags
+    info: Infos
+    first: Flags
+    """Which rows begin an episode."""
+
+
+class EnvPool:
+    def __init__(self, task_id: str, config: dict[str, Any]) -> None:
+        self.config, options = read_config(config)
+        self._seeds = read_seeds(self.config)
+        """None for each env that has had its first reset, which takes the seed."""
+        self.pool = pool = connect_or_make(env_id=task_id, **options)
+        self.num_envs = count = pool.num_envs
+        self.all_env_ids = np.arange(count, dtype=np.int32)
+        self.is_async, self.is_vector_env = pool.batch_size < count, True
+        self.render_mode = self.config["render_mode"]
+        self._unstarted = count
+        self._waiting = np.zeros(count, bool)
+        self._starting = np.ones(count, bool)
+        self._new_game = np.ones(count, bool)
+        self._elapsed = np.zeros(count, np.int32)
+        blank = np.zeros((1, *(pool.single_observation_space.shape or ())), np.uint8)
+        self._observations = spaces.Box(0, 255, planes(blank).shape[1:], np.uint8)
+
+    def _shaped(self, result: Result) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return self.pool.num_envs
+
+    @property
+    def waiting_id(self) -> list[int]:
+        """The envs whose results are yet to be received. Tianshou's `AsyncCollector` asks."""
+        waiting: list[int] = np.flatnonzero(self._waiting).tolist()
+        return waiting
+
+    def async_reset(self) -> None:
+        self._start(None)
+
+    def _start(self, ids: Any) -> None:
+        self.pool.async_reset(seed=self._seeds, env_ids=ids)
+        self._note_reset(ids)
+
+    def _reset(self, env_id: Any) -> Result:
+        """New games, whatever the batch size, and only their rows."""
+        ids = read_env_ids(env_id, len(self))
+        obs, infos = self.pool.reset(seed=self._seeds, env_ids=ids)
+        self._note_reset(ids)
+        never = np.zeros((2, len(obs)), bool)
+        return self._result(obs, np.zeros(len(obs)), never[0], never[1], infos)
+
+    def _note_reset(self, ids: Any) -> None:
+        ids = self.all_env_ids if ids is None else ids
+        self._waiting[ids] = self._starting[ids] = self._new_game[ids] = True
+        if self._unstarted:
+            for env in ids.tolist():
+                self._seeds[env] = None
+            self._unstarted = len(self) - self._seeds.count(None)
+
+    def send(self, action: Any, env_id: Any = None) -> None:
+        """Start a step. An env that has never been reset is reset instead."""
+        if isinstance(action, dict):
+            if "action" not in action:
+                raise ArgumentTypeError(
+                    f"A dict of actions needs 'action', and has {list(action)}."
+                )
+            action, env_id = action["action"], action.get("env_id") if env_id is None else env_id
+        if isinstance(action, np.ndarray) and action.dtype.kind == "f":
+            action = action.astype(np.int32)
+        ids = read_env_ids(env_id, len(self))
+        chosen = self.all_env_ids if ids is None else ids
+        if self._unstarted and all(self._seeds[env] is not None for env in chosen.tolist()):
+            self._start(ids)
+            return
+        self.pool.send(action, chosen if self.is_async else ids)
+        self._waiting[chosen] = True
+
+    def recv(self) -> Any:
+        return self._shaped(self._result(*self.pool.recv()))
+
+    def step(self, action: Any, env_id: Any = None, *, id: Any = None) -> Any:
+        """`send`, then `recv`. Tianshou writes `id`, and gives no action when it only receives."""
+        if action is not None:
+            self.send(action, id if env_id is None else env_id)
+        return self.recv()
+
+    def _result(
+        self, obs: Bytes, rewards: Any, terminated: Flags, truncated: Flags, infos: Infos
+    ) -> Result:
+        ids = infos.get("env_id", self.all_env_ids)
+        first = self._starting[ids]
+        elapsed = np.where(self._new_game[ids], np.int32(0), self._elapsed[ids] + ~first)
+        self._elapsed[ids], self._waiting[ids] = elapsed, False
+        self._starting[ids] = terminated | truncated
+        self._new_game[ids] = infos.get("_game_score", False)
+        info = {
+            "env_id": ids.astype(np.int32),
+            "players": {"env_id": ids.astype(np.int32)},
+            "lives": infos["lives"].astype(np.int32),
+            "reward": infos["raw_reward"].astype(np.float32),
+            "terminated": infos["game_over"].astype(np.int32),
+            "elapsed_step": elapsed,
+        }
+        if "ram" in infos:
+            info["ram"] = infos["ram"]
+        return Result(planes(obs), rewards.astype(np.float32), terminated, truncated, info, first)
+
+    def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
+        ids = self.config["render_env_id"] if env_ids is None else env_ids
+        return np.stack(self.pool.call("render", env_ids=ids))[:, :_SCREEN_ROWS]
+
+    def seed(self, seed: Any = None) -> None:
+        warnings.warn("As in EnvPool, only the seed given to make() counts.", stacklevel=2)
+
+    def close(self, **kwargs: Any) -> None:
+        if pool := vars(self).get("pool"):  # Gymnasium 0.29 closes an env that failed to open
+            pool.close()
+        self.closed = True
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, kind: object, *rest: object) -> None:
+        self.pool.__exit__(kind, *rest)
+        self.close()
