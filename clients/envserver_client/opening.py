@@ -95,10 +95,10 @@ def _open(
 
 
 def _directory(address: Addresses, key: object, timeout: float) -> Directory:
-    if address is None:
-        if not (named := os.environ.get("ENVSERVER_ADDRESS")):
-            raise ArgumentError("Give a daemon's address, or set ENVSERVER_ADDRESS, or use make().")
-        address = named.split(",") if "," in named else named
+    if address is None and not (address := os.environ.get("ENVSERVER_ADDRESS")):
+        raise ArgumentError("Give a daemon's address, or set ENVSERVER_ADDRESS, or use make().")
+    if isinstance(address, str):
+        address = address.split(",")
     listed = address if isinstance(address, list | tuple) else [address]
     if not listed:
         raise ArgumentError("The list of addresses is empty.")

@@ -9,9 +9,11 @@ import logging
 import selectors
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import suppress
+from typing import IO
 
 from envserver_client import ray_lookup
 from envserver_client.broker_link import Server
@@ -32,7 +34,8 @@ class RayDirectory:
 
     def __init__(self, address: str, timeout: float) -> None:
         ray_lookup.require_ray()
-        self._address = _learners_cluster() if address == ray_lookup.LOCAL else address
+        local = address == ray_lookup.LOCAL
+        self._address = _learners_cluster() if local else ray_lookup.locate(address)
         self._process: subprocess.Popen[bytes] | None = None
         self._refresher: threading.Thread | None = None
         self._closed = False
@@ -70,8 +73,21 @@ class RayDirectory:
         self._looked = time.monotonic()
 
     def _look_up(self, timeout: float) -> list[Server | None]:
-        config = {"address": self._address}
-        self._process = process = launch(ray_lookup.__name__, config, stdout=subprocess.PIPE)
+        with tempfile.TemporaryFile() as noise:
+            report = json.loads(self._run(timeout, noise) or "{}")
+            noise.seek(0)
+            last_words = noise.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if "brokers" not in report:
+            raise ConnectError(report.get("error", f"Asking Ray for brokers failed: {last_words}"))
+        return [
+            Server(parse_address(each["address"]), ClientKey(*each["key"])) if each else None
+            for each in report["brokers"]
+        ]
+
+    def _run(self, timeout: float, stderr: IO[bytes]) -> bytes:
+        self._process = process = launch(
+            ray_lookup.__name__, {"address": self._address}, stdout=subprocess.PIPE, stderr=stderr
+        )
         assert process.stdout is not None
         try:
             with process.stdout, selectors.DefaultSelector() as selector:
@@ -80,19 +96,13 @@ class RayDirectory:
                     raise DeadlineError(
                         f"The Ray cluster at {self._address!r} did not answer within {timeout:g} s."
                     )
-                report = json.loads(process.stdout.readline() or "{}")
+                line: bytes = process.stdout.readline()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_LEAVE_SECONDS)
+            return line
         finally:
             process.kill()
             process.wait()
-        if "brokers" not in report:
-            failed = f"Looking for Ray's brokers ended with status {process.returncode}."
-            raise ConnectError(report.get("error", failed))
-        return [
-            Server(parse_address(each["address"]), ClientKey(*each["key"])) if each else None
-            for each in report["brokers"]
-        ]
 
     def close(self) -> None:
         self._closed = True

@@ -41,7 +41,7 @@ def require_ray() -> None:
 def joined(address: str) -> Iterator[None]:
     """Be a driver of a running cluster: `ray`, `ray://host[:port]` or its head's `host:port`."""
     require_ray()
-    target = "auto" if address == LOCAL else _knock(address)
+    target = "auto" if address == LOCAL else locate(address)
     import ray
 
     try:
@@ -55,7 +55,7 @@ def joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
-def _knock(address: str) -> str:
+def locate(address: str) -> str:
     """The address with its port, if anything listens there. Ray itself would try for minutes."""
     try:
         url = urlsplit(address if "://" in address else f"//{address}")

@@ -65,10 +65,9 @@ def _await_start(started: list[Any], timeout: float) -> None:
     try:
         ray.get(ready)
     except ray.exceptions.RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise EnvServerError(
-            f"A broker could not start (is envserver installed on every node?): {cause}"
-        ) from None
+        cause = str(error).strip().splitlines()[-1].split("Error: ", 1)[-1]
+        hint = ". Install envserver on every node." if "No module named" in cause else ""
+        raise EnvServerError(f"A broker could not start: {cause}{hint}") from None
     if late:
         raise DeadlineError(
             f"Ray did not start {len(late)} of {len(started)} brokers within {timeout:g} s, so "
