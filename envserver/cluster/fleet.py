@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from envserver.cluster.keeper import Keeper, Keys, live_nodes
+from envserver.cluster.keeper import Keeper, live_nodes, new_keys
 from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
 from envserver_client.ray_lookup import actors, whereabouts
 
@@ -28,7 +28,7 @@ def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: f
         places = [(cpus, "SPREAD")] * (brokers - len(handles))
     if not places:
         return 0
-    keys = ray.get(handles[min(running)].keys.remote()) if running else Keys.new()
+    keys = ray.get(handles[min(running)].keys.remote()) if running else new_keys()
     names = (name for number in count() if (name := f"broker-{number}") not in handles)
     keeper: Any = ray.remote(Keeper)
     started = {}

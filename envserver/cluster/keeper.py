@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import ray
 import zmq
@@ -21,27 +21,25 @@ def live_nodes() -> dict[str, dict[str, Any]]:
     return {node["NodeID"]: node for node in nodes if node["Alive"]}
 
 
-class Keys(NamedTuple):
+def new_keys() -> dict[str, str]:
     """One set serves a whole cluster, and outlasts restarts as the actors' argument."""
+    names = "server_public", "server_secret", "client_public", "client_secret"
+    keys = *zmq.curve_keypair(), *zmq.curve_keypair()
+    return {name: key.decode() for name, key in zip(names, keys, strict=True)}
 
-    server_public: str
-    server_secret: str
-    client_public: str
-    client_secret: str
 
-    @classmethod
-    def new(cls) -> "Keys":
-        return cls(*(key.decode() for key in (*zmq.curve_keypair(), *zmq.curve_keypair())))
-
-    def write(self, keyring: Keyring) -> None:
-        (keyring.folder / "clients").mkdir(0o700, parents=True)
-        server = {"public": self.server_public, "secret": self.server_secret}
-        write_private(keyring.server_file, server)
-        write_private(keyring.folder / "clients" / "ray.json", {"public": self.client_public})
+def _write_keys(keys: dict[str, str], keyring: Keyring) -> None:
+    keyring.folder.mkdir(0o700)
+    (keyring.folder / "clients").mkdir()
+    server = {"public": keys["server_public"], "secret": keys["server_secret"]}
+    write_private(keyring.server_file, server)
+    write_private(keyring.folder / "clients" / "ray.json", {"public": keys["client_public"]})
 
 
 class Keeper:
-    def __init__(self, keys: Keys, config: dict[str, Any]) -> None:
+    """Ray sends its signatures to clients that lack this package, so all are of plain types."""
+
+    def __init__(self, keys: dict[str, str], config: dict[str, Any]) -> None:
         """`config` holds fields of the broker's Config."""
         context = ray.get_runtime_context()
         self._keys, self._cpus, self._node = keys, config["cores"], context.get_node_id()
@@ -49,7 +47,7 @@ class Keeper:
         # An actor keeps its id, so a restart takes over the folder that a killed one left.
         self._folder = state_folder() / f"ray-{context.get_actor_id()}"
         self._remove_keys()
-        keys.write(Keyring(self._folder))
+        _write_keys(keys, Keyring(self._folder))
         own = {"host": host, "keys": str(self._folder), "owner": os.getpid()}
         try:
             self._process, self._address = launch_broker({**config, **own})
@@ -69,16 +67,15 @@ class Keeper:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def whereabouts(self) -> dict[str, Any]:
-        """In plain types, for clients that do not have this package."""
         keys = self._keys
         return {
             "address": self._address,
-            "key": [keys.client_public, keys.client_secret, keys.server_public],
+            "key": [keys["client_public"], keys["client_secret"], keys["server_public"]],
             "node": self._node,
             "cpus": self._cpus,
         }
 
-    def keys(self) -> Keys:
+    def keys(self) -> dict[str, str]:
         return self._keys
 
     def stop(self) -> None:

@@ -25,6 +25,14 @@ print(ray.get_runtime_context().namespace, ray.get(ray.put("works")))
 print(ray.available_resources().get("CPU", 0), "CPUs free")
 """
 
+CLIENT_ALONE = """
+import sys
+sys.modules["envserver"] = None
+from envserver_client.ray_lookup import joined, whereabouts
+with joined({address!r}):
+    print(",".join(report["address"] for report in whereabouts().values()))
+"""
+
 LEFT_ON_RAY = """
 import ray
 ray.init("auto")
@@ -68,6 +76,7 @@ def test_the_life_of_a_cluster(monkeypatch, tmp_path):
         assert hosts_of(addresses.split(",")) == [first.ip, second.ip]
         assert succeed(cluster, "up") == addresses
         assert python(cluster.head, LEARNER_ON_RAY) == "2 brokers\nmine works\n0 CPUs free\n"
+        assert python(learner, CLIENT_ALONE.format(address=cluster.address)).strip() == addresses
         with learner.entered():
             with pytest.raises(AccessError, match="needs a key"):
                 envserver.connect(addresses, GAME)
