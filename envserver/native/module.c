@@ -1,8 +1,10 @@
 /* The extension module. Each part of the C core adds its own names. */
+#include "bind_batch.h"
 #include "bind_pixels.h"
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, bind_pixels},
+    {Py_mod_exec, bind_batch},
     {0},
 };
 

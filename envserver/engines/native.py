@@ -1,0 +1,98 @@
+"""The engine that runs on the C core. Its methods are specified in `base.Engine`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver.engines.base import (
+    NO_LIMIT,
+    RAM_SIZE,
+    SCREEN_WIDTH,
+    STATUS_COLUMNS,
+    STOPPED,
+    Bytes,
+    Console,
+    Ints,
+    LifeStop,
+    Slot,
+)
+from envserver.native import _core
+
+
+class NativeEngine:
+    """A batch of consoles in C. One thread at a time may use it; the long calls release the GIL."""
+
+    def __init__(self, consoles: Sequence[Console], sticky: float) -> None:
+        count = len(consoles)
+        painter = consoles[0].painter if consoles else None
+        self.status = np.zeros((count, STATUS_COLUMNS), np.int64)
+        self.ram = np.zeros((count, RAM_SIZE), np.uint8)
+        self.frames = np.zeros((count, *(painter.shape if painter else (0,))), np.uint8)
+        self.frame_limits = np.full(count, NO_LIMIT, np.int64)
+        self._python_painters = {
+            index: console.painter
+            for index, console in enumerate(consoles)
+            if console.painter is not None and console.painter.kernel is None
+        }
+        seats: dict[tuple[str, bytes], list[_core._Seat]] = {}
+        for index, console in enumerate(consoles):
+            kernel = console.painter.kernel if console.painter else None
+            seat = index, console.mode, console.difficulty or 0, kernel
+            seats.setdefault((console.game, console.rom), []).append(seat)
+        sticky = float(np.float32(f"{float(np.float32(sticky)):.6g}"))  # ALE keeps it as text
+        self._batch = _core.Batch(
+            tuple((game, rom, tuple(theirs)) for (game, rom), theirs in seats.items()),
+            math.ceil(sticky * 2**32),
+            self.status,
+            self.ram,
+            self.frames,
+            self.frame_limits,
+        )
+
+    def seed(self, index: int, seed: int) -> None:
+        self._batch.seed(index, int(seed))
+
+    def new_game(self, index: int) -> None:
+        self._batch.new_game(index)
+
+    def run(
+        self,
+        indices: Ints,
+        actions: Bytes,
+        frames: int,
+        life_stop: LifeStop,
+        capture: bool,
+        strengths: NDArray[np.float32] | None = None,
+    ) -> list[int]:
+        if strengths is not None:
+            raise ValueError("the native engine has no continuous actions")
+        eventful = self._batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
+        if capture and self._python_painters:
+            for index in indices.tolist():
+                if index in self._python_painters and not self.status[index, STOPPED]:
+                    self.paint(index, Slot.FIRST, Slot.SECOND)
+        return eventful
+
+    def hold(self, index: int, first: Slot, second: Slot) -> None:
+        self._batch.hold(index, first, second)
+
+    def paint(self, index: int, first: Slot, second: Slot) -> None:
+        if painter := self._python_painters.get(index):
+            pictures = self.picture(index, first), self.picture(index, second)
+            painter.paint(*pictures, self.frames[index])
+        else:
+            self._batch.paint(index, first, second)
+
+    def picture(self, index: int, slot: Slot) -> Bytes:
+        return np.frombuffer(self._batch.picture(index, slot), np.uint8).reshape(-1, SCREEN_WIDTH)
+
+    def poke(self, index: int, address: int, value: int) -> None:
+        self._batch.poke(index, address, value)
+
+    def save(self, index: int) -> bytes:
+        return self._batch.save(index)
+
+    def load(self, index: int, state: bytes) -> None:
+        self._batch.load(index, bytes(state))

@@ -1,0 +1,111 @@
+#include "cartridge.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* An E0 view is four slices. The last is fixed, and the mapping has three bits for each other. */
+enum { SLICE_SIZE = 0x400, SLICE_BITS = 3, SLICES = 1 << SLICE_BITS, LAST_SLICE = SLICES - 1 };
+enum { E0_FIRST_MAPPING = 4 | 5 << SLICE_BITS | 6 << 2 * SLICE_BITS };
+enum { RAM_END = 2 * CARTRIDGE_RAM_SIZE, DPC_PROGRAM_BYTES = 2 * VIEW_SIZE, DPC_SEES_FROM = 0xfc0 };
+
+static const struct {
+    unsigned size, mappings, first_mapping, switch_start, switches, plain_start;
+} LAYOUTS[] = {
+    [BANKING_2K] = {VIEW_SIZE / 2, 1, 0, VIEW_SIZE, 0, 0},
+    [BANKING_4K] = {VIEW_SIZE, 1, 0, VIEW_SIZE, 0, 0},
+    [BANKING_F8] = {2 * VIEW_SIZE, 2, 1, 0xff8, 2, 0},
+    [BANKING_F8SC] = {2 * VIEW_SIZE, 2, 1, 0xff8, 2, RAM_END},
+    [BANKING_F6] = {4 * VIEW_SIZE, 4, 0, 0xff6, 4, 0},
+    [BANKING_F6SC] = {4 * VIEW_SIZE, 4, 0, 0xff6, 4, RAM_END},
+    [BANKING_E0] = {2 * VIEW_SIZE, MOST_MAPPINGS, E0_FIRST_MAPPING, 0xfe0, 3 * SLICES, 0},
+    [BANKING_FE] = {2 * VIEW_SIZE, 2, 0, VIEW_SIZE, 0, 0},
+    [BANKING_DPC] = {DPC_PROGRAM_BYTES + DPC_PICTURE_BYTES, 2, 1, 0xff8, 2, DPC_WRITE_END},
+};
+
+bool rom_fits(Banking banking, size_t size) {
+    /* Dumps of the DPC cartridge end in bytes that nothing reads. */
+    return banking == BANKING_DPC ? size >= LAYOUTS[banking].size : size == LAYOUTS[banking].size;
+}
+
+bool rom_open(Rom *rom, Banking banking, const uint8_t *image, size_t size) {
+    unsigned switch_start = LAYOUTS[banking].switch_start;
+    *rom = (Rom){
+        .banking = banking,
+        .mappings = LAYOUTS[banking].mappings,
+        .first_mapping = LAYOUTS[banking].first_mapping,
+        .plain_start = LAYOUTS[banking].plain_start,
+        .plain_end = banking == BANKING_DPC ? DPC_SEES_FROM : switch_start,
+        .switch_start = switch_start,
+        .switch_end = switch_start + LAYOUTS[banking].switches,
+        .has_ram = LAYOUTS[banking].plain_start == RAM_END,
+        .image = malloc(size < VIEW_SIZE ? VIEW_SIZE : size),
+        .views = banking == BANKING_E0 ? malloc(MOST_MAPPINGS * VIEW_SIZE) : NULL,
+    };
+    if (!rom->image || (banking == BANKING_E0 && !rom->views))
+        return false;
+    memcpy(rom->image, image, size);
+    if (banking == BANKING_2K)
+        memcpy(rom->image + size, image, size);
+    return true;
+}
+
+void rom_close(Rom *rom) {
+    free(rom->image);
+    free(rom->views);
+}
+
+const uint8_t *rom_view(Rom *rom, unsigned mapping) {
+    if (!rom->views)
+        return rom->image + mapping * VIEW_SIZE;
+    uint8_t *view = rom->views + mapping * VIEW_SIZE;
+    if (!rom->assembled[mapping]) {
+        unsigned slices = mapping | LAST_SLICE << 3 * SLICE_BITS;
+        for (int start = 0; start < VIEW_SIZE; start += SLICE_SIZE, slices >>= SLICE_BITS)
+            memcpy(view + start, rom->image + slices % SLICES * SLICE_SIZE, SLICE_SIZE);
+        rom->assembled[mapping] = true;
+    }
+    return view;
+}
+
+unsigned rom_switch(const Rom *rom, unsigned mapping, unsigned offset) {
+    unsigned number = offset - rom->switch_start;
+    if (rom->banking != BANKING_E0)
+        return number;
+    unsigned shift = number / SLICES * SLICE_BITS;
+    return (mapping & ~(LAST_SLICE << shift)) | number % SLICES << shift;
+}
+
+void cartridge_reset(Cartridge *cartridge, const Rom *rom, Twister *random) {
+    cartridge->mapping = rom->first_mapping;
+    cartridge->dpc.music_cycle = 0;
+    cartridge->dpc.music_fraction = 0;
+    for (int index = 0; rom->has_ram && index < CARTRIDGE_RAM_SIZE; index++)
+        cartridge->ram[index] = (uint8_t)twister_draw(random);
+}
+
+uint8_t cartridge_read(Cartridge *cartridge, Rom *rom, unsigned address, uint32_t cycle) {
+    unsigned offset = address % VIEW_SIZE;
+    if (rom->has_ram && offset >= CARTRIDGE_RAM_SIZE && offset < RAM_END)
+        return cartridge->ram[offset - CARTRIDGE_RAM_SIZE];
+    if (rom->banking == BANKING_DPC && (offset < rom->plain_start || offset >= rom->plain_end)) {
+        dpc_stir(&cartridge->dpc);
+        if (offset < DPC_READ_END)
+            return dpc_read(&cartridge->dpc, rom->image + DPC_PROGRAM_BYTES, offset, cycle);
+    }
+    if (rom_switches_at(rom, offset))
+        cartridge->mapping = rom_switch(rom, cartridge->mapping, offset);
+    return rom_view(rom, cartridge_mapping(cartridge, rom, address))[offset];
+}
+
+void cartridge_write(Cartridge *cartridge, const Rom *rom, unsigned address, uint8_t value) {
+    unsigned offset = address % VIEW_SIZE;
+    if (rom->has_ram && offset < CARTRIDGE_RAM_SIZE)
+        cartridge->ram[offset] = value;
+    if (rom->banking == BANKING_DPC) {
+        dpc_stir(&cartridge->dpc);
+        if (offset >= DPC_READ_END && offset < DPC_WRITE_END)
+            dpc_write(&cartridge->dpc, offset, value);
+    }
+    if (rom_switches_at(rom, offset))
+        cartridge->mapping = rom_switch(rom, cartridge->mapping, offset);
+}

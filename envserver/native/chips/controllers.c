@@ -1,0 +1,66 @@
+#include "controllers.h"
+
+enum { UP = 1, DOWN = 2, LEFT = 4, RIGHT = 8 }; /* a joystick's pins */
+enum { RESET_SWITCH = 1, SELECT_SWITCH = 2, DIFFICULTY_SHIFT = 6, BOTH_AT_A = 3, AT_REST = 0x3f };
+enum { FIRE_ALONE = 1, FIRST_MOVE = 2, MOVES = 8, PADDLE_STEP = 23000 };
+
+static bool fires(int action) {
+    return action == FIRE_ALONE || (action >= FIRST_MOVE + MOVES && action < ACTIONS);
+}
+
+static unsigned direction_of(int action) {
+    static const uint8_t moves[MOVES] = {UP,         RIGHT,     LEFT,         DOWN,
+                                         UP | RIGHT, UP | LEFT, DOWN | RIGHT, DOWN | LEFT};
+    return action >= FIRST_MOVE && action < ACTIONS ? moves[(action - FIRST_MOVE) % MOVES] : 0;
+}
+
+static int32_t centre_of(const CartridgeFacts *facts) {
+    return (facts->paddle_min + facts->paddle_max) / 2;
+}
+
+void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFacts *facts) {
+    *controllers = (Controllers){0};
+    for (int pin = 0; pin < PADDLE_PINS; pin++) {
+        bool is_players = pin / 2 == facts->swap_ports;
+        bool has_paddle = is_players ? facts->left_paddles : facts->right_paddles;
+        controllers->resistances[pin] = has_paddle ? PIN_HIGH : PIN_LOW;
+    }
+    riot->sticks = UINT8_MAX;
+    riot->switches = AT_REST | (facts->starts_at_a ? BOTH_AT_A << DIFFICULTY_SHIFT : 0);
+}
+
+void controllers_centre(Controllers *controllers, const CartridgeFacts *facts) {
+    controllers->paddle = centre_of(facts);
+}
+
+static void turn_paddle(Controllers *controllers, const CartridgeFacts *facts, unsigned direction) {
+    int64_t position = controllers->paddle;
+    position += direction & LEFT ? PADDLE_STEP : direction & RIGHT ? -PADDLE_STEP : 0;
+    position = position < facts->paddle_min ? facts->paddle_min : position;
+    controllers->paddle = (int32_t)(position > facts->paddle_max ? facts->paddle_max : position);
+    int32_t *pair = controllers->resistances + 2 * facts->swap_ports;
+    pair[facts->swap_paddles] = controllers->paddle;
+    pair[!facts->swap_paddles] = centre_of(facts);
+}
+
+void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeFacts *facts,
+                       int action, int difficulty) {
+    unsigned pressed = direction_of(action);
+    if (facts->left_paddles) {
+        turn_paddle(controllers, facts, pressed);
+        pressed = !fires(action) ? 0 : facts->swap_paddles ? LEFT : RIGHT;
+    } else {
+        controllers->triggers[facts->swap_ports] = fires(action);
+    }
+    riot->sticks = (uint8_t)~(facts->swap_ports ? pressed : pressed << 4);
+    unsigned held = action == ACTION_RESET    ? RESET_SWITCH
+                    : action == ACTION_SELECT ? SELECT_SWITCH
+                                              : 0;
+    riot->switches = (uint8_t)((AT_REST & ~held) | (difficulty & BOTH_AT_A) << DIFFICULTY_SHIFT);
+}
+
+/* The factors are in ALE's order, which decides the rounding. */
+uint32_t paddle_charge_cycles(int32_t resistance) {
+    const double time_constants = 1.6, farads = 0.01e-6, cycles_a_second = 1.19e6;
+    return (uint32_t)(int32_t)(time_constants * resistance * farads * cycles_a_second);
+}

@@ -1,0 +1,30 @@
+/* Joysticks, paddles and the console's switches, as ALE's actions work them. Only the first player
+ * ever moves. */
+#ifndef ENVSERVER_CONTROLLERS_H
+#define ENVSERVER_CONTROLLERS_H
+
+#include "../games/games.h"
+#include "riot.h"
+
+enum { ACTIONS = 18, ACTION_NOOP = 0, ACTION_RESET = OPENING_RESET, ACTION_SELECT = -1 };
+enum { PADDLE_PINS = 4, TRIGGER_PINS = 2, PIN_HIGH = 0, PIN_LOW = INT32_MAX };
+
+typedef struct {
+    int32_t paddle;                   /* the player's position, which is its resistance */
+    int32_t resistances[PADDLE_PINS]; /* PIN_HIGH and PIN_LOW do not depend on time */
+    uint8_t triggers[TRIGGER_PINS];   /* not zero while pressed */
+    uint8_t unused[2];
+} Controllers;
+
+/* As they are before ALE has applied any input. */
+void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFacts *facts);
+void controllers_centre(Controllers *controllers, const CartridgeFacts *facts);
+
+/* Sets every pin for one frame of an action, ACTION_RESET or ACTION_SELECT. */
+void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeFacts *facts,
+                       int action, int difficulty);
+
+/* How many cycles a paddle's pin takes to go high. */
+uint32_t paddle_charge_cycles(int32_t resistance);
+
+#endif

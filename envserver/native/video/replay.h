@@ -1,0 +1,25 @@
+/* Takes logged writes through the line cache, a whole line at a time. */
+#ifndef ENVSERVER_REPLAY_H
+#define ENVSERVER_REPLAY_H
+
+#include "lines.h"
+
+/* The log must end in WRITE_GROUP of these. */
+static const Write END_OF_LOG = UINT32_MAX;
+
+typedef struct {
+    const Write *log; /* moved past the writes that are used */
+    uint32_t first_line;
+    int count;
+    Ref *outcomes;      /* filled in. What they held before is the first guess at each line */
+    const Ref *guesses; /* the second guess */
+    bool draws;         /* whether the pixels are likely to be wanted */
+} Replay;
+
+void replay_lines(LineCache *cache, Tia *tia, Replay *replay);
+
+/* Copies the writes of one line, with cycles from its start, and pads them as a script's are.
+ * Returns how many there are. `writes` needs room for MOST_LINE_WRITES + WRITE_GROUP. */
+int gather_line(const Write *log, uint32_t line, Write *writes);
+
+#endif

@@ -1,0 +1,39 @@
+/* The steps of sweep_steps.h for any processor. */
+#include "sweep_tables.h"
+
+#define KERNEL __attribute__((always_inline)) static inline
+
+KERNEL bool overlap(const Mask *one, const Mask *other) {
+    Mask both = *one & *other;
+    return both[0] | both[1] | both[2] | both[3] | both[4];
+}
+
+/* A byte of ones for each of the low eight bits. */
+KERNEL uint64_t spread(uint32_t bits) {
+    const uint64_t each = 0x0101010101010101, own_bit = 0x8040201008040201;
+    return ((((uint8_t)bits * each & own_bit) + 0x7f * each) >> 7 & each) * 0xff;
+}
+
+KERNEL uint64_t eight_pixels(const uint8_t *pixels) {
+    uint64_t word;
+    memcpy(&word, pixels, sizeof word);
+    return word;
+}
+
+/* The background's entry in `layers` holds the pixels that are black. */
+KERNEL void paint_lane(const uint8_t (*inks)[2 * LINE_PIXELS], int x, const uint32_t *layers,
+                       uint8_t *row) {
+    for (int bit = 0; bit < LANE_PIXELS; bit += 8) {
+        uint64_t pixels = eight_pixels(inks[INK_BACKGROUND] + x + bit);
+        for (int ink = INK_FIELD; ink >= 0; ink--)
+            pixels ^= (pixels ^ eight_pixels(inks[ink] + x + bit)) & spread(layers[ink] >> bit);
+        pixels &= ~spread(layers[INK_BACKGROUND] >> bit);
+        memcpy(row + x + bit, &pixels, sizeof pixels);
+    }
+}
+
+#include "sweep_steps.h"
+
+int sweep_portable(Tia *tia, const Stretch *stretch, uint8_t *row) {
+    return sweep(tia, stretch, row);
+}

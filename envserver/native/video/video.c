@@ -1,0 +1,182 @@
+#include "video.h"
+
+#include "../chips/tia_rules.h"
+
+static uint32_t line_of(uint32_t cycle) {
+    return (cycle - 1) / LINE_CYCLES;
+}
+
+static uint32_t smaller(uint32_t a, uint32_t b) {
+    return a < b ? a : b;
+}
+
+static uint32_t end_line(const Video *video) {
+    return video->first_line + video->height;
+}
+
+static bool in_picture(const Video *video, uint32_t line) {
+    return line - video->first_line < video->height;
+}
+
+void video_reset(Video *video, Raster *raster) {
+    *raster = (Raster){.front = raster->front, .shifted = true};
+    memset(video->pictures, 0, sizeof video->pictures);
+}
+
+static void go_to_line(Raster *raster, uint32_t line) {
+    if (line > raster->line) {
+        tia_pass_lines(&raster->tia.look, line - raster->line);
+        raster->line = line;
+        raster->clock = 0;
+    }
+}
+
+void video_start_frame(Raster *raster, uint32_t lines, bool tint) {
+    go_to_line(raster, lines);
+    raster->tia.look.tint = tint;
+    raster->line = raster->clock = 0;
+    raster->front ^= 1;
+    raster->shifted = false;
+}
+
+void video_open_log(Video *video, Write *log) {
+    video->unread = video->log_end = log;
+    video->touched = 0;
+}
+
+static void apply_unseen(const Video *video, Raster *raster, uint32_t cycle, Write write) {
+    go_to_line(raster, line_of(cycle));
+    cycle -= raster->line * LINE_CYCLES;
+    tia_apply(&raster->tia, cycle << WRITE_CYCLE_SHIFT | (uint16_t)write, video->cache->combs);
+}
+
+/* Applies the logged writes above line `end`, which are all outside the picture. */
+static void skim(Video *video, Raster *raster, uint32_t end) {
+    const Write *write = video->unread;
+    for (; write < video->log_end && line_of(write_cycle(*write)) < end; write++)
+        apply_unseen(video, raster, write_cycle(*write), *write);
+    video->unread = write;
+}
+
+/* Sweeps a stretch into a row of the front picture, without the cache. */
+static int sweep_row(Video *video, Raster *raster, const Stretch *stretch, uint32_t y) {
+    LineCache *cache = video->cache;
+    if (y >= video->height)
+        return cache->sweep(&raster->tia, stretch, NULL);
+    Ref *line = &video->pictures[raster->front].lines[y];
+    uint8_t pixels[LINE_PIXELS];
+    memcpy(pixels, lines_pixels(cache, *line), sizeof pixels);
+    int clock = cache->sweep(&raster->tia, stretch, pixels);
+    *line = lines_literal(cache, pixels);
+    return clock;
+}
+
+static Stretch open_stretch(const Video *video, const Raster *raster, int to, Write *writes) {
+    return (Stretch){
+        .writes = writes,
+        .count = gather_line(video->unread, raster->line, writes),
+        .from = raster->clock,
+        .to = to,
+        .combs = video->cache->combs,
+        .is_last = raster->line + 1 == end_line(video),
+    };
+}
+
+static void sweep_open_line(Video *video, Raster *raster, int to) {
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    Stretch stretch = open_stretch(video, raster, to, writes);
+    uint32_t y = raster->line - (raster->shifted ? 0 : video->first_line);
+    raster->clock = (uint8_t)sweep_row(video, raster, &stretch, y);
+    video->unread += stretch.count;
+}
+
+static void enter_picture(Video *video, Raster *raster) {
+    go_to_line(raster, video->first_line);
+    Stretch blank = {.writes = video->unread, .to = WHOLE_LINE};
+    for (uint32_t y = 0; raster->shifted && y < video->first_line; y++)
+        sweep_row(video, raster, &blank, y);
+}
+
+static void replay_until(Video *video, Raster *raster, uint32_t end) {
+    uint32_t y = raster->line - video->first_line;
+    Replay replay = {
+        .log = video->unread,
+        .first_line = raster->line,
+        .count = (int)(end - raster->line),
+        .outcomes = video->pictures[raster->front].lines + y,
+        .guesses = video->pictures[!raster->front].lines + y,
+        .draws = video->draws,
+    };
+    replay_lines(video->cache, &raster->tia, &replay);
+    video->unread = replay.log;
+    raster->line = end;
+}
+
+/* Finishes the lines above `line`. If that is outside the picture, its writes are applied too. */
+static void catch_up(Video *video, Raster *raster, uint32_t line) {
+    for (int index = 0; index < WRITE_GROUP; index++)
+        video->log_end[index] = END_OF_LOG;
+    if (raster->line < video->first_line) {
+        skim(video, raster, video->first_line);
+        if (line >= video->first_line)
+            enter_picture(video, raster);
+    }
+    while (raster->line < line && in_picture(video, raster->line)) {
+        uint32_t cached_end = smaller(line, end_line(video) - 1);
+        if (raster->line < cached_end && !raster->clock && !raster->shifted) {
+            replay_until(video, raster, cached_end);
+        } else {
+            sweep_open_line(video, raster, WHOLE_LINE);
+            go_to_line(raster, raster->line + 1);
+        }
+    }
+    if (raster->line >= end_line(video))
+        skim(video, raster, UINT32_MAX);
+    go_to_line(raster, line);
+}
+
+static int clock_in_line(const Raster *raster, uint32_t cycle) {
+    return (int)(cycle - raster->line * LINE_CYCLES) * CYCLE_CLOCKS;
+}
+
+/* The open line is swept on a copy, so that the cache can still take it whole. */
+uint32_t video_collisions(Video *video, Raster *raster, uint32_t cycle) {
+    catch_up(video, raster, line_of(cycle));
+    if (!in_picture(video, raster->line))
+        return raster->tia.collisions;
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    Stretch stretch = open_stretch(video, raster, clock_in_line(raster, cycle), writes);
+    Tia tia = raster->tia;
+    video->cache->sweep(&tia, &stretch, NULL);
+    return tia.collisions;
+}
+
+void video_settle(Video *video, Raster *raster) {
+    uint32_t last = video->touched;
+    if (video->log_end > video->unread && (uint32_t)write_cycle(video->log_end[-1]) > last)
+        last = write_cycle(video->log_end[-1]);
+    if (!last)
+        return;
+    catch_up(video, raster, line_of(last));
+    if (in_picture(video, raster->line))
+        sweep_open_line(video, raster, clock_in_line(raster, last));
+    video->touched = 0;
+}
+
+void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value) {
+    video->touched = cycle;
+    video_settle(video, raster);
+    apply_unseen(video, raster, cycle, make_write(0, reg, value));
+}
+
+void video_dim(Video *video, const Raster *raster, uint32_t cycle) {
+    uint32_t line = cycle / LINE_CYCLES;
+    Ref *lines = video->pictures[raster->front].lines;
+    for (uint32_t y = line - smaller(line, video->first_line); y < video->height; y++) {
+        const uint8_t *bright = lines_pixels(video->cache, lines[y]);
+        uint8_t dim[LINE_PIXELS];
+        for (int x = 0; x < LINE_PIXELS; x++)
+            dim[x] = bright[x] % 16 / 2;
+        lines[y] = lines_literal(video->cache, dim);
+    }
+}
