@@ -12,6 +12,7 @@ from typer import Argument, Option
 from envserver.server.operator import find_daemon
 from envserver_client.opening import connect, make
 from envserver_client.protocol.settings import real
+from envserver_client.ray_lookup import is_ray
 
 _WARM_UP_STEPS = 5
 _REFRESH_SECONDS = 0.25
@@ -19,7 +20,9 @@ _REFRESH_SECONDS = 0.25
 
 def bench(
     game: Annotated[str, Argument()] = "Pong",
-    address: Annotated[str | None, Option(help="A daemon. [default: a private server]")] = None,
+    address: Annotated[
+        str | None, Option(help="As for `connect`. [default: a private server]")
+    ] = None,
     num_envs: int = 64,
     num_workers: Annotated[int | None, Option(help="[default: one a core]")] = None,
     seconds: float = 10.0,
@@ -33,7 +36,9 @@ def bench(
     options = {"num_workers": num_workers, "engine": engine, "profile": profile, "name": "bench"}
     if address is None:
         envs = make(game, num_envs, **options)
-    else:
+    elif is_ray(address) or "," in address:
+        envs = connect(address, game, num_envs, key=key, **options)
+    else:  # the operator of a daemon needs no key of their own
         envs = connect(address, game, num_envs, key=find_daemon(address, key)[0].key, **options)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
     with envs, Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
