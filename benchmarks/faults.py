@@ -1,10 +1,11 @@
-"""Things that go wrong on demand: a relay that mistreats messages, and a broker that restarts."""
+"""Things that go wrong on demand: a broker that restarts, a bad network and a deaf client."""
 
 import asyncio
 import os
 import secrets
 import socket
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,11 +13,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import psutil
+import zmq
 
 from envserver_client.broker_link import BrokerLink, Server
 from envserver_client.processes import launch_broker
+from envserver_client.protocol import values
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.channel import new_context
+from envserver_client.protocol.messages import encode
 
 _GREETING_BYTES = 64  # ZeroMQ's transport (RFC 23): a greeting, then frames of flags, size and body
 _LONG, _COMMAND = 2, 4
@@ -43,7 +47,7 @@ class Broker:
             self.process.kill()
             self.process.wait()
         while self.held_ports():
-            threading.Event().wait(0.01)
+            time.sleep(0.01)
 
     def restart(self) -> None:
         self.kill()
@@ -59,11 +63,11 @@ class Broker:
             and each.laddr.port in self.ports
         ]
 
-    def ask(self, op: str) -> Any:
+    def ask(self, op: str, content: object = None, **fields: Any) -> Any:
         with new_context() as context:
             link = BrokerLink(context, Server(parse_address(self.address)))
             try:
-                return link.ask(op, 30.0)
+                return link.ask(op, 60.0, content, **fields)
             finally:
                 link.close()
 
@@ -73,6 +77,41 @@ class Broker:
     def __exit__(self, *_: object) -> None:
         self.process.terminate()
         self.process.wait()
+
+
+class DeafClient:
+    """A client with a pool of its own, which sends to its worker and the broker and never reads."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker, self._pool, self._id = broker, secrets.token_hex(16), secrets.token_hex(16)
+        opening = {"num_envs": 1, "shards": [{"worker": self._id}]}
+        (worker,) = broker.ask("open", opening, pool=self._pool)["workers"]
+        self.pid: int = worker["pid"]
+        self._context, self._seq = new_context(), 0
+        self._sockets = [self._context.socket(zmq.DEALER) for _ in range(2)]
+        for each, port in zip(self._sockets, (broker.ports[0], worker["port"]), strict=True):
+            each.rcvhwm, each.rcvbuf = 1, 4096
+            each.connect(f"tcp://127.0.0.1:{port}")
+        self._send("init", values.pack({"envs": ["Pong"], "num_envs": 1}))
+        self._send("reset", b"", values.pack({}))
+
+    def pester(self) -> None:
+        """A step, whose reply is a whole stack, and a status."""
+        self._send("step", b"", bytes(8))
+        for op in ("status", "renew"):
+            self._sockets[0].send(encode({"op": op, "seq": self._seq, "pool": self._pool}))
+
+    def _send(self, op: str, *parts: bytes) -> None:
+        self._seq += 1
+        header = {"op": op, "seq": self._seq, "worker": self._id, "encoding": "stacks"}
+        self._sockets[1].send(encode(header, parts))
+
+    def __enter__(self) -> "DeafClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.destroy()
+        self._broker.ask("close", pool=self._pool)
 
 
 class Mishap(NamedTuple):

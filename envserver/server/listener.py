@@ -78,7 +78,7 @@ class Listener:
             request = decode(data)
             seq = request.header.get("seq")
             check_request_size(len(data))
-            # A key that was revoked since its handshake renews no lease. Steps are spared the check.
+            # A key revoked since its handshake renews no lease. Steps are spared the check.
             if self._keyring and "worker" not in request.header and not self._keyring.admits(key):
                 raise AccessError("The server does not admit this key any more.")
             reply = handle(peer, request, data)

@@ -14,7 +14,7 @@ from envserver_client.protocol.keys import ClientKey
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
 
-REFUSED = int(zmq.EVENT_CONNECT_RETRIED)
+REFUSED = int(zmq.EVENT_CLOSED)  # not CONNECT_RETRIED, which also follows a failed handshake
 CUT = int(zmq.EVENT_DISCONNECTED)
 GREETED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED)
 KEY_REFUSED = int(zmq.EVENT_HANDSHAKE_FAILED_AUTH)

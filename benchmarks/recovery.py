@@ -1,0 +1,112 @@
+"""How long a recovery takes, and what being ready for one, or a deaf neighbour, costs."""
+
+import argparse
+import logging
+import os
+import signal
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import envserver
+from benchmarks.faults import Broker, DeafClient
+from envserver import RemoteVectorEnv
+from envserver_client import journal
+
+_PESTER_SECONDS = 0.01
+_FILLING_PESTERS = 2000
+
+
+def lap(envs: RemoteVectorEnv, seed: int, between: Callable[[], None] = lambda: None) -> float:
+    """Steps/s over one whole period of the journal, so that each lap has one snapshot in it."""
+    rng = np.random.default_rng(seed)
+    choices = len(envs.call("get_action_meanings")[0])
+    script = rng.integers(choices, size=(journal.STEPS + 1, envs.num_envs))
+    started = time.perf_counter()
+    for actions in script:
+        envs.step(actions)
+        between()
+    return script.size / (time.perf_counter() - started)
+
+
+def seconds_to_recover(address: str, game: str, engine: str) -> float:
+    """From SIGKILL to the next step's result, with 32 envs on the worker and a full journal."""
+    with envserver.connect(address, game, 32, num_workers=1, engine=engine) as envs:
+        envs.reset(seed=0)
+        for _ in range(journal.STEPS - 1):
+            envs.step(envs.action_space.sample())
+        started = time.perf_counter()
+        os.kill(envs.stats()["workers"][0]["pid"], signal.SIGKILL)
+        envs.step(envs.action_space.sample())
+        assert envs.stats()["recoveries"] == 1
+        return time.perf_counter() - started
+
+
+def compare(name: str, ours: Callable[[int], float], base: Callable[[int], float], n: int) -> None:
+    """Laps in pairs, which take turns to go first."""
+    pairs = [
+        (ours(seed), base(seed)) if seed % 2 else (base(seed), ours(seed))[::-1]
+        for seed in range(n)
+    ]
+    low, middle, high = statistics.quantiles([a / b for a, b in pairs])
+    rate, base_rate = map(statistics.median, zip(*pairs, strict=True))
+    print(
+        f"{name}: {rate:,.0f} steps/s against {base_rate:,.0f}; "
+        f"median ratio {middle:.3f}, quartiles {low:.3f} and {high:.3f}"
+    )
+
+
+def pestering(deaf: DeafClient) -> Callable[[], None]:
+    due = 0.0
+
+    def pester() -> None:
+        nonlocal due
+        if (now := time.perf_counter()) >= due:
+            due = now + _PESTER_SECONDS
+            deaf.pester()
+
+    return pester
+
+
+def measure(broker: Broker, game: str, engine: str, num_envs: int, pairs: int) -> None:
+    times = [seconds_to_recover(broker.address, game, engine) for _ in range(5)]
+    print(f"Back after SIGKILL: median {statistics.median(times):.2f} s, worst {max(times):.2f} s")
+    with (
+        envserver.connect(broker.address, game, num_envs, engine=engine) as ready,
+        envserver.connect(broker.address, game, num_envs, engine=engine, recover=False) as bare,
+    ):
+        ready.reset(seed=0)
+        bare.reset(seed=0)
+        compare("recover=True", lambda seed: lap(ready, seed), lambda seed: lap(bare, seed), pairs)
+        with DeafClient(broker) as deaf:
+            for _ in range(_FILLING_PESTERS):
+                deaf.pester()
+            time.sleep(3)
+            compare(
+                "Beside a client that sends 100 steps/s and never reads",
+                lambda seed: lap(ready, seed, pestering(deaf)),
+                lambda seed: lap(ready, seed),
+                pairs,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--game", default="Breakout")
+    parser.add_argument("--engine", default="native")
+    parser.add_argument("--num-envs", type=int, default=64)
+    parser.add_argument("--pairs", type=int, default=30, help="of laps, in each comparison")
+    args = parser.parse_args()
+    logging.basicConfig(level=logging.ERROR)
+    with (
+        tempfile.TemporaryDirectory() as os.environ["XDG_STATE_HOME"],
+        Broker(max_workers=2 * (os.cpu_count() or 1) + 1) as broker,
+    ):
+        measure(broker, args.game, args.engine, args.num_envs, args.pairs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""A worker that misbehaves when a file tells it to. `hang` and `crash` strike only once."""
+
+import os
+import time
+from pathlib import Path
+
+from envserver.server import worker
+from envserver.server.shard import Shard
+
+
+def main():
+    step, folder = Shard.step, Path(os.environ["FAULT_CUES"])
+
+    def cued(name):
+        try:
+            (folder / name).unlink()
+        except FileNotFoundError:
+            return False
+        return True
+
+    def faulty_step(self, rows, actions, on_game):
+        if (folder / "stray").exists():
+            step(self, rows, actions, on_game)
+        updates = step(self, rows, actions, on_game)
+        if cued("hang"):
+            time.sleep(600)
+        if cued("crash") or (folder / "doom").exists():
+            os._exit(3)
+        return updates
+
+    Shard.step = faulty_step
+    worker.main()

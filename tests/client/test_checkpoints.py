@@ -1,0 +1,171 @@
+import hashlib
+import os
+import pickle
+import resource
+import struct
+from dataclasses import replace
+
+import msgpack
+import pytest
+
+import envserver
+from envserver_client import checkpoint
+from envserver_client.protocol.errors import ArgumentError, SnapshotError
+from envserver_client.protocol.states import pack_state, unpack_state
+from tests.client.runs import ENGINES, STICKY, digest, play
+
+
+@pytest.fixture(scope="module")
+def envs(daemon):
+    with envserver.connect(daemon.address, "Breakout", 3, num_workers=2, **STICKY) as envs:
+        envs.reset(seed=0)
+        yield envs
+
+
+def sealed(body, version=1):
+    content = b"ENVSCKPT" + struct.pack("<I", version) + body
+    return content + hashlib.sha256(content).digest()
+
+
+def names(folder):
+    return sorted(file.name for file in folder.iterdir())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_checkpoint_loads_on_another_server_and_layout(connect, tmp_path, engine):
+    games, options = ["Qbert", "Breakout", "Qbert"], {"engine": engine, **STICKY}
+    envs = connect(games, num_workers=2, max_episode_frames=300, **options)
+    envs.reset()
+    play(envs, 30)
+    envs.set_attr("clip_rewards", [True, False, True])
+    obs, *_, info = envs.step([1, 1, 1])
+    file = envs.save(tmp_path / "new folder" / "run.envs")
+    with envserver.make(games, num_workers=1, max_episode_frames=300, **options) as other:
+        assert digest(other.load(str(file))) == digest((obs, info))
+        assert other.settings["clip_rewards"] == [True, False, True]
+        assert play(other, 60) == play(envs, 60)
+
+
+def test_the_file_is_as_documented(envs, tmp_path):
+    data = envs.save(tmp_path / "run.envs").read_bytes()
+    assert data == sealed(data[12:-32])
+    body = msgpack.unpackb(data[12:-32])
+    assert (body["settings"]["game"], len(body["states"])) == ("Breakout", 3)
+    assert len(data) < 3 * 4 * 84 * 84
+
+
+def test_a_folder_rotates_and_gives_its_newest_whole_file(envs, tmp_path, caplog):
+    (tmp_path / "model.pt").touch()
+    for name, age in ((".envserver-00.tmp", 0), (".envserver-11.tmp", None)):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, None if age is None else (age, age))
+    saved = []
+    for _ in range(5):
+        play(envs, 1)
+        saved.append((envs.save(tmp_path), envs.snapshot()))
+    kept = [f"checkpoint-00000{number}.envs" for number in (3, 4, 5)]
+    assert names(tmp_path) == [".envserver-11.tmp", *kept, "model.pt"]
+    for file, snapshot in reversed(saved[2:]):
+        envs.load(tmp_path)
+        assert envs.snapshot() == snapshot
+        file.write_bytes(file.read_bytes()[:-1])
+    assert kept[2] in caplog.text
+    with pytest.raises(SnapshotError, match="no whole checkpoint"):
+        envs.load(tmp_path)
+
+
+def test_keep_or_a_slash_makes_a_folder(envs, tmp_path):
+    for _ in range(2):
+        envs.save(tmp_path / "a", keep=1)
+    envs.save(f"{tmp_path}/b/")
+    assert names(tmp_path / "a") == ["checkpoint-000002.envs"]
+    assert names(tmp_path / "b") == ["checkpoint-000001.envs"]
+
+
+@pytest.mark.parametrize("keep", [None, 1])
+def test_a_save_that_fails_halfway_leaves_the_old_file(envs, tmp_path, keep):
+    path = tmp_path / "run"
+    file = envs.save(path, keep)
+    before, snapshot, usual = (
+        file.read_bytes(),
+        envs.snapshot(),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, usual[1]))
+    try:
+        with pytest.raises(SnapshotError, match=r"Cannot save to .*run: File too large"):
+            checkpoint.save(snapshot, path, keep)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (names(file.parent), file.read_bytes()) == ([file.name], before)
+
+
+def test_bad_places_are_refused(envs, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    file = envs.save(tmp_path / "file")
+    for call, words in (
+        (lambda: envs.save(tmp_path / "pipe"), "not a regular file"),
+        (lambda: envs.save(file, keep=2), "Cannot save to"),
+        (lambda: envs.save(tmp_path, keep=0), "keep must be at least 1"),
+        (lambda: envs.save(3), "Expected the path"),
+        (lambda: envs.save(""), "Expected the path"),
+        (lambda: envs.load(tmp_path / "absent"), "absent: No such file"),
+        (lambda: envs.load(tmp_path / ("x" * 300)), "too long"),
+    ):
+        with pytest.raises(ArgumentError, match=words):
+            call()
+    assert names(tmp_path) == ["file", "pipe"]
+
+
+def with_settings(**changes):
+    return lambda saved: checkpoint.to_bytes(
+        replace(saved, _settings={**saved._settings, **changes})
+    )
+
+
+def with_last_state(change):
+    """The last env is on the second worker, so the first has to hold back too."""
+
+    def spoil(saved):
+        states = *saved._states[:-1], change(saved._states[-1])
+        return checkpoint.to_bytes(replace(saved, _states=states))
+
+    return spoil
+
+
+def cut_console(state):
+    env, stack = unpack_state(state, 4, 84 * 84)
+    return pack_state({**env, "console": env["console"][:-9]}, stack)
+
+
+def flipped(data):
+    return data[:900] + bytes([data[900] ^ 1]) + data[901:]
+
+
+UNFIT = {
+    "empty": (lambda saved: b"", "not an envserver checkpoint"),
+    "foreign": (pickle.dumps, "not an envserver checkpoint"),
+    "cut short": (lambda saved: checkpoint.to_bytes(saved)[:-500], "cut short"),
+    "one bit": (lambda saved: flipped(checkpoint.to_bytes(saved)), "damaged"),
+    "newer": (lambda saved: sealed(b"\x80", 2), "version 2, and this release reads 1"),
+    "pickle": (lambda saved: sealed(msgpack.packb(msgpack.ExtType(8, b"N."))), "pickle is not"),
+    "fewer envs": (lambda saved: checkpoint.to_bytes(saved[:2]), "2 envs, and the pool 3"),
+    "game": (with_settings(game="Pong"), "game='Pong'"),
+    "rom": (with_settings(rom_md5="0" * 32), "rom_md5='000"),
+    "engine": (with_settings(engine="other"), "engine='other'"),
+    "skip": (with_settings(frame_skip=2), "frame_skip=2, and this pool has 4"),
+    "state": (with_last_state(flipped), "state is damaged"),
+    "console": (with_last_state(cut_console), "does not fit an env of Breakout"),
+}
+
+
+@pytest.mark.parametrize("case", UNFIT)
+def test_an_unfit_file_is_refused_by_name_and_changes_nothing(envs, tmp_path, case):
+    spoil, words = UNFIT[case]
+    file = tmp_path / "unfit.envs"
+    file.write_bytes(spoil(envs.snapshot()))
+    play(envs, 1)
+    before = envs.snapshot()
+    with pytest.raises(SnapshotError, match=rf"unfit\.envs.*{words}"):
+        envs.load(file)
+    assert envs.snapshot() == before

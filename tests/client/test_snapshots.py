@@ -1,0 +1,175 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import envserver
+from envserver_client.protocol.errors import ArgumentError, CallOrderError, SnapshotError
+from tests.client.runs import ENGINES, STICKY, digest, play, script
+
+FIRE, RIGHT, LEFT, DOWN = 1, 3, 4, 5
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def pools(request, daemon):
+    """The same four envs, on two workers and on one."""
+    options = {**STICKY, "engine": request.param, "max_episode_frames": 1200}
+    with (
+        envserver.connect(daemon.address, "Seaquest", 4, num_workers=2, **options) as envs,
+        envserver.connect(daemon.address, "Seaquest", 4, num_workers=1, **options) as other,
+    ):
+        yield envs, other
+
+
+@pytest.fixture
+def envs(pools):
+    pools[0].reset(seed=0)
+    play(pools[0], 5)
+    return pools[0]
+
+
+def hold(envs, action, steps):
+    return [envs.step([action] * envs.num_envs) for _ in range(steps)][-1]
+
+
+def test_a_snapshot_is_whole_under_sticky_actions(pools):
+    envs, other = pools
+    rounds, steps = (13, 200) if envs.settings["engine"] == "native" else (1, 40)
+
+    def record(pool):
+        return digest(hold(pool, RIGHT, 1), play(pool, steps - 1))
+
+    for first_seed in range(0, 4 * rounds, 4):
+        envs.reset(seed=first_seed)
+        hold(envs, LEFT, 35)
+        snapshot = envs.snapshot()
+        expected = record(envs)
+        hold(envs, FIRE, 2)
+        assert digest(envs.restore(snapshot)) == digest(other.restore(snapshot))
+        assert record(envs) == record(other) == expected
+
+
+def test_a_restore_shows_the_snapshot_without_a_step(envs):
+    obs, *_, info = hold(envs, 0, 30)
+    pictures, snapshot = envs.render(), envs.snapshot()
+    assert (hold(envs, DOWN, 40)[0] != obs).any()
+    assert digest(envs.restore(snapshot), envs.render()) == digest((obs, info), pictures)
+
+
+def test_a_snapshot_disturbs_nothing(pools):
+    for pool in pools:
+        pool.reset(seed=2)
+    for actions in script(pools[0], 5):
+        pools[0].snapshot()
+        assert digest(pools[0].step(actions)) == digest(pools[1].step(actions))
+
+
+def test_some_envs_go_back_and_the_rest_go_on(envs):
+    obs = hold(envs, RIGHT, 35)[0]
+    snapshot = envs.snapshot([3, 0])
+    hold(envs, DOWN, 3)
+    bystanders = envs.snapshot([1, 2])
+    restored, info = envs.restore(snapshot)
+    assert snapshot.env_ids == (3, 0) == tuple(info["env_id"])
+    assert (restored == obs[[3, 0]]).all()
+    assert envs.snapshot([1, 2]) == bystanders
+    assert (envs.restore(snapshot, [1, 2])[0] == obs[[3, 0]]).all()
+
+
+def test_one_state_fills_many_envs(envs):
+    root = pickle.loads(pickle.dumps(envs.snapshot()))[2]
+    actions = script(envs, 40)[:, 2]
+    expected = [envs.step([0, 0, action, 0])[0][2] for action in actions]
+    envs.restore(root, range(4))
+    for action, obs in zip(actions, expected, strict=True):
+        assert (envs.step([action] * 4)[0] == obs).all()
+
+
+def test_a_snapshot_follows_a_pending_step_and_a_restore_drops_its_result(envs):
+    envs.send([RIGHT] * 4)
+    snapshot = envs.snapshot()
+    obs = envs.recv()[0]
+    envs.send([LEFT] * 4)
+    assert (envs.restore(snapshot)[0] == obs).all()
+    with pytest.raises(CallOrderError):
+        envs.recv()
+
+
+def test_the_live_switches_are_part_of_a_state(envs):
+    snapshot = envs.snapshot()
+    envs.set_attr("clip_rewards", True)
+    envs.restore(snapshot)
+    assert envs.get_attr("clip_rewards") == (False,) * 4
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "env_ids", "words"),
+    [
+        (lambda whole: b"state", None, "Expected a Snapshot"),
+        (lambda whole: whole[:0], None, "no envs"),
+        (lambda whole: whole[:2], [0, 1, 2], "2 envs cannot go into 3"),
+        (lambda whole: whole[0], [4], "no env 4"),
+    ],
+)
+def test_a_bad_restore_changes_nothing(envs, snapshot, env_ids, words):
+    before = envs.snapshot()
+    with pytest.raises(ArgumentError, match=words):
+        envs.restore(snapshot(before), env_ids)
+    assert envs.snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("engine", "profile", "mode"),
+    [
+        ("native", "gymnasium", "next_step"),
+        ("native", "sb3", "same_step"),
+        ("native", "envpool", "next_step"),
+        ("ale", "ale", "next_step"),
+    ],
+)
+def test_snapshots_hold_across_every_kind_of_episode_end(connect, engine, profile, mode):
+    options = {"episodic_life": True, "after_life_loss": "continue", "max_episode_frames": 300}
+    envs = connect(
+        "Breakout", 1, engine=engine, profile=profile, autoreset_mode=mode, **options, **STICKY
+    )
+    envs.reset(seed=1)
+    ends, results, actions = {}, [], script(envs, 170)
+    for step, action in enumerate(actions):
+        results.append(result := envs.step(action))
+        if step < 130 and (result[2] | result[3]).any():
+            ends[step] = envs.snapshot()
+    assert {bool(results[step][2][0]) for step in ends} == {True, False}
+    for step, snapshot in ends.items():
+        assert (envs.restore(snapshot)[0] == results[step][0]).all()
+        following = slice(step + 1, step + 41)
+        assert digest(list(map(envs.step, actions[following]))) == digest(results[following])
+
+
+def test_an_ended_env_still_needs_its_reset(connect):
+    envs = connect("Pong", 1, autoreset_mode="disabled", max_episode_frames=8, noop_max=0)
+    unstarted = envs.snapshot()
+    envs.reset(seed=0)
+    assert hold(envs, 0, 2)[3].all()
+    ended = envs.snapshot()
+    for snapshot, words in ((ended, "has ended"), (unstarted, "has not been reset")):
+        envs.reset()
+        envs.restore(snapshot)
+        with pytest.raises(CallOrderError, match=words):
+            envs.step([0])
+
+
+def test_a_state_goes_only_into_its_own_game(connect):
+    envs = connect(["Pong", "SpaceInvaders"])
+    envs.reset(seed=0)
+    before = envs.snapshot()
+    with pytest.raises(SnapshotError, match=r"game='Pong'.*env 1 has 'SpaceInvaders'"):
+        envs.restore(before[0], np.arange(2))
+    assert envs.snapshot() == before
+
+
+def test_other_envs_have_no_snapshots(connect):
+    envs = connect("CartPole-v1", 1)
+    envs.reset(seed=0)
+    with pytest.raises(SnapshotError, match="Only Atari"):
+        envs.snapshot()
+    assert envs.step([0])[1] == [1]

@@ -1,0 +1,161 @@
+"""A client that follows docs/protocol.md, and uses nothing of envserver's."""
+
+import secrets
+import struct
+import zlib
+from typing import NamedTuple
+
+import lz4.block
+import msgpack
+import numpy as np
+import zmq
+
+REWARD, TERMINATED, TRUNCATED, MARK, LIVES, FRAME, PHASE = 0, 1, 2, 3, 6, 8, 12
+
+
+def message(header, *parts, version=1):
+    packed = header if isinstance(header, bytes) else msgpack.packb(header)
+    sizes = b"".join(struct.pack("<I", len(part)) for part in parts)
+    start = b"ENV" + struct.pack("<BII", version, len(packed), len(parts))
+    return start + packed + sizes + b"".join(parts)
+
+
+def document(value):
+    return msgpack.packb(value)
+
+
+def rows(*indices):
+    return struct.pack(f"<{len(indices)}I", *indices)
+
+
+def actions(*numbers):
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def read_document(data):
+    def extension(code, content):
+        value = read_document(content)
+        if code == 1:
+            return np.frombuffer(value[2], value[0]).reshape(value[1])
+        return tuple(value) if code == 3 else value
+
+    return msgpack.unpackb(data, ext_hook=extension)
+
+
+def inflate(part):
+    return lz4.block.decompress(part[4:], uncompressed_size=struct.unpack("<I", part[:4])[0])
+
+
+class Reply(NamedTuple):
+    header: dict
+    parts: list
+
+    @classmethod
+    def read(cls, data):
+        magic, version, size, count = struct.unpack_from("<3sBII", data)
+        assert (magic, version) == (b"ENV", 1)
+        parts, at = [], 12 + size + 4 * count
+        for length in struct.unpack_from(f"<{count}I", data, 12 + size):
+            parts.append(data[at : at + length])
+            at += length
+        assert at == len(data)
+        return cls(msgpack.unpackb(data[12 : 12 + size]), parts)
+
+    @property
+    def error(self):
+        return self.header.get("error")
+
+    @property
+    def text(self):
+        return self.parts[0].decode()
+
+    @property
+    def content(self):
+        assert not self.error, self.text
+        return read_document(self.parts[0])
+
+
+class Peer:
+    """A connection to a port on loopback. `key` is the content of a client's key file."""
+
+    def __init__(self, port, key=None, **fields):
+        self.socket = zmq.Context.instance().socket(zmq.DEALER)
+        self.socket.linger, self.socket.rcvtimeo = 0, 60_000
+        if key:
+            self.socket.curve_publickey = key["public"].encode()
+            self.socket.curve_secretkey = key["secret"].encode()
+            self.socket.curve_serverkey = key["server"].encode()
+        self.socket.connect(f"tcp://127.0.0.1:{port}")
+        self.port, self.fields, self.seq = port, fields, 0
+
+    def request(self, op, *parts, **header):
+        self.seq += 1
+        return message({"op": op, "seq": self.seq, **self.fields, **header}, *parts)
+
+    def exchange(self, data):
+        self.socket.send(data)
+        return Reply.read(self.socket.recv())
+
+    def ask(self, op, *parts, **header):
+        return self.exchange(self.request(op, *parts, **header))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+
+class Shard(Peer):
+    """A pool of one worker, with the client's copy of its table and stacks."""
+
+    def __init__(self, broker, count, pool=None, generation=0, key=None):
+        self.broker, self.count, self.pool = broker, count, pool or secrets.token_hex(16)
+        self.id = secrets.token_hex(16)
+        shards = [{"worker": self.id, "generation": generation}]
+        self.opening = broker.request(
+            "open", document({"num_envs": count, "shards": shards}), pool=self.pool
+        )
+        (worker,) = broker.exchange(self.opening).content["workers"]
+        self.pid = worker["pid"]
+        super().__init__(worker["port"], key, worker=self.id)
+
+    def init(self, env_id, **options):
+        content = {"envs": [env_id], "num_envs": self.count, "options": options}
+        facts = self.ask("init", document(content)).content
+        self.table = np.zeros((13, self.count), "<i8")
+        self.stacks = np.zeros((self.count, facts["depth"], facts["frame_bytes"]), np.uint8)
+        return facts
+
+    def reset(self, seed, **header):
+        seeds = list(range(seed, seed + self.count))
+        return self.take(self.ask("reset", b"", document({"seeds": seeds}), **header))
+
+    def step(self, *numbers, **header):
+        return self.take(self.ask("step", b"", actions(*numbers), **header))
+
+    def take(self, reply):
+        """Apply a reply. Returns the table, the stacks and the extras after each update."""
+        assert not reply.error, reply.text
+        whole, seen = reply.header["encoding"] == "stacks", []
+        for update in range(reply.header["updates"]):
+            listed, *rest = reply.parts[4 * update : 4 * update + 4]
+            table, pixels, extras = (each if whole or not each else inflate(each) for each in rest)
+            envs = np.frombuffer(listed, "<u4").tolist() or list(range(self.count))
+            self.table[:, envs] = np.frombuffer(table, "<i8").reshape(13, len(envs))
+            pixels = np.frombuffer(pixels, np.uint8).reshape(len(envs), -1, self.stacks.shape[2])
+            for env, frames in zip(envs, pixels, strict=True):
+                if not whole:
+                    stack, new = self.stacks[env], self.stacks[env, -1] ^ frames[0]
+                    older = [stack[1:], [new] * len(stack[1:]), 0 * stack[1:]]
+                    frames = [*older[self.table[MARK, env]], new]
+                self.stacks[env] = np.array(frames)
+            seen.append((self.table.copy(), self.stacks.copy(), extras and read_document(extras)))
+        return seen
+
+    def checksum(self):
+        return zlib.crc32(self.table.tobytes() + self.stacks.tobytes())
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self.broker.ask("close", pool=self.pool)
