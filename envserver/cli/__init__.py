@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from envserver.cli import bench, games, keygen, record, serve, status, stop, verify
+from envserver.cli import bench, cluster, games, keygen, record, serve, status, stop, verify
 from envserver.server.figures import printable
 from envserver_client import EnvServerError, __version__
 from envserver_client.protocol.errors import RemoteError
@@ -29,6 +29,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)
+app.add_typer(cluster.app, name="cluster")
 
 
 def _show_version(asked: bool) -> None:

@@ -16,6 +16,7 @@ from envserver.engines.base import Bytes
 from envserver_client.protocol.errors import ArgumentError, LimitError
 
 _LONGEST_SIDE = 8192
+_BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M
 _GAP = 2
 _GAP_SHADE = 40
 
@@ -78,13 +79,16 @@ class Video:
             palette.link_to(last, 0, 1)
         else:  # H.264 has colour at half the resolution
             size = [side + side % 2 for side in size]
-            last = graph.add("pad", f"{size[0]}:{size[1]}")
-            graph.link_nodes(zoomed, graph.add("format", "rgb24"), last)
+            padded, last = graph.add("pad", f"{size[0]}:{size[1]}"), graph.add("format", "yuv420p")
+            converted = graph.add("scale", "flags=area:out_color_matrix=bt601")
+            graph.link_nodes(zoomed, graph.add("format", "rgb24"), padded, converted, last)
         graph.link_nodes(last, graph.add("buffersink")).configure()
         codec, options = ("gif", {}) if self._gif else ("h264", {"crf": "16", "preset": "veryfast"})
         self._stream = self._file.add_stream(codec, self._fps, options)
         self._stream.width, self._stream.height = size
         self._stream.pix_fmt = "pal8" if self._gif else "yuv420p"
+        if not self._gif:  # a player would guess the matrix from the size
+            self._stream.codec_context.colorspace = _BT601
 
     def _write(self) -> None:
         with suppress(av.BlockingIOError, av.EOFError):

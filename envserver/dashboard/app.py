@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,10 @@ class _Routes:
             raise ArgumentError(f"There is no pool {number}.")
 
         async def peek(pool: dict[str, Any], wish: dict[str, list[int]]) -> dict[str, Any]:
-            return await source.in_thread(lambda: viewer.peek(pool, _PEEK_SECONDS, "", **wish))
+            seen: dict[str, Any] = await source.in_thread(
+                partial(viewer.peek, pool, _PEEK_SECONDS, "", **wish)
+            )
+            return seen
 
         with closing(source.viewer()) as viewer:
             return await self._converse(request, answer)

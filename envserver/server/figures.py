@@ -42,19 +42,16 @@ class History:
         self._rated = now, 0.0
         self._totals = [(0.0, 0.0, 0.0)]
         """Steps, games and their summed score, at times further apart as the run gets longer."""
-        self._latest = self._totals[0]
         self._interval, self._next_total = 1.0, now
 
     def note(self, now: float, steps: float, games: float, score_sum: float) -> None:
         then, steps_then = self._rated
         if now - then >= 1:
-            if steps:
+            if steps_then:
                 self._rates.append(round((steps - steps_then) / (now - then)))
             self._rated = now, steps
-        if games > self._latest[1]:
-            self._latest = steps, games, score_sum
-        if now >= self._next_total and self._latest != self._totals[-1]:
-            self._totals.append(self._latest)
+        if now >= self._next_total and games > self._totals[-1][1]:
+            self._totals.append((steps, games, score_sum))
             if len(self._totals) > _POINTS:
                 del self._totals[1::2]
                 self._interval *= 2
@@ -62,8 +59,7 @@ class History:
 
     def report(self) -> dict[str, Any]:
         """`rates` are about a second apart. `scores` pair a step with the mean since the last."""
-        spans = pairwise([*self._totals, self._latest])
-        means = [[int(b[0]), (b[2] - a[2]) / (b[1] - a[1])] for a, b in spans if b[1] > a[1]]
+        means = [[int(b[0]), (b[2] - a[2]) / (b[1] - a[1])] for a, b in pairwise(self._totals)]
         return {"rates": list(self._rates), "scores": means}
 
 

@@ -48,6 +48,7 @@ class Pool:
         """By first env."""
         self.opened = self.renewed = now
         self.rate, self._history = Rate(now), History(now)
+        self._waited = 0.0
 
     def total(self, figure: int) -> float:
         return sum(slot.meter.values[figure] for slot in self.slots.values())
@@ -73,7 +74,9 @@ class Pool:
         slots = [self.slots[first] for first in sorted(self.slots)]
         steps, share = int(self.total(m.STEPS)), self.share_of_steps
         working = {"emulating": self.total(m.EMULATING), "encoding": self.total(m.ENCODING)}
+        # A step under way is booked when it ends, and a counter must not fall.
         waiting = sum(now - slot.opened for slot in slots) - sum(working.values())
+        self._waited = max(self._waited, waiting)
         return {
             "id": self.number,
             "name": self.name or None,
@@ -87,7 +90,7 @@ class Pool:
             "seconds_left": self.seconds_left,
             "games": int(self.total(m.GAMES)),
             "score": scores([slot.meter.values for slot in slots]),
-            "seconds": {**working, "waiting": max(0.0, waiting)},
+            "seconds": {**working, "waiting": self._waited},
             "workers": [_worker_status(slot, now) for slot in slots],
             **({"history": self._history.report()} if history else {}),
         }

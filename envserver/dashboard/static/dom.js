@@ -25,7 +25,7 @@ export function resize(parent, count, make) {
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 export const whole = formatter({ maximumFractionDigits: 0 });
 export const tenths = formatter({ maximumFractionDigits: 1 });
-export const brief = formatter({ notation: "compact", maximumSignificantDigits: 4 });
+export const brief = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent" });
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const span = (first, last) => (last > first ? `${first}–${last}` : `${first}`);

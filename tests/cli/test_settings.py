@@ -1,0 +1,132 @@
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envserver.cli.serve import serve
+from envserver.cli.settings import READERS, gather
+from envserver_client.protocol.errors import ArgumentError
+from tests.daemons import Daemon
+
+PLAIN = '# Café\nmax_workers = 3\nlease = 7.5\nallow_pickle = true\nhost = "127.0.0.1"\n'
+MEANING = {"max_workers": 3, "lease": 7.5, "allow_pickle": True, "host": "127.0.0.1"}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    file = tmp_path_factory.mktemp("settings") / "envserver.toml"
+
+    def read(content, flags=(), **environ):
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return gather({"config": str(file), **dict(flags)}, environ)
+
+    read.folder = file.parent
+    return read
+
+
+def test_every_flag_is_a_setting_and_is_documented():
+    assert set(inspect.signature(serve).parameters) - {"context", "config"} == set(READERS)
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    assert [name for name in READERS if f"`--{name.replace('_', '-')}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.replace("\n", "\r").encode("cp1252"),
+        PLAIN.replace("_", "-").rstrip(),
+        PLAIN.replace("max_workers", "\t'MAX-WORKERS'").replace("3", '"3"'),
+    ],
+)
+def test_a_file_as_people_save_it(read, content):
+    assert read(content) == MEANING
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("max-wrokers = 3", "'max-wrokers' is not a setting. Did you mean 'max_workers'"),
+        ("port = 'five'", "port must be a whole number, not 'five'"),
+        ("port = true", "port must be a whole number"),
+        ("port = 55.5", "port must be a whole number"),
+        ("port = 70000", "port must be at most 65535"),
+        ("port = 5555 6", "'port' is not valid TOML"),
+        ("insecure = True", "'insecure' is not valid TOML"),
+        ("insecure = 'maybe'", "insecure must be true or false"),
+        ("host = localhost", "'host' is not valid TOML"),
+        ("host = 'a..b'", "host must name an interface"),
+        ("host = [", "'host' is not valid TOML"),
+        ("keys = ''", "keys must be a string"),
+        ("keys = 'caf\udce9'", "keys is not in UTF-8"),
+        ("lease = 2", "'lease' is already set"),
+        ("strict_port = false", "'strict_port' is already set on line 3"),
+        ("[dashboard]", "'dashboard' is a table"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_line(read, line, said):
+    text = f"\ufeff# port = 1\r\nlease = 1\r\nstrict-port = true\r\n\r\n{line}\r\n"
+    with pytest.raises(ArgumentError, match=rf"envserver\.toml, line 5: {said}"):
+        read(text.encode(errors="surrogateescape"))
+
+
+def test_a_flag_overrides_a_variable_and_a_variable_the_file(read):
+    settings = read(
+        "port = 1\nlease = 1\nmax-workers = 1\ndashboard = true\ninsecure = true",
+        {"port": "3", "insecure": False, "lease": None},
+        ENVSERVER_PORT="2",
+        ENVSERVER_LEASE="2",
+        ENVSERVER_MAX_WORKERS="",
+        ENVSERVER_DASHBOARD="Off",
+        ENVSERVER_INSECURE="1",
+    )
+    assert settings == {
+        "port": 3,
+        "lease": 2,
+        "max_workers": 1,
+        "dashboard": False,
+        "insecure": False,
+    }
+
+
+def test_a_bad_variable_is_named():
+    with pytest.raises(ArgumentError, match="ENVSERVER_PORT must be a whole number"):
+        gather({}, {"ENVSERVER_PORT": "tcp://127.0.0.1:5555"})
+
+
+def test_paths_are_relative_to_the_file(read):
+    settings = read("keys = 'keys'\nlog-file = '~/log'")
+    assert settings == {"keys": read.folder / "keys", "log_file": Path.home() / "log"}
+
+
+VALUES = (
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("a1 ~/\\\"\n\0é") | st.lists(st.integers())
+)
+
+
+@given(
+    st.sampled_from([name for name in READERS if "host" not in name]), VALUES, st.binary(max_size=9)
+)
+def test_any_file_is_read_or_refused_by_name(read, name, value, noise):
+    try:
+        settings = read(f"{name} = {json.dumps(value)}\n".encode() + noise)
+    except ArgumentError as error:
+        refusal = str(error)
+    else:
+        assert list(settings) == [name]
+        return
+    assert "envserver.toml, line " in refusal
+
+
+def test_a_daemon_takes_all_three(read, monkeypatch):
+    read("max-workers = 2\nlease = 11\nport = 1".encode("utf-8-sig"))
+    monkeypatch.setenv("ENVSERVER_CONFIG", str(read.folder / "envserver.toml"))
+    monkeypatch.setenv("ENVSERVER_LEASE", "22")
+    with Daemon("--port", 0) as daemon:
+        status = daemon.status()
+    assert (status["max_workers"], status["lease"], len(status["ports"])) == (2, 22, 1)
