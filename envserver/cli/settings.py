@@ -90,6 +90,8 @@ def gather(flags: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, An
             found[name] = read(flag, flags[name])
         elif environ.get(variable, "").strip():
             found[name] = read(variable, environ[variable])
+    if any(name.startswith("dashboard_") and flags[name] is not None for name in flags):
+        found.setdefault("dashboard", True)
     return found
 
 

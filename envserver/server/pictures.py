@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from envserver.engines.base import RAM_SIZE, Bytes, Slot
+from envserver.engines.base import RAM_SIZE, Bytes
 from envserver.envs.atari import AtariBatch
 from envserver.envs.palettes import colours
 from envserver.server.shard import Shard
@@ -53,7 +53,7 @@ def shot(shard: Shard, row: int) -> dict[str, Any] | None:
     if not isinstance(batch, AtariBatch):
         return {"picture": Picture.of(found[-1])} if (found := _layers(shard, row)) else None
     return {
-        "picture": Picture.of(batch._engine.picture(row, Slot.SCREEN), batch._seats[row].game.tv),
+        "picture": Picture.of(*batch.screen(row)),
         "score": column[t.GAME_SCORE],
         "lives": column[t.LIVES],
         "step": column[t.GAME_STEPS],

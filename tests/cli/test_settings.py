@@ -94,6 +94,12 @@ def test_a_flag_overrides_a_variable_and_a_variable_the_file(read):
     }
 
 
+def test_a_dashboard_flag_turns_it_on(read):
+    assert read("", {"dashboard_port": "0"})["dashboard"] is True
+    assert read("", {"dashboard_port": "0", "dashboard": False})["dashboard"] is False
+    assert "dashboard" not in read("dashboard-port = 0", ENVSERVER_DASHBOARD_TOKEN="t")
+
+
 def test_a_bad_variable_is_named():
     with pytest.raises(ArgumentError, match="ENVSERVER_PORT must be a whole number"):
         gather({}, {"ENVSERVER_PORT": "tcp://127.0.0.1:5555"})
