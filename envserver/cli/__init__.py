@@ -1,5 +1,6 @@
 """The command line: a module for each command."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated, NoReturn
@@ -48,6 +49,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pool's name, in an ASCII locale
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="envserver", standalone_mode=False))
     except typer.TyperException as error:

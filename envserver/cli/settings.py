@@ -3,6 +3,7 @@
 import codecs
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ else:
 _LARGEST_FILE = 1 << 20
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCHES |= {"0": False, "false": False, "no": False, "off": False}
+_PASTED = re.compile(
+    "[\u00a0\u200b\u2018\u2019\u201c\u201d]"
+)  # from a web page or a word processor
 _KEY = re.compile(r"""\s*\[*\s*(?:"([^"]*)"|'([^']*)'|([\w-]+))""")
 
 
@@ -142,6 +146,8 @@ def _parse(path: Path, lines: list[str]) -> dict[str, Any]:
         key = _key_of(lines[line - 1])
         if reason.startswith("Cannot overwrite"):
             raise ArgumentError(f"{path}, line {line}: {key!r} is already set.") from None
+        if pasted := _PASTED.search(lines[line - 1]):
+            reason = f"it has a {unicodedata.name(pasted[0]).lower()}"
         raise ArgumentError(
             f"{path}, line {line}: {repr(key) if key else 'this'} is not valid TOML ({reason}). "
             'Write as in host = "localhost", port = 5555 and dashboard = true.'

@@ -61,6 +61,8 @@ def test_a_file_as_people_save_it(read, content):
         ("insecure = 'maybe'", "insecure must be true or false"),
         ("host = localhost", "'host' is not valid TOML"),
         ("host = 'a..b'", "host must name an interface"),
+        ("port =\u00a01", "'port' .* no-break space"),
+        ("host = \u201cme\u201d", "'host' .* left double quotation mark"),
         ("host = [", "'host' is not valid TOML"),
         ("keys = ''", "keys must be a string"),
         ("keys = 'caf\udce9'", "keys is not in UTF-8"),
@@ -111,7 +113,12 @@ def test_paths_are_relative_to_the_file(read):
 
 
 VALUES = (
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text("a1 ~/\\\"\n\0é") | st.lists(st.integers())
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text('a1 ~/\\"\n\0é')
+    | st.lists(st.integers())
 )
 
 

@@ -49,6 +49,7 @@ def test_watch_redraws_a_terminal_until_ctrl_c(daemon, envs):
     ours, theirs = pty.openpty()
     watch = command("status", daemon.address, "--watch")
     environ = {**os.environ, "TERM": "xterm", "COLUMNS": "200", "LINES": "100"}
+    environ["PYTHONIOENCODING"] = "ascii"  # which the pool's name is not
     with playing(envs), subprocess.Popen(watch, stdout=theirs, env=environ) as process:
         os.close(theirs)
         try:
