@@ -60,6 +60,8 @@ class RemoteVectorEnv(_Base):
     `info["env_id"]`.
     """
 
+    viewer = None  # Gymnasium 0.29's `close` reads it
+
     def __init__(self, pool: Pool) -> None:
         facts = pool.facts
         self._pool = pool
