@@ -89,7 +89,7 @@ bool console_run(Console *console, int action, int64_t frame_limit, const RunOrd
 
 void console_poke(Console *console, unsigned address, uint8_t value) {
     console->just_loaded = false;
-    console->board.machine.ram[address] = value;
+    console->board.machine.ram[address] = console->board.machine.bus = value;
 }
 
 Picture *console_picture(Console *console, Slot slot) {

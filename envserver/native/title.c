@@ -33,12 +33,14 @@ Title *title_new(const char *id, const GameFacts *game, const uint8_t *image, si
     }
     title_adopt(title, &title->loaded.console);
     title_adopt(title, &title->first_game.console);
+    title->translator = translator_new(&title->rom, title->loaded.console.board.overtime);
     return title;
 }
 
 void title_free(Title *title) {
     if (!title)
         return;
+    translator_free(title->translator);
     lines_close(&title->lines);
     rom_close(&title->rom);
     free(title->pictures);
@@ -67,6 +69,9 @@ void title_make_room(Title *title) {
 void title_run(Title *title, Board *board) {
     title_make_room(title);
     board_begin_run(board, title->log);
-    cpu_run(board);
+    if (title->translator)
+        translator_run(title->translator, board);
+    else
+        cpu_run(board);
     board_end_run(board);
 }

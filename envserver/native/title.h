@@ -3,6 +3,7 @@
 #define ENVSERVER_TITLE_H
 
 #include "console.h"
+#include "translate/translator.h"
 
 enum { GAME_ID_SIZE = 24 };
 
@@ -18,6 +19,7 @@ struct Title {
     uint64_t rom_digest;
     GameFacts game;
     Rom rom;
+    Translator *translator; /* may be NULL */
     LineCache lines;
     uint64_t era;       /* counts from 1, and goes up whenever the line cache is emptied */
     Picture **pictures; /* all that are in use */

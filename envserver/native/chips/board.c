@@ -65,7 +65,6 @@ void board_begin_run(Board *board, Write *log) {
     if (!board->machine.timing.in_frame)
         start_frame(board);
     board->instructions_left = RUN_INSTRUCTIONS;
-    board->bus = board->machine.ram[RAM_SIZE - 1]; /* ALE has just copied out the RAM */
     time_inputs(board);
     video_open_log(&board->video, log);
 }
@@ -85,6 +84,7 @@ void board_end_run(Board *board) {
     Timing *timing = &machine->timing;
     video_settle(&board->video, &machine->raster);
     cpu_tidy(&machine->cpu);
+    machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE now copies out the RAM */
     if (!timing->in_frame)
         timing->had_odd_lines = machine->cycle / LINE_CYCLES % 2;
     else if (!timing->dimmed)

@@ -37,7 +37,8 @@ typedef struct {
     Timing timing;
     Controllers controllers;
     Raster raster;
-    uint32_t unused;
+    uint8_t bus; /* between instructions, only a program that runs in the video chip can see it */
+    uint8_t unused[3];
     Cartridge cartridge;
 } Machine;
 
@@ -46,7 +47,6 @@ typedef struct Board {
     int32_t instructions_left; /* in this run */
     uint32_t overtime;         /* from this cycle on, any write to the video chip ends the frame */
     uint32_t high_after[TIA_READ_REGISTERS - COLLISION_REGISTERS]; /* the cycle, for each input */
-    uint8_t bus; /* between instructions, only a program that runs in the video chip can see it */
     bool pal;
     Rom *rom;
     Video video;

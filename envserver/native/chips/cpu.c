@@ -225,7 +225,7 @@ static void run_down_to(Board *board, int32_t stop_at) {
         .cycle = board->machine.cycle,
         .left = board->instructions_left,
         .stop_at = stop_at,
-        .bus = board->bus,
+        .bus = board->machine.bus,
         .plain_start = CARTRIDGE_BIT + rom->plain_start,
         .plain_size = rom->banking == BANKING_FE ? 0 : rom->plain_end - rom->plain_start,
     };
@@ -237,7 +237,7 @@ static void run_down_to(Board *board, int32_t stop_at) {
     board->machine.cpu = run.cpu;
     board->machine.cycle = run.cycle;
     board->instructions_left = run.left;
-    board->bus = run.bus;
+    board->machine.bus = run.bus;
 }
 
 void cpu_run(Board *board) {
@@ -254,7 +254,8 @@ void cpu_reset(Board *board) {
     *cpu = (Cpu){.sp = UINT8_MAX};
     set_flags(cpu, 0);
     uint8_t low = board_read(board, RESET_VECTOR, 0);
-    cpu->pc = (uint16_t)(low | board_read(board, RESET_VECTOR + 1, low) << 8);
+    board->machine.bus = board_read(board, RESET_VECTOR + 1, low);
+    cpu->pc = (uint16_t)(low | board->machine.bus << 8);
 }
 
 void cpu_tidy(Cpu *cpu) {

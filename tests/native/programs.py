@@ -1,0 +1,79 @@
+"""Random 6502 programs that keep running, and that use every instruction and video register."""
+
+from random import Random
+
+JAMS = {0x02, 0x12, 0x22, 0x32, 0x42, 0x52, 0x62, 0x72, 0x92, 0xB2, 0xD2, 0xF2}
+BRK, JSR, RTI, JMP, RTS, JMP_INDIRECT = 0x00, 0x20, 0x40, 0x4C, 0x60, 0x6C
+BRANCHES = range(0x10, 0x100, 0x20)
+STRAIGHT = sorted({*range(256)} - JAMS - {BRK, JSR, RTI, JMP, RTS, JMP_INDIRECT, *BRANCHES})
+LDA, LDX, STA, TXS, CLD = 0xA9, 0xA2, 0x85, 0x9A, 0xD8
+VSYNC, VBLANK, WSYNC, HMOVE, CXCLR = 0x00, 0x01, 0x02, 0x2A, 0x2C
+START, SUBROUTINE, END = 0xF110, 0xF700, 0xF6C0
+
+
+def _length(opcode):
+    column = opcode >> 2 & 7
+    if column in (3, 7) or (column == 6 and opcode & 1):
+        return 3
+    return 1 if column in (2, 6) and not opcode & 1 else 2
+
+
+def _word(number):
+    return [number & 0xFF, number >> 8]
+
+
+def _instruction(rng):
+    opcode = rng.choice(STRAIGHT)
+    page = rng.choice([0x00, 0x00, 0x01, 0x02, 0x10, 0xF0, 0xF3, 0xD5, 0xFF])
+    return [opcode, rng.randrange(256), page][: _length(opcode)]
+
+
+def _piece(rng, here):
+    """A few instructions, to be placed at `here`, that end by running on."""
+    kind = rng.random()
+    if kind < 0.35:
+        return _instruction(rng)
+    if kind < 0.65:
+        return [LDA, rng.randrange(256), STA, rng.randrange(4, CXCLR + 1)]
+    if kind < 0.72:
+        return [STA, WSYNC, STA, HMOVE][: rng.choice([2, 4])]
+    if kind < 0.78:  # keep a collision or an input in RAM
+        return [0xA5, rng.randrange(16), STA, rng.randrange(0x80, 0x100)]
+    if kind < 0.80:
+        return [LDA, rng.choice([0, 0, 0, 2, 0x80]), STA, VBLANK]
+    if kind < 0.82:  # set the timer, and wait for it
+        wait = [rng.choice([0xAD, 0xAE, 0x2C]), rng.choice([0x84, 0x85]), 2]
+        return [LDA, rng.randrange(1, 9), 0x8D, rng.choice([0x95, 0x96]), 2, *wait, 0x10, 0xFB]
+    if kind < 0.84:
+        return [LDX, rng.randrange(0x82, 0x100), TXS, JSR, *_word(SUBROUTINE)]
+    if kind < 0.85:
+        low, high = _word(here + 11)
+        return [LDA, low, STA, 0x90, LDA, high, STA, 0x91, JMP_INDIRECT, 0x90, 0]
+    if kind < 0.88:
+        return [CLD, LDX, rng.randrange(1, 9), 0xCA, 0xD0, 0xFD]
+    if kind < 0.89:  # switch banks
+        return [rng.choice([0xAD, 0x8D]), rng.randrange(0xE0, 0xFA), 0xFF]
+    skipped = _instruction(rng)
+    return [rng.choice(BRANCHES), len(skipped), *skipped]
+
+
+def random_rom(seed, size):
+    """Every bank has the same program, among bytes of its own. E0's slices are shuffled anyway."""
+    rng = Random(seed)
+    program = []
+    while START + len(program) < END:
+        program += _piece(rng, START + len(program))
+    if seed % 2:
+        program += [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
+    program += [JMP, *_word(START)]
+    rom = bytearray(rng.randbytes(size))
+    bank_size = min(size, 0x1000)
+    for bank in range(0, size - bank_size + 1, bank_size):
+        for address, code in (
+            (START, program),
+            (SUBROUTINE, [0xE8, RTS]),
+            (0xFFFC, _word(START) * 2),
+        ):
+            at = bank + address % bank_size
+            rom[at : at + len(code)] = code
+    return bytes(rom)

@@ -1,0 +1,55 @@
+"""Translated code, AVX2 and the caches change nothing but the speed."""
+
+import numpy as np
+import pytest
+
+from envserver.engines.base import GAME_OVER, Slot
+from envserver.envs.games import GAMES
+from tests.native.consoles import CARTRIDGES, started, step
+from tests.native.programs import random_rom
+
+
+def play_alike(engines, steps, seed=0):
+    rng = np.random.default_rng(seed)
+    for number, action in enumerate(rng.integers(18, size=steps)):
+        for engine in engines:
+            step(engine, action)
+            if engine.status[0, GAME_OVER]:
+                engine.new_game(0)
+        one, other = engines
+        assert one.save(0) == other.save(0), f"step {number}"
+        assert np.array_equal(one.frames[0], other.frames[0])
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_the_portable_path_gives_the_same_bytes(name):
+    play_alike([started(name), started(name, portable=True)], 20)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", CARTRIDGES.values(), ids=CARTRIDGES)
+def test_random_programs_run_alike_translated_and_interpreted(name, seed):
+    rom = random_rom(seed, len(GAMES[name].read_rom()))
+    play_alike([started(name, rom), started(name, rom, portable=True)], 5)
+
+
+@pytest.mark.parametrize("name", ["enduro", "ms_pacman"])
+def test_a_console_does_not_depend_on_what_its_neighbours_put_in_the_cache(name):
+    crowd, alone = started(name, count=6), started(name)
+    rng = np.random.default_rng(0)
+    for actions in rng.integers(18, size=(600, 6)):
+        step(crowd, actions)
+        step(alone, actions[0])
+        assert np.array_equal(crowd.frames[0], alone.frames[0])
+    assert crowd.save(0) == alone.save(0)
+
+
+@pytest.mark.parametrize("name", ["qbert", "double_dunk", "berzerk", "elevator_action"])
+def test_a_remembered_opening_is_the_one_that_would_be_played(name):
+    remembered, played = started(name, count=3), started(name)
+    step(remembered, 3, frames=30)
+    remembered.seed(2, 0)
+    remembered.new_game(2)
+    for engine, index in (remembered, 2), (played, 0):
+        engine.hold(index, Slot.SCREEN, Slot.SCREEN)
+    assert remembered.save(2) == played.save(0)
