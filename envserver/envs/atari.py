@@ -25,6 +25,7 @@ from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
 from envserver_client.protocol.table import Rows, select
 
+_FRAME_COUNTS = "opening_frames", "last_game_frames"
 # ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
 _STICK = np.array(
     [
@@ -128,6 +129,7 @@ class AtariBatch:
             "get_action_meanings": lambda: [ACTION_NAMES[code] for code in seat.actions],
             "np_random_seed": lambda: episodes.seeds[row],
             "game": lambda: seat.game.name,
+            "last_game_frames": lambda: episodes.last_game_frames[row],
             "lives": lambda: int(self.table[t.LIVES, row]),
             "ram": lambda: self._engine.ram[row].copy(),
             "episodic_life": lambda: bool(episodes.episodic_life[row]),
@@ -157,6 +159,7 @@ class AtariBatch:
             "console": self._engine.save(row),
             "frame_limit": int(self._engine.frame_limits[row]),
             "table": self.table[:, row].astype("<i8").tobytes(),
+            **{name: getattr(episodes, name)[row] for name in _FRAME_COUNTS},
             "seed": hex(episodes.seeds[row]),
             "noop_stream": episodes.streams[row].bits.state,
             **{name: bool(getattr(episodes, name)[row]) for name in LIVE_SWITCHES},
@@ -169,6 +172,7 @@ class AtariBatch:
                 raise ValueError(f"it is of the {engine} engine")
             column = np.frombuffer(field(state, "table", bytes), "<i8").reshape(t.FIELDS)
             limit = np.int64(field(state, "frame_limit", int))
+            counts = {name: field(state, name, int, 0) for name in _FRAME_COUNTS}
             seed = int(field(state, "seed", str), 16)
             stream = restored_stream(self._plan.profile.seeding, field(state, "noop_stream", dict))
             switches = {name: field(state, name, bool) for name in LIVE_SWITCHES}
@@ -179,7 +183,7 @@ class AtariBatch:
         self.table[:, row] = column
         self._engine.frame_limits[row] = limit
         episodes.seeds[row], episodes.streams[row] = seed, stream
-        for name, value in switches.items():
+        for name, value in (switches | counts).items():
             getattr(episodes, name)[row] = value
         episodes.note_switches()
 

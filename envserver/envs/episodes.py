@@ -48,6 +48,10 @@ class Episodes:
         self.note_switches()
         self.overrides: dict[int, Bytes] = {}
         """Frames that replace the engine's in the next result, for two rare cases."""
+        self.opening_frames = [0] * count
+        """The frames that each game had run when it was handed over: menus and start buttons."""
+        self.last_game_frames = [0] * count
+        """The length of each env's last whole game, less those: what a wrapper would count."""
         self.seeds = seeds
         self.streams: list[NoopStream] = [make_stream(self._profile.seeding, s) for s in seeds]
         for row, stream in enumerate(self.streams):
@@ -115,6 +119,8 @@ class Episodes:
         column[t.TERMINATED] = (over or lost) and tie != "truncated"
         column[t.TRUNCATED] = late and tie != "terminated"
         column[t.GAME_ENDED] = over or late or not self._continues
+        if column[t.GAME_ENDED]:
+            self.last_game_frames[row] = status[base.EPISODE_FRAME] - self.opening_frames[row]
         column[t.PHASE] = t.ENDED
         return True
 
@@ -210,6 +216,7 @@ class Episodes:
             self.streams[row] = make_stream(self._profile.seeding, seed)
             self._engine.seed(row, self.streams[row].console_seed)
         self._engine.new_game(row)
+        self.opening_frames[row] = int(self._engine.status[row, base.EPISODE_FRAME])
         self.overrides.pop(row, None)
 
     def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:

@@ -47,13 +47,11 @@ class CleanRLEnvs:
         for place in np.flatnonzero(ended).tolist():
             infos["final_info"][place] = last = lasts[place]
             if "game_score" in last:
-                env, now = (
-                    infos["env_id"][place] if "env_id" in infos else place,
-                    time.perf_counter(),
-                )
+                env = int(infos["env_id"][place]) if "env_id" in infos else place
+                now = time.perf_counter()
                 last["episode"] = {
                     "r": np.array([last["game_score"]], np.float32),
-                    "l": np.array([last["episode_frame_number"]], np.int32),
+                    "l": np.array(self.pool.get_attr("last_game_frames", env), np.int32),
                     "t": np.array([now - self._starts[env]], np.float32),
                 }
                 self._starts[env] = now

@@ -92,7 +92,7 @@ class AtariVecEnv(VecEnv):
         if "game_score" in info:
             info["episode"] = {
                 "r": float(info["game_score"]),
-                "l": info["episode_frame_number"],
+                "l": self.pool.get_attr("last_game_frames", env)[0],
                 "t": round(time.time() - self._start, 6),
             }
             if self._logs:
