@@ -1,0 +1,161 @@
+"""The SB3 adapter, and with it the `sb3` profile, beside `make_atari_env` and `VecFrameStack`."""
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def ours(daemon):
+    from envserver_client.adapters.sb3 import make_atari_vec_env
+
+    opened = []
+
+    def ours(game, count=1, seed=0, **options):
+        env_id, options = f"{game}NoFrameskip-v4", {"num_workers": 1, **options}
+        opened.append(make_atari_vec_env(env_id, count, seed, daemon.address, **options))
+        return opened[-1]
+
+    yield ours
+    for envs in opened:
+        envs.close()
+
+
+def theirs(game, count=1, seed=0, **keywords):
+    import ale_py  # noqa: F401
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    return VecFrameStack(make_atari_env(f"{game}NoFrameskip-v4", count, seed, **keywords), 4)
+
+
+def follow(envs, peer, steps):
+    """Compare all that SB3 reports, and return our infos of the steps that ended an episode."""
+    assert (envs.observation_space, envs.action_space) == (
+        peer.observation_space,
+        peer.action_space,
+    )
+    assert envs.action_space.sample() == peer.action_space.sample()
+    assert np.array_equal(envs.reset(), peer.reset())
+    script = np.random.default_rng(0).integers(envs.action_space.n, size=(steps, envs.num_envs))
+    endings = []
+    for step, actions in enumerate(script):
+        (*arrays, infos), (*expected, peer_infos) = envs.step(actions), peer.step(actions)
+        for array, other in zip(arrays, expected, strict=True):
+            assert array.dtype == other.dtype
+            assert np.array_equal(array, other), step
+        for info, other, done in zip(infos, peer_infos, arrays[2], strict=True):
+            for name in ("episode", "terminal_observation"):
+                assert (name in info) == (name in other), (name, step)
+            if "episode" in other:
+                assert info["episode"] == {**other.pop("episode"), "t": info["episode"]["t"]}
+            assert all(np.array_equal(info[name], other[name]) for name in other), step
+            endings += [info] * int(done)
+    return endings
+
+
+def limit(frames):
+    return {"max_num_frames_per_episode": frames}
+
+
+@pytest.mark.parametrize(
+    ("game", "steps", "wrapper_kwargs", "env_kwargs"),
+    [
+        ("Breakout", 250, {}, {"repeat_action_probability": 0.25, "mode": 4, "difficulty": 1}),
+        ("Breakout", 160, {"frame_skip": 1, "screen_size": 64}, limit(150)),
+        ("SpaceInvaders", 120, {"frame_skip": 3, "clip_reward": False}, limit(300)),
+        # With no FIRE, a step cut short shows the buffers of an earlier game.
+        ("Tutankham", 30, {"frame_skip": 8, "noop_max": 4}, limit(9)),
+        ("AirRaid", 40, {"frame_skip": 2, "noop_max": 0}, {**limit(31), "full_action_space": True}),
+        # Lives and whole games end in the no-op step and in both FIRE steps.
+        ("Breakout", 25, {"frame_skip": 40}, {}),
+        ("Breakout", 15, {"frame_skip": 60}, {}),
+        ("Breakout", 20, {"frame_skip": 80, "terminal_on_life_loss": False}, {}),
+        # Its menus take another number of frames in each game, and Monitor counts none of them.
+        ("DoubleDunk", 50, {}, {**limit(90), "repeat_action_probability": 0.25}),
+        # The limit falls in the no-ops and in both FIRE steps.
+        ("Pong", 40, {}, limit(22)),
+    ],
+)
+def test_every_step_is_sb3s(ours, game, steps, wrapper_kwargs, env_kwargs):
+    keywords = {"seed": 2**31 + 5, "wrapper_kwargs": wrapper_kwargs, "env_kwargs": env_kwargs}
+    assert follow(ours(game, **keywords), theirs(game, **keywords), steps)
+
+
+def test_termination_wins_a_tie_with_the_limit(ours):
+    free = ours("Breakout")
+    free.reset()
+    script = np.random.default_rng(0).integers(4, size=(100, 1))
+    frames = next(infos[0] for *_, dones, infos in map(free.step, script) if dones[0])
+    keywords = {"env_kwargs": limit(frames["episode_frame_number"])}
+    first, *_ = follow(ours("Breakout", **keywords), theirs("Breakout", **keywords), 100)
+    assert (first["lives"], first["TimeLimit.truncated"], "episode" in first) == (4, False, True)
+
+
+def test_ppo_ends_with_the_same_weights_and_true_scores(ours, tmp_path):
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    def train(make, folder):
+        envs = make("Breakout", 2, seed=1, monitor_dir=str(folder), env_kwargs=limit(400))
+        model = PPO("CnnPolicy", envs, n_steps=64, batch_size=64, n_epochs=1, seed=1)
+        first = [weights.clone() for weights in model.policy.parameters()]
+        model.learn(256)
+        assert not all(map(torch.equal, first, model.policy.parameters()))
+        logs = [(folder / f"{env}.monitor.csv").read_text().splitlines()[1:] for env in (0, 1)]
+        games = [[str(game["r"]), str(game["l"])] for game in model.ep_info_buffer]
+        return model, games, [line.split(",")[:2] for log in logs for line in log[1:]]
+
+    torch.set_num_threads(1)
+    model, games, logged = train(ours, tmp_path / "ours")
+    expected, peer_games, _ = train(theirs, tmp_path / "theirs")
+    assert all(map(torch.equal, model.policy.parameters(), expected.policy.parameters()))
+    assert games == peer_games != []
+    assert sorted(logged) == sorted(games)
+
+    def judge(make):
+        torch.manual_seed(0)
+        envs = make("Assault", seed=5, env_kwargs=limit(600))
+        return evaluate_policy(model, envs, 1, deterministic=False, return_episode_rewards=True)
+
+    scores, lengths = judge(ours)
+    assert (scores, lengths) == judge(theirs)
+    assert lengths == [600]
+    assert scores[0] >= 21  # what one hit is worth; clipped, it would count 1
+
+
+def test_layouts_attributes_and_video(ours):
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    plain, first = ours("Pong", 2), ours("Pong", 2, channels_first=True)
+    restacked = VecFrameStack(ours("Pong", 2, frame_stack=1), 4)
+    for envs in (plain, first, restacked):
+        envs.reset()
+    obs, planes, again = (envs.step(np.array([2, 3]))[0] for envs in (plain, first, restacked))
+    assert np.array_equal(obs, planes.transpose(0, 2, 3, 1))
+    assert np.array_equal(obs, again)
+    assert first.observation_space.shape == (4, 84, 84)
+
+    plain.set_attr("clip_rewards", False, indices=1)
+    assert plain.get_attr("clip_rewards") == [True, False]
+    assert plain.env_method("get_action_meanings", indices=[1])[0][:2] == ["NOOP", "FIRE"]
+    assert plain.get_attr("lives", indices=[]) == []
+    assert not plain.has_attr("action_masks")
+    assert plain.render().shape == (420, 160, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"wrapper_kwargs": {"action_repeat_probability": 0.25}}, "repeat_action_probability"),
+        ({"wrapper_kwargs": {"clip_rewards": False}}, "clip_reward'"),
+        ({"env_kwargs": {"frameskip": 4}}, "frame_skip"),
+        ({"batch_size": 1}, "batch_size"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_what_would_give_other_numbers_is_refused(ours, options, words):
+    with pytest.raises(ValueError, match=words):
+        ours("Pong", **options)

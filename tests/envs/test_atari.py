@@ -1,0 +1,132 @@
+"""What an Atari pool offers beyond the peers."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import envserver
+from envserver.envs.plan import make_plan
+from envserver_client.protocol import table as t
+from envserver_client.protocol.settings import check_options
+from tests.envs.local import Local
+from tests.envs.peers import random_actions
+
+
+def assert_each_plays_as_alone(envs, solos, steps=25):
+    obs, _ = envs.reset(seed=3)
+    expected = [solo.reset(3 + env) for env, solo in enumerate(solos)]
+    for actions in random_actions(envs.single_action_space, steps, len(solos)):
+        assert np.array_equal(obs, [seen.obs[0] for seen in expected])
+        obs, *_ = envs.step(actions)
+        expected = [solo.step([action]) for solo, action in zip(solos, actions, strict=True)]
+    assert len({stack.tobytes() for stack in obs}) == len(solos)
+
+
+def test_games_of_other_heights_and_actions_share_a_pool(connect):
+    games = ["Pong", "AirRaid", "Breakout"]
+    envs = connect(games, num_workers=2)
+    assert envs.single_action_space.n == 18
+    assert list(envs.get_attr("game")) == envs.settings["game"] == games
+    assert_each_plays_as_alone(envs, [Local(game, full_action_space=True) for game in games])
+
+
+def test_each_env_has_its_own_mode_and_difficulty(connect):
+    modes, levels = [None, 4, 0], [0, None, 1]
+    envs = connect("Breakout", 3, mode=modes, difficulty=levels, num_workers=2)
+    solos = [Local("Breakout", mode=m, difficulty=d) for m, d in zip(modes, levels, strict=True)]
+    assert_each_plays_as_alone(envs, solos)
+
+
+@pytest.mark.parametrize(
+    ("games", "options", "words"),
+    [
+        (["Pong"], {"mode": 7}, r"Pong has no mode 7; it has \[0, 1\]"),
+        (["Pong"], {"difficulty": [0, 1]}, "2 entries for 1 envs"),
+        (["Pong", "Breakout"], {"full_action_space": False}, "number of actions"),
+        (["Pong", "AirRaid"], {"screen_size": None}, "common screen_size"),
+        (["Pong", "AirRaid"], {"info_rgb": True}, "one height"),
+        (["Pong-v5", "PongNoFrameskip-v4"], {}, "stickiness"),
+        (["Pong", "CartPole-v1"], {}, "Unknown game 'CartPole-v1'"),
+        (["Pong"], {"continuous": True, "engine": "native"}, "continuous"),
+        (["Pong"], {"ram_labels": {"lives": 3}}, "cannot be a RAM label"),
+        (["Pong"], {"ram_labels": {"ball": 128}}, "at most 127"),
+    ],
+)
+def test_a_pool_that_cannot_be_is_refused(games, options, words):
+    with pytest.raises(ValueError, match=words):
+        make_plan(games, check_options(options))
+
+
+def test_ram_labels_and_pictures_in_the_infos_are_the_consoles(connect):
+    envs = connect(
+        "BreakoutNoFrameskip-v4",
+        noop_max=0,
+        frame_skip=1,
+        max_episode_frames=30,
+        autoreset_mode="SameStep",
+        info_ram=True,
+        info_rgb=True,
+        ram_labels={"ball_x": 99},
+    )
+    peer = gymnasium.make("BreakoutNoFrameskip-v4")
+
+    def check(info, picture):
+        ram = peer.unwrapped.ale.getRAM()
+        assert np.array_equal(info["ram"], [ram])
+        assert np.array_equal(info["rgb"], [picture])
+        assert info["ball_x"].tolist() == [ram[99]]
+        assert info["_ball_x"].all()
+
+    check(envs.reset(seed=0)[1], peer.reset(seed=0)[0])
+    for _ in range(30):
+        *_, info = envs.step([1])
+        check(info.get("final_info", info), peer.step(1)[0])
+    assert info["final_info"]["ball_x"][0] > 0
+    check(info, picture := peer.reset()[0])
+    assert np.array_equal(envs.render(), [picture])
+
+
+@pytest.mark.parametrize("profile", ["gymnasium", "sb3"])
+def test_switches_work_on_a_live_pool_env_by_env(connect, profile):
+    options = {"profile": profile, "obs_type": "ram", "frame_skip": 8}
+    envs = connect("Asterix", 2, episodic_life=False, clip_rewards=True, **options)
+    envs.reset(seed=0)
+    envs.set_attr("episodic_life", [True, False])
+    envs.set_attr("clip_rewards", False, env_ids=[0])
+    assert envs.settings["episodic_life"] == [True, False]
+    solos = [
+        Local("Asterix", episodic_life=on, clip_rewards=not on, **options) for on in (True, False)
+    ]
+    for env, solo in enumerate(solos):
+        solo.reset(env)
+    most, lives_lost = np.zeros(2), np.zeros(2, int)
+    for actions in random_actions(envs.single_action_space, 100, 2):
+        obs, rewards, terminated, *_ = envs.step(actions)
+        for env, solo in enumerate(solos):
+            seen = solo.step(actions[env : env + 1])
+            assert np.array_equal(obs[env], seen.newest[0])
+            assert (rewards[env], terminated[env]) == (seen.rewards[0], seen.terminated[0])
+            lives_lost[env] += terminated[env] and not seen.table[t.GAME_OVER, 0]
+        most = np.maximum(most, rewards)
+    assert most.tolist() == [50, 1]
+    assert (lives_lost > 0).tolist() == [True, False]
+    with pytest.raises(AttributeError, match="cannot be set"):
+        envs.set_attr("frame_skip", 2)
+
+
+def test_continuous_actions_travel_and_may_leave_their_bounds(connect):
+    envs, solo = connect("Breakout", continuous=True), Local("Breakout", continuous=True)
+    assert envs.settings["engine"] == "ale"
+    envs.reset(seed=0)
+    solo.reset(0)
+    for actions in np.random.default_rng(0).normal(0, 3, (30, 1, 3)):
+        assert np.array_equal(envs.step(actions)[0], solo.step(actions).obs)
+
+
+def test_gymnasium_makes_a_pool_from_an_id(daemon):
+    keywords = {"num_envs": 2, "address": daemon.address, "frame_stack": 2, "num_workers": 1}
+    with gymnasium.make_vec("envserver:envserver/Pong-v5", **keywords) as envs:
+        assert isinstance(envs, envserver.RemoteVectorEnv)
+        assert np.array_equal(envs.reset(seed=0)[0], Local("Pong", 2, frame_stack=2).reset(0).obs)
+    with gymnasium.make_vec(envs.spec) as again:
+        assert again.observation_space.shape == (2, 2, 84, 84)
