@@ -78,7 +78,7 @@ static bool seat_console(BatchObject *self, Title *title, PyObject *seat) {
                    PyExc_ValueError, "a painter does not fit its console or the frames");
 }
 
-static bool add_title(BatchObject *self, PyObject *entry) {
+static bool add_title(BatchObject *self, PyObject *entry, size_t titles) {
     const char *id, *image;
     Py_ssize_t size;
     PyObject *seats;
@@ -88,7 +88,8 @@ static bool add_title(BatchObject *self, PyObject *entry) {
         !require(rom_fits(game.cartridge.banking, size), PyExc_ValueError,
                  "the ROM has the wrong size for its game"))
         return false;
-    Title *title = title_new(id, &game, (const uint8_t *)image, size, PyTuple_GET_SIZE(seats));
+    Title *title =
+        title_new(id, &game, (const uint8_t *)image, size, PyTuple_GET_SIZE(seats), titles);
     if (!allocated(title))
         return false;
     self->batch.titles[self->batch.title_count++] = title;
@@ -118,7 +119,7 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
         !(self->kernels = PyList_New(0)))
         return false;
     for (Py_ssize_t title = 0; title < PyTuple_GET_SIZE(titles); title++)
-        if (!add_title(self, PyTuple_GET_ITEM(titles, title)))
+        if (!add_title(self, PyTuple_GET_ITEM(titles, title), PyTuple_GET_SIZE(titles)))
             return false;
     for (size_t index = 0; index < count; index++) {
         batch->consoles[index].sticks_below = sticks_below;

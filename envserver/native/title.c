@@ -3,7 +3,10 @@
 #include <stdio.h>
 
 enum { OPENINGS = 2 };
-enum { LEAST_CACHE = 1 << 20, CACHE_PER_CONSOLE = 96 << 10, MOST_CACHE = 8 << 20 };
+
+/* The line cache's size: a share of what an engine starts with, and more for each console. */
+enum { ENGINE_CACHE = 3 << 20, LEAST_SHARE = 256 << 10, CACHE_PER_CONSOLE = 96 << 10 };
+enum { MOST_CACHE = 12 << 20 };
 
 /* FNV-1a. It guards against a mix-up of ROMs, not against forgery. */
 static uint64_t digest_of(const uint8_t *bytes, size_t size) {
@@ -13,8 +16,14 @@ static uint64_t digest_of(const uint8_t *bytes, size_t size) {
     return digest;
 }
 
+static size_t cache_size(size_t consoles, size_t titles) {
+    size_t share = ENGINE_CACHE / titles > LEAST_SHARE ? ENGINE_CACHE / titles : LEAST_SHARE;
+    size_t size = share + consoles * CACHE_PER_CONSOLE;
+    return size < MOST_CACHE ? size : MOST_CACHE;
+}
+
 Title *title_new(const char *id, const GameFacts *game, const uint8_t *image, size_t size,
-                 size_t consoles) {
+                 size_t consoles, size_t titles) {
     Title *title = calloc(1, sizeof *title);
     if (!title)
         return NULL;
@@ -23,10 +32,9 @@ Title *title_new(const char *id, const GameFacts *game, const uint8_t *image, si
     title->game = *game;
     title->era = 1;
     size_t pictures = (consoles + OPENINGS) * CONSOLE_PICTURES;
-    size_t budget = LEAST_CACHE + consoles * CACHE_PER_CONSOLE;
     title->pictures = calloc(pictures, sizeof *title->pictures);
     if (!title->pictures || !rom_open(&title->rom, game->cartridge.banking, image, size) ||
-        !lines_open(&title->lines, budget < MOST_CACHE ? budget : MOST_CACHE, pictures,
+        !lines_open(&title->lines, cache_size(consoles, titles), pictures,
                     game->cartridge.hmove_blanks)) {
         title_free(title);
         return NULL;

@@ -29,9 +29,10 @@ struct Title {
     Write log[LOG_SIZE];
 };
 
-/* `id` must be that of `game`, and the image must fit it. Returns NULL when out of memory. */
+/* `id` must be that of `game`, and the image must fit it. `titles` is how many the engine has.
+ * Returns NULL when out of memory. */
 Title *title_new(const char *id, const GameFacts *game, const uint8_t *image, size_t size,
-                 size_t consoles);
+                 size_t consoles, size_t titles);
 void title_free(Title *title);
 
 /* Wires up one of its consoles, which must be all zeros and must stay where it is. */

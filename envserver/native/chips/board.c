@@ -98,8 +98,7 @@ static uint8_t read_tia(Board *board, unsigned reg) {
     board->video.touched = machine->cycle;
     if (reg >= COLLISION_REGISTERS)
         return machine->cycle > board->high_after[reg - COLLISION_REGISTERS] ? INPUT_HIGH : 0;
-    return (uint8_t)(video_collisions(&board->video, &machine->raster, machine->cycle) >> 2 * reg
-                                                                                              << 6);
+    return (uint8_t)(video_collisions(&board->video, &machine->raster, reg, machine->cycle) << 6);
 }
 
 uint8_t board_read(Board *board, unsigned address, uint8_t bus) {

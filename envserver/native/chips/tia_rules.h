@@ -17,6 +17,14 @@ enum { LAST_MIRROR_CLOCK = HIDDEN_CLOCKS + 78, STAR_TRIGGER_CYCLES = 21 };
 enum { CHANGED_DARK = 1 << OBJECTS, CHANGED_INK = 2 << OBJECTS, CHANGED_COLLISIONS = 4 << OBJECTS };
 enum { ALL_MOVERS = (1 << MOVERS) - 1 };
 
+/* For each collision register, the pairs behind its bits 6 and 7. One bit has none. */
+static const uint8_t COLLIDING[2 * COLLISION_REGISTERS][2] = {
+    {MISSILE0, PLAYER0}, {MISSILE0, PLAYER1}, {MISSILE1, PLAYER1},  {MISSILE1, PLAYER0},
+    {PLAYER0, BALL},     {PLAYER0, FIELD},    {PLAYER1, BALL},      {PLAYER1, FIELD},
+    {MISSILE0, BALL},    {MISSILE0, FIELD},   {MISSILE1, BALL},     {MISSILE1, FIELD},
+    {BALL, BALL},        {BALL, FIELD},       {MISSILE0, MISSILE1}, {PLAYER0, PLAYER1},
+};
+
 /* By the cycle of an HMOVE and a motion register: how far right it moves an object, below 160. */
 extern uint8_t tia_moves[LINE_CYCLES][MOTIONS];
 /* By register and cycle: the clock of the line from which a write shows. */

@@ -1,18 +1,22 @@
 #include "lines.h"
 
+#include <sys/mman.h>
+
 #include "../chips/tia_rules.h"
 
-enum { ALIGNMENT = 16, BYTES_PER_BUCKET = 64 };
+enum { ALIGNMENT = 16, BYTES_PER_SLOT = 64, MOST_PROBES = 8, HUGE_PAGE = 2 << 20 };
 
 /* A look or a row is stored once, after one of these. Its ref is the offset of its bytes. */
 typedef struct {
     Ref next;
-    uint32_t size, hash;
+    uint32_t hash, unused;
     Ref literal; /* a row's outcome without a script, if it has one */
 } Label;
 
-/* Each kind of record has its own quarter of the buckets. */
-typedef enum { BLOBS, SCRIPTS, OUTCOMES, KINDS = 4 } Kind;
+/* The hash tables. Looks and rows must be unique, and are chained. A script or an outcome lies in
+ * one of the MOST_PROBES slots after its hash, with more of the hash in the ref's low bits; if it
+ * is crowded out, it is just made again. */
+typedef enum { LOOKS, ROWS, SCRIPTS, OUTCOMES, TABLES } Table;
 
 enum {
     ROW_BYTES = sizeof(Label) + LINE_PIXELS + sizeof(Outcome),
@@ -38,8 +42,12 @@ __attribute__((always_inline)) static inline uint32_t hash_of(uint64_t hash, con
     return (uint32_t)mix(hash, 0);
 }
 
-static Ref *bucket_of(const Arena *arena, Kind kind, uint32_t hash) {
-    return &arena->buckets[(hash & arena->bucket_mask) * KINDS + kind];
+static Ref *slot_of(const Arena *arena, Table table, uint32_t hash) {
+    return &arena->tables[table * arena->table_size + (hash & (arena->table_size - 1))];
+}
+
+static Ref tag_of(uint32_t hash) {
+    return hash / (UINT32_MAX / ALIGNMENT + 1);
 }
 
 static Ref take(Arena *arena, size_t size) {
@@ -52,23 +60,21 @@ static Label *label_of(const Arena *arena, Ref blob) {
     return (Label *)(arena->bytes + blob) - 1;
 }
 
-__attribute__((always_inline)) static inline Ref intern(Arena *arena, const void *bytes,
-                                                        uint32_t size) {
+__attribute__((always_inline)) static inline Ref intern(Arena *arena, Table table,
+                                                        const void *bytes, uint32_t size) {
     uint32_t hash = hash_of(0, bytes, size);
-    Ref *bucket = bucket_of(arena, BLOBS, hash), ref;
-    for (ref = *bucket; ref; ref = label_of(arena, ref)->next) {
-        const Label *label = label_of(arena, ref);
-        if (label->hash == hash && label->size == size && !memcmp(label + 1, bytes, size))
+    Ref *first = slot_of(arena, table, hash), ref;
+    for (ref = *first; ref; ref = label_of(arena, ref)->next)
+        if (label_of(arena, ref)->hash == hash && !memcmp(arena->bytes + ref, bytes, size))
             return ref;
-    }
     ref = take(arena, sizeof(Label) + size) + sizeof(Label);
-    *label_of(arena, ref) = (Label){.next = *bucket, .size = size, .hash = hash};
+    *label_of(arena, ref) = (Label){.next = *first, .hash = hash};
     memcpy(arena->bytes + ref, bytes, size);
-    return *bucket = ref;
+    return *first = ref;
 }
 
 static Ref intern_row(Arena *arena, const uint8_t *pixels) {
-    return intern(arena, pixels, LINE_PIXELS);
+    return intern(arena, ROWS, pixels, LINE_PIXELS);
 }
 
 static Ref literal_in(Arena *arena, const uint8_t *pixels) {
@@ -85,7 +91,7 @@ static Ref literal_in(Arena *arena, const uint8_t *pixels) {
 static void clear_arena(Arena *arena) {
     static const uint8_t black[LINE_PIXELS];
     enum { RESERVED = sizeof(Outcome) + sizeof(Script) + WRITE_GROUP * sizeof(Write) };
-    memset(arena->buckets, 0, (arena->bucket_mask + 1) * KINDS * sizeof(Ref));
+    memset(arena->tables, 0, arena->bytes - (uint8_t *)arena->tables);
     memset(arena->bytes, 0, RESERVED);
     arena->used = RESERVED;
     ((Outcome *)arena->bytes)->row = intern_row(arena, black);
@@ -93,13 +99,31 @@ static void clear_arena(Arena *arena) {
 
 /* Pages that are never reached are never touched, and so take no memory. */
 static bool open_arena(Arena *arena, size_t size, size_t expected) {
-    uint32_t buckets = 1;
-    while (buckets * KINDS * BYTES_PER_BUCKET / 2 < expected)
-        buckets *= 2;
-    arena->bucket_mask = buckets - 1;
-    arena->buckets = malloc(buckets * KINDS * sizeof(Ref));
-    arena->bytes = size <= UINT32_MAX ? malloc(size) : NULL;
-    return arena->buckets && arena->bytes;
+    arena->table_size = 1;
+    while (2 * arena->table_size * BYTES_PER_SLOT <= expected)
+        arena->table_size *= 2;
+    size_t table_bytes = TABLES * arena->table_size * sizeof(Ref);
+    if (size > UINT32_MAX)
+        return false;
+    size += table_bytes + HUGE_PAGE;
+    uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    arena->memory = memory;
+    arena->size = size;
+    arena->tables = (Ref *)(memory + -(uintptr_t)memory % HUGE_PAGE);
+    arena->bytes = (uint8_t *)arena->tables + table_bytes;
+#ifdef MADV_HUGEPAGE
+    /* Lookups land all over the arena, and small pages would double their cost. */
+    madvise(arena->tables, (table_bytes + expected) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+    return true;
+}
+
+static void close_arena(Arena *arena) {
+    if (arena->memory)
+        munmap(arena->memory, arena->size);
 }
 
 bool lines_open(LineCache *cache, size_t budget, size_t pictures, bool combs) {
@@ -112,21 +136,18 @@ bool lines_open(LineCache *cache, size_t budget, size_t pictures, bool combs) {
     /* Past its limit the arena may yet have to take a frame, and to draw every picture in use. */
     size_t in_use = pictures * PICTURE_ROWS * ROW_BYTES + FRAME_BYTES;
     if (!open_arena(&cache->arena, budget + 2 * in_use, budget) ||
-        !open_arena(&cache->spare, in_use, budget / 4))
+        !open_arena(&cache->spare, in_use, budget / 16))
         return false;
     clear_arena(&cache->arena);
     return true;
 }
 
 void lines_close(LineCache *cache) {
-    free(cache->arena.bytes);
-    free(cache->arena.buckets);
-    free(cache->spare.bytes);
-    free(cache->spare.buckets);
+    close_arena(&cache->arena);
+    close_arena(&cache->spare);
 }
 
-/* Leaves each moved outcome pointing at its copy through `next`, which nothing will follow again.
- */
+/* Leaves each moved outcome with its copy in place of its script. */
 static void move_pictures(LineCache *from, Arena *to, Picture *const *pictures, size_t count) {
     enum { MOVED = UINT32_MAX };
     clear_arena(to);
@@ -135,10 +156,10 @@ static void move_pictures(LineCache *from, Arena *to, Picture *const *pictures, 
             Ref *line = &pictures[index]->lines[y];
             Outcome *outcome = lines_at(from, *line);
             if (outcome->end_look != MOVED) {
-                outcome->next = literal_in(to, lines_pixels(from, *line));
+                outcome->script = literal_in(to, lines_pixels(from, *line));
                 outcome->end_look = MOVED;
             }
-            *line = outcome->next;
+            *line = outcome->script;
         }
 }
 
@@ -150,7 +171,7 @@ void lines_empty(LineCache *cache, Picture *const *pictures, size_t count) {
 }
 
 Ref lines_look(LineCache *cache, const Look *look) {
-    return intern(&cache->arena, look, sizeof *look);
+    return intern(&cache->arena, LOOKS, look, sizeof *look);
 }
 
 const Look *lines_look_at(const LineCache *cache, Ref look) {
@@ -206,7 +227,7 @@ static void study_script(const LineCache *cache, Script *script) {
         note_write(&uses, &tia.look, write);
         tia_apply(&tia, *write, cache->combs);
     }
-    script->kept_collisions = tia.collisions;
+    script->kept_collisions = (uint16_t)tia.collisions;
     unsigned read = uses.places_read | uses.motions_read << 8;
     unsigned kept = ~(uses.places_read | uses.places_set | uses.motions_set << 8);
     for (unsigned lane = 0; lane < sizeof(Places); lane++) {
@@ -215,26 +236,34 @@ static void study_script(const LineCache *cache, Script *script) {
     }
 }
 
+static Ref add_script(LineCache *cache, Ref look, const Write *writes, int count, size_t size) {
+    Ref ref = take(&cache->arena, sizeof(Script) + size);
+    Script *script = lines_at(cache, ref);
+    *script = (Script){.look = look, .count = (uint16_t)count};
+    memcpy(script->writes, writes, size);
+    study_script(cache, script);
+    return ref;
+}
+
 Ref lines_script(LineCache *cache, Ref look, const Write *writes, int count) {
     enum { GROUP_BYTES = WRITE_GROUP * sizeof(Write) };
     size_t size = (count / WRITE_GROUP + 1) * GROUP_BYTES;
     uint32_t hash = look;
     for (size_t at = 0; at < size; at += GROUP_BYTES)
         hash = hash_of(hash, (const uint8_t *)writes + at, GROUP_BYTES);
-    Ref *bucket = bucket_of(&cache->arena, SCRIPTS, hash), ref;
-    Script *script;
-    for (ref = *bucket; ref; ref = script->next) {
-        script = lines_at(cache, ref);
-        if (script->look == look && script->count == (uint32_t)count &&
+    Ref *slot;
+    for (int probe = 0; *(slot = slot_of(&cache->arena, SCRIPTS, hash + probe)); probe++) {
+        Ref ref = *slot ^ tag_of(hash);
+        const Script *script = ref % ALIGNMENT ? NULL : lines_at(cache, ref);
+        if (script && script->look == look && script->count == count &&
             !memcmp(script->writes, writes, size))
             return ref;
+        if (probe == MOST_PROBES)
+            break;
     }
-    ref = take(&cache->arena, sizeof(Script) + size);
-    script = lines_at(cache, ref);
-    *script = (Script){.next = *bucket, .look = look, .count = count};
-    memcpy(script->writes, writes, size);
-    study_script(cache, script);
-    return *bucket = ref;
+    Ref ref = add_script(cache, look, writes, count, size);
+    *slot = ref | tag_of(hash);
+    return ref;
 }
 
 /* Plays an outcome's line, with the places that it does not read at zero. */
@@ -257,30 +286,37 @@ Ref lines_draw(LineCache *cache, Ref ref) {
     return outcome->row;
 }
 
-static void work_out(LineCache *cache, Outcome *outcome, bool draws) {
-    const Script *script = lines_at(cache, outcome->script);
+static Ref add_outcome(LineCache *cache, Ref script_ref, PlaceBytes start, bool draws) {
+    const Script *script = lines_at(cache, script_ref);
+    Ref ref = take(&cache->arena, sizeof(Outcome));
+    Outcome *outcome = lines_at(cache, ref);
+    *outcome = (Outcome){.script = script_ref, .start = start};
     Tia tia;
     play(cache, outcome, &tia, draws);
     tia_pass_lines(&tia.look, 1);
-    PlaceBytes kept = outcome->start & script->kept, end;
+    PlaceBytes kept = start & script->kept, end;
     memcpy(&end, &tia.places, sizeof end);
     outcome->left = kept - end + ((PlaceBytes)(kept < end) & LINE_PIXELS);
-    outcome->end_look = lines_look(cache, &tia.look);
     outcome->collisions = tia.collisions;
+    Ref usual = ((const Outcome *)lines_at(cache, script->outcome))->end_look;
+    bool as_usual = usual && !memcmp(lines_look_at(cache, usual), &tia.look, sizeof tia.look);
+    outcome->end_look = as_usual ? usual : lines_look(cache, &tia.look);
+    return ref;
 }
 
 Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws) {
     PlaceBytes start = places & ((const Script *)lines_at(cache, script))->read;
-    Ref *bucket = bucket_of(&cache->arena, OUTCOMES, hash_of(script, &start, sizeof start)), ref;
-    Outcome *outcome;
-    for (ref = *bucket; ref; ref = outcome->next) {
-        outcome = lines_at(cache, ref);
-        if (outcome->script == script && !memcmp(&outcome->start, &start, sizeof start))
+    uint32_t hash = hash_of(script, &start, sizeof start);
+    Ref *slot;
+    for (int probe = 0; *(slot = slot_of(&cache->arena, OUTCOMES, hash + probe)); probe++) {
+        Ref ref = *slot ^ tag_of(hash);
+        const Outcome *outcome = ref % ALIGNMENT ? NULL : lines_at(cache, ref);
+        if (outcome && outcome->script == script && !memcmp(&outcome->start, &start, sizeof start))
             return ref;
+        if (probe == MOST_PROBES)
+            break;
     }
-    ref = take(&cache->arena, sizeof(Outcome));
-    outcome = lines_at(cache, ref);
-    *outcome = (Outcome){.next = *bucket, .script = script, .start = start};
-    work_out(cache, outcome, draws);
-    return *bucket = ref;
+    Ref ref = add_outcome(cache, script, start, draws);
+    *slot = ref | tag_of(hash);
+    return ref;
 }

@@ -16,6 +16,7 @@
 
 #include "sweep.h"
 
+enum { LOOKAHEAD = 3 }; /* lines. A picture has twice this many spare rows, which stay black */
 enum { PICTURE_ROWS = 256, WRITE_GROUP = 8, PAST_LINE = (LINE_CYCLES + 1) << WRITE_CYCLE_SHIFT };
 
 typedef uint32_t Ref; /* zero is none */
@@ -26,28 +27,31 @@ typedef struct {
 } Picture;
 
 typedef struct {
-    Ref next, look;
-    uint32_t count;
-    uint32_t kept_collisions; /* none if the line clears them, otherwise all */
+    Ref look;
+    uint16_t count;
+    uint16_t kept_collisions; /* none if the line clears them, otherwise all */
+    Ref successor, outcome;   /* guesses: the script last found after it, and its last outcome */
     PlaceBytes read;          /* ones where the outcome depends on the places at the start */
     PlaceBytes kept;          /* ones where a place at the end is the one at the start, moved */
     Write writes[];           /* then PAST_LINE, at least once, to the end of a WRITE_GROUP */
 } Script;
 
 typedef struct {
-    Ref next, script; /* a row that came from elsewhere has no script */
+    Ref script; /* a row that came from elsewhere has none */
     Ref end_look;
-    Ref row;          /* none until drawn */
+    Ref row; /* none until drawn */
+    uint32_t collisions;
     PlaceBytes start; /* the places that the script reads */
     PlaceBytes left;  /* how far left of its kept part each place ends */
-    uint32_t collisions;
 } Outcome;
 
 typedef struct {
     uint8_t *bytes;
     size_t used;
-    Ref *buckets;
-    uint32_t bucket_mask;
+    Ref *tables;
+    uint32_t table_size;
+    void *memory; /* which holds both */
+    size_t size;
 } Arena;
 
 typedef struct {

@@ -8,14 +8,17 @@ static Write line_start(uint32_t line) {
     return line * LINE_CYCLES << WRITE_CYCLE_SHIFT;
 }
 
-int gather_line(const Write *log, uint32_t line, Write *writes) {
-    Write start = line_start(line);
+INLINE int gather_writes(const Write *log, Write start, Write *writes) {
     int count = 0;
     for (; log[count] - start < PAST_LINE; count++)
         writes[count] = log[count] - start;
     for (int index = 0; index < WRITE_GROUP; index++)
         writes[count + index] = PAST_LINE;
     return count;
+}
+
+int gather_line(const Write *log, uint32_t line, Write *writes) {
+    return gather_writes(log, line_start(line), writes);
 }
 
 typedef bool SameWrites(const Script *script, const Write *log, Write start);
@@ -32,58 +35,89 @@ INLINE bool same_places(const Script *script, const Outcome *outcome, PlaceBytes
     return !(difference[0] | difference[1]);
 }
 
-INLINE const Script *script_of(const uint8_t *arena, Ref outcome) {
-    return (const Script *)(arena + ((const Outcome *)(arena + outcome))->script);
+/* Where a replay stands. */
+typedef struct {
+    const Write *log;
+    Write start; /* of the line */
+    Ref look;
+    Ref script_above;
+    PlaceBytes places;
+} Cursor;
+
+INLINE bool fits(const Script *script, const Cursor *cursor, SameWrites *same_writes) {
+    return script->look == cursor->look && same_writes(script, cursor->log, cursor->start);
+}
+
+/* Things that move down the screen bring the same scripts in the same order. */
+INLINE Ref find_script(LineCache *cache, const Cursor *cursor, SameWrites *same_writes) {
+    Script *above = lines_at(cache, cursor->script_above);
+    if (fits(lines_at(cache, above->successor), cursor, same_writes))
+        return above->successor;
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    int count = gather_writes(cursor->log, cursor->start, writes);
+    Ref script = lines_script(cache, cursor->look, writes, count);
+    if (cursor->script_above)
+        above->successor = script;
+    return script;
 }
 
 /* The outcome of a line that the first guess got wrong. */
-INLINE Ref look_further(LineCache *cache, const Replay *replay, int index, const Write *log,
-                        Ref look, PlaceBytes places, SameWrites *same_writes) {
-    const uint8_t *arena = cache->arena.bytes;
-    uint32_t line = replay->first_line + index;
-    Ref guesses[] = {replay->guesses[index], replay->outcomes[index]};
-    for (int guess = 0; guess < 2; guess++) {
-        const Outcome *outcome = (const Outcome *)(arena + guesses[guess]);
-        const Script *script = script_of(arena, guesses[guess]);
-        if (script->look != look || !same_writes(script, log, line_start(line)))
-            continue;
-        if (same_places(script, outcome, places))
-            return guesses[guess];
-        return lines_outcome(cache, outcome->script, places, replay->draws);
+INLINE Ref look_further(LineCache *cache, const Replay *replay, int index, const Cursor *cursor,
+                        SameWrites *same_writes) {
+    const Outcome *first = lines_at(cache, replay->outcomes[index]);
+    const Outcome *second = lines_at(cache, replay->guesses[index]);
+    Ref found;
+    if (fits(lines_at(cache, second->script), cursor, same_writes)) {
+        if (same_places(lines_at(cache, second->script), second, cursor->places))
+            return replay->guesses[index];
+        found = second->script;
+    } else if (fits(lines_at(cache, first->script), cursor, same_writes)) {
+        found = first->script;
+    } else {
+        found = find_script(cache, cursor, same_writes);
     }
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
-    int count = gather_line(log, line, writes);
-    return lines_outcome(cache, lines_script(cache, look, writes, count), places, replay->draws);
+    Script *script = lines_at(cache, found);
+    if (!script->outcome || !same_places(script, lines_at(cache, script->outcome), cursor->places))
+        script->outcome = lines_outcome(cache, found, cursor->places, replay->draws);
+    return script->outcome;
 }
 
 INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     const uint8_t *arena = cache->arena.bytes;
-    const Write *log = replay->log;
-    Write start = line_start(replay->first_line);
-    Ref look = lines_look(cache, &tia->look), *outcomes = replay->outcomes;
+    Cursor cursor = {.log = replay->log, .start = line_start(replay->first_line)};
+    cursor.look = replay->look ? replay->look : lines_look(cache, &tia->look);
+    memcpy(&cursor.places, &tia->places, sizeof cursor.places);
+    Ref *outcomes = replay->outcomes;
     uint32_t collisions = tia->collisions;
-    PlaceBytes places;
-    memcpy(&places, &tia->places, sizeof places);
-    for (int index = 0, count = replay->count; index < count; index++, start += line_start(1)) {
+    for (int index = 0, count = replay->count; index < count; index++) {
+        __builtin_prefetch(arena + outcomes[index + 2 * LOOKAHEAD]);
+        __builtin_prefetch(arena + outcomes[index + 2 * LOOKAHEAD] + sizeof(Outcome) - 1);
+        const uint8_t *coming =
+            arena + ((const Outcome *)(arena + outcomes[index + LOOKAHEAD]))->script;
+        __builtin_prefetch(coming);
+        __builtin_prefetch(coming + sizeof(Script) + WRITE_GROUP * sizeof(Write) - 1);
         const Outcome *outcome = (const Outcome *)(arena + outcomes[index]);
         const Script *script = (const Script *)(arena + outcome->script);
-        if (__builtin_expect(script->look != look || !same_writes(script, log, start) ||
-                                 !same_places(script, outcome, places),
+        if (__builtin_expect(!fits(script, &cursor, same_writes) ||
+                                 !same_places(script, outcome, cursor.places),
                              0)) {
-            outcomes[index] = look_further(cache, replay, index, log, look, places, same_writes);
+            outcomes[index] = look_further(cache, replay, index, &cursor, same_writes);
             outcome = (const Outcome *)(arena + outcomes[index]);
             script = (const Script *)(arena + outcome->script);
         }
-        PlaceBytes kept = places & script->kept;
-        places = kept - outcome->left + ((PlaceBytes)(kept < outcome->left) & LINE_PIXELS);
+        PlaceBytes kept = cursor.places & script->kept;
+        cursor.places = kept - outcome->left + ((PlaceBytes)(kept < outcome->left) & LINE_PIXELS);
+        cursor.look = outcome->end_look;
+        cursor.script_above = outcome->script;
+        cursor.log += script->count;
+        cursor.start += line_start(1);
         collisions = (collisions & script->kept_collisions) | outcome->collisions;
-        look = outcome->end_look;
-        log += script->count;
     }
-    tia->look = *lines_look_at(cache, look);
-    memcpy(&tia->places, &places, sizeof places);
+    tia->look = *(const Look *)(arena + cursor.look);
+    memcpy(&tia->places, &cursor.places, sizeof cursor.places);
     tia->collisions = collisions;
-    replay->log = log;
+    replay->log = cursor.log;
+    replay->look = cursor.look;
 }
 
 #if AVX2_COMPILED

@@ -9,6 +9,7 @@ static const Write END_OF_LOG = UINT32_MAX;
 
 typedef struct {
     const Write *log; /* moved past the writes that are used */
+    Ref look;         /* the chip's, if known; set to the one it ends with */
     uint32_t first_line;
     int count;
     Ref *outcomes;      /* filled in. What they held before is the first guess at each line */

@@ -104,20 +104,13 @@ KERNEL void redo_ink(Planes *planes, const Look *look, Ink ink, int x) {
 }
 
 KERNEL uint32_t find_collisions(const Planes *planes, int from, int to) {
-    /* For each register, the pairs behind its bits 6 and 7. */
-    static const uint8_t pairs[2 * COLLISION_REGISTERS][2] = {
-        {MISSILE0, PLAYER0}, {MISSILE0, PLAYER1}, {MISSILE1, PLAYER1},  {MISSILE1, PLAYER0},
-        {PLAYER0, BALL},     {PLAYER0, FIELD},    {PLAYER1, BALL},      {PLAYER1, FIELD},
-        {MISSILE0, BALL},    {MISSILE0, FIELD},   {MISSILE1, BALL},     {MISSILE1, FIELD},
-        {BALL, BALL},        {BALL, FIELD},       {MISSILE0, MISSILE1}, {PLAYER0, PLAYER1},
-    };
     Mask counted = sweep_tables.from[from] & ~sweep_tables.from[to] & ~planes->dark;
     uint32_t found = 0;
 #pragma GCC unroll 16
     for (int bit = 0; bit < 2 * COLLISION_REGISTERS; bit++) {
-        Mask one = planes->objects[pairs[bit][0]] & counted;
-        if (pairs[bit][0] != pairs[bit][1])
-            found |= (uint32_t)overlap(&one, &planes->objects[pairs[bit][1]]) << bit;
+        Mask one = planes->objects[COLLIDING[bit][0]] & counted;
+        if (COLLIDING[bit][0] != COLLIDING[bit][1])
+            found |= (uint32_t)overlap(&one, &planes->objects[COLLIDING[bit][1]]) << bit;
     }
     return found;
 }

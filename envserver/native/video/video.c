@@ -41,7 +41,7 @@ void video_start_frame(Raster *raster, uint32_t lines, bool tint) {
 
 void video_open_log(Video *video, Write *log) {
     video->unread = video->log_end = log;
-    video->touched = 0;
+    video->touched = video->look = 0;
 }
 
 static void apply_unseen(const Video *video, Raster *raster, uint32_t cycle, Write write) {
@@ -88,6 +88,7 @@ static void sweep_open_line(Video *video, Raster *raster, int to) {
     uint32_t y = raster->line - (raster->shifted ? 0 : video->first_line);
     raster->clock = (uint8_t)sweep_row(video, raster, &stretch, y);
     video->unread += stretch.count;
+    video->look = 0;
 }
 
 static void enter_picture(Video *video, Raster *raster) {
@@ -101,6 +102,7 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
     uint32_t y = raster->line - video->first_line;
     Replay replay = {
         .log = video->unread,
+        .look = video->look,
         .first_line = raster->line,
         .count = (int)(end - raster->line),
         .outcomes = video->pictures[raster->front].lines + y,
@@ -109,6 +111,7 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
     };
     replay_lines(video->cache, &raster->tia, &replay);
     video->unread = replay.log;
+    video->look = replay.look;
     raster->line = end;
 }
 
@@ -139,16 +142,51 @@ static int clock_in_line(const Raster *raster, uint32_t cycle) {
     return (int)(cycle - raster->line * LINE_CYCLES) * CYCLE_CLOCKS;
 }
 
+/* The objects that may be on at some time in the open line, and CHANGED_COLLISIONS if it clears. */
+static unsigned busy_objects(const Video *video, const Look *look) {
+    static const uint16_t woken[TIA_REGISTERS] = {
+        [GRP0] = 1 << PLAYER0,   [GRP1] = 1 << PLAYER1, [ENAM0] = 1 << MISSILE0,
+        [ENAM1] = 1 << MISSILE1, [ENABL] = 1 << BALL,   [PF0... PF2] = 1 << FIELD,
+    };
+    unsigned busy = (look->graphics[0] || look->old_graphics[0]) << PLAYER0 |
+                    (look->graphics[1] || look->old_graphics[1]) << PLAYER1 |
+                    (look->missiles[0] != 0) << MISSILE0 | (look->missiles[1] != 0) << MISSILE1 |
+                    (look->ball || look->old_ball) << BALL |
+                    (look->field[0] || look->field[1] || look->field[2]) << FIELD;
+    for (const Write *write = video->unread; write < video->log_end; write++) {
+        busy |= (uint8_t)*write ? woken[write_register(*write)] : 0;
+        busy |= write_register(*write) == CXCLR ? CHANGED_COLLISIONS : 0;
+    }
+    return busy;
+}
+
+static unsigned register_bits(const Tia *tia, unsigned reg) {
+    return tia->collisions >> 2 * reg & 3;
+}
+
+static bool open_line_matters(const Video *video, const Tia *tia, unsigned reg, int clock) {
+    unsigned busy = busy_objects(video, &tia->look);
+    if (busy & CHANGED_COLLISIONS)
+        return true;
+    for (int bit = 0; bit < 2 && clock + RESET_OVERRUN > HIDDEN_CLOCKS; bit++) {
+        const uint8_t *pair = COLLIDING[2 * reg + bit];
+        if (!(register_bits(tia, reg) >> bit & 1) && busy >> pair[0] & busy >> pair[1] & 1)
+            return true;
+    }
+    return false;
+}
+
 /* The open line is swept on a copy, so that the cache can still take it whole. */
-uint32_t video_collisions(Video *video, Raster *raster, uint32_t cycle) {
+unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle) {
     catch_up(video, raster, line_of(cycle));
-    if (!in_picture(video, raster->line))
-        return raster->tia.collisions;
+    int clock = clock_in_line(raster, cycle);
+    if (!in_picture(video, raster->line) || !open_line_matters(video, &raster->tia, reg, clock))
+        return register_bits(&raster->tia, reg);
     Write writes[MOST_LINE_WRITES + WRITE_GROUP];
-    Stretch stretch = open_stretch(video, raster, clock_in_line(raster, cycle), writes);
+    Stretch stretch = open_stretch(video, raster, clock, writes);
     Tia tia = raster->tia;
     video->cache->sweep(&tia, &stretch, NULL);
-    return tia.collisions;
+    return register_bits(&tia, reg);
 }
 
 void video_settle(Video *video, Raster *raster) {

@@ -29,6 +29,7 @@ typedef struct {
     Write *log_end;      /* where the next write goes */
     const Write *unread; /* the first write not yet applied */
     uint32_t touched;    /* the cycle of the last access that was not logged, or 0 */
+    Ref look;            /* the chip's, if the last thing done to it was a replay; otherwise none */
     uint32_t first_line, height;
     bool draws; /* whether this frame is likely to be looked at */
     LineCache *cache;
@@ -44,7 +45,8 @@ void video_start_frame(Raster *raster, uint32_t lines, bool tint);
  */
 void video_open_log(Video *video, Write *log);
 
-uint32_t video_collisions(Video *video, Raster *raster, uint32_t cycle);
+/* The two bits of a collision register. */
+unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle);
 
 /* Applies the log, and draws up to the last access. */
 void video_settle(Video *video, Raster *raster);
