@@ -1,6 +1,5 @@
 """Finds ways deep into a game, by trying moves from snapshots of a native console."""
 
-from collections import deque
 from dataclasses import dataclass
 from random import Random
 
@@ -13,8 +12,9 @@ from envserver.verify.rivals import play_step
 
 LEG_STEPS = 12
 RIVALS = 2  # legs tried from each snapshot
-SNAPSHOTS = 8  # how many legs back a retreat can go
-EFFORT = 4  # legs tried for each one kept, beyond which a lost life is accepted
+MOST_LEGS = 200  # in memory at once, each with its snapshot
+LONGEST_RETREAT = 8  # legs
+PATIENCE = 16  # retreats from a lost life before it is accepted
 REWARD_WORTH = 10  # in unseen bytes
 
 _ADDRESSES = np.arange(RAM_SIZE)
@@ -46,26 +46,33 @@ class Search:
 
     def route(self, steps: int) -> list[Leg]:
         """About `steps` steps from here, or fewer if the game ends. The console is put back."""
-        start = self._engine.save(0)
-        snapshots = deque([start], maxlen=SNAPSHOTS)
+        start = state = self._engine.save(0)
         legs: list[Leg] = []
-        tried = 0
-        while len(legs) * LEG_STEPS < steps:
-            attempts = [self._attempt(snapshots[-1]) for _ in range(RIVALS)]
-            tried += RIVALS
-            best = max(attempts, key=lambda attempt: (attempt.survived, attempt.worth))
-            if not best.survived and tried < EFFORT * len(legs):
-                for _ in range(self._rng.randrange(len(snapshots))):
-                    snapshots.pop()
-                    legs.pop()
-                continue
-            legs.append(best.leg)
-            snapshots.append(best.state)
-            self._seen[_ADDRESSES, best.leg.ram] = True
-            if best.over:
-                break
+        over = False
+        while len(legs) * LEG_STEPS < steps and not over:
+            life = self._longest_life(state, steps - len(legs) * LEG_STEPS)
+            legs += [attempt.leg for attempt in life]
+            state, over = life[-1].state, life[-1].over
         self._engine.load(0, start)
         return legs
+
+    def _longest_life(self, start: bytes, steps: int) -> list[_Attempt]:
+        """Legs up to a lost life, or for as many steps as are asked or as are held in memory."""
+        path: list[_Attempt] = []
+        longest: list[_Attempt] = []
+        setbacks = 0
+        while setbacks <= PATIENCE:
+            state = path[-1].state if path else start
+            attempts = [self._attempt(state) for _ in range(RIVALS)]
+            path.append(max(attempts, key=lambda attempt: (attempt.survived, attempt.worth)))
+            self._seen[_ADDRESSES, path[-1].leg.ram] = True
+            if not path[-1].survived:
+                longest, setbacks = max(longest, path, key=len), setbacks + 1
+                # A life is often doomed long before it is counted as lost.
+                path = longest[: -self._rng.randint(2, LONGEST_RETREAT)]
+            elif len(path) == MOST_LEGS or len(path) * LEG_STEPS >= steps:
+                return path
+        return longest
 
     def _attempt(self, state: bytes) -> _Attempt:
         engine, rng = self._engine, self._rng
