@@ -249,7 +249,7 @@ def make_machine(console: Console, sticky: float) -> Machine:
         return _SPECIAL.get(console.game, Machine)(console)
     if sticky >= 1:
         raise ValueError(
-            f"{console.game} cannot get through its menus when every action sticks: "
+            f"{console.game} may never get through its menus when every action sticks: "
             "use a repeat_action_probability below 1"
         )
     return StickyMenus(console, sticky)

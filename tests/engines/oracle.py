@@ -1,7 +1,6 @@
 """Plain ale-py, with its own sticky actions, to hold an engine against."""
 
 from functools import cache
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -14,10 +13,7 @@ from envserver.envs.games import GAMES
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
-needs_native = pytest.mark.skipif(
-    not (native.AVAILABLE and find_spec("envserver.engines.native")),
-    reason="the C core is not built",
-)
+needs_native = pytest.mark.skipif(not native.AVAILABLE, reason="the C core is not built")
 both_engines = pytest.mark.parametrize("name", ["ale", pytest.param("native", marks=needs_native)])
 
 

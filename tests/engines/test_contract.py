@@ -227,4 +227,4 @@ def test_a_bad_call_is_refused_and_moves_nothing(name):
 
 def test_menus_that_cannot_be_passed_are_an_error_and_no_hang(name):
     with pytest.raises(ValueError, match=r"(?i)stick"):
-        started(name, "double_dunk", sticky=1.0)
+        started(name, "video_cube", sticky=1.0, mode=302)

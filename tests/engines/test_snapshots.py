@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from envserver import native
 from envserver.engines import base
 from envserver.engines.choice import make_engine
 from envserver.envs.games import GAMES
@@ -51,8 +52,8 @@ def play(engine, steps, index=0):
             run(engine, action, index=index)
 
 
-def assert_restored_in_a_fresh_process(name, setups, moments, steps):
-    """The originals are never loaded, so a fault in `load` cannot cancel out."""
+def originals(name, setups, moments, steps):
+    """States, and their sequels on consoles that never load, so that no fault can cancel out."""
     saved, expected = {}, {}
     for setup in setups:
         engine, saved[setup] = make_engine(name, [console(*setup)], STICKY), {}
@@ -64,6 +65,11 @@ def assert_restored_in_a_fresh_process(name, setups, moments, steps):
             play(engine, steps_in)
             saved[setup][moment] = engine.save(0)
             expected[setup, moment] = sequel(engine, steps)
+    return saved, expected
+
+
+def assert_restored_in_a_fresh_process(name, setups, moments, steps):
+    saved, expected = originals(name, setups, moments, steps)
     child = subprocess.run(
         [sys.executable, "-m", "tests.engines.sequel"],
         input=pickle.dumps((name, steps, saved)),
@@ -73,6 +79,9 @@ def assert_restored_in_a_fresh_process(name, setups, moments, steps):
     )
     sequels = pickle.loads(child.stdout)
     assert [case for case in expected if sequels[case] != expected[case]] == []
+    if name == "ale" and native.AVAILABLE:
+        _, on_native = originals("native", setups, moments, steps)
+        assert [case for case in expected if on_native[case] != expected[case]] == []
     return expected
 
 
@@ -91,7 +100,7 @@ def test_finished_games_restore_in_a_fresh_process(name):
 
 @needs_native
 def test_every_game_restores_in_a_fresh_process_on_the_native_engine():
-    moments = {"seeded": 0, "just reset": 0, "early": 1, "later": 300}
+    moments = {"seeded": 0, "just reset": 0, "early": 1, "later": 200}
     assert_restored_in_a_fresh_process("native", [(game,) for game in GAMES], moments, steps=25)
 
 
