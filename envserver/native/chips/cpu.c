@@ -1,7 +1,11 @@
 #include "alu.h"
 #include "waits.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#define STEP static /* 256 instrumented copies would take minutes to compile */
+#else
 #define STEP __attribute__((always_inline)) static inline
+#endif
 
 enum { RESET_VECTOR = 0xfffc, BREAK_VECTOR = 0xfffe };
 

@@ -2,8 +2,9 @@
 
 #include "../chips/tia_rules.h"
 
+/* Cycle 0 sees only the opcode fetch of a program that runs in the video chip. */
 static uint32_t line_of(uint32_t cycle) {
-    return (cycle - 1) / LINE_CYCLES;
+    return cycle ? (cycle - 1) / LINE_CYCLES : 0;
 }
 
 static uint32_t smaller(uint32_t a, uint32_t b) {
