@@ -21,6 +21,9 @@ LOCAL = "ray"
 NAMESPACE = "envserver"
 
 _CLIENT_PORT = 10_001
+# The head forks a server for each ray:// client, and now and then that dies at birth.
+_PASSING_FAILURE = "Starting Ray client server failed"
+_ATTEMPTS = 3
 _KNOCK_SECONDS = 5.0
 _FIRST_ANSWER_SECONDS = 10.0
 _NEXT_ANSWER_SECONDS = 2.0
@@ -44,11 +47,15 @@ def joined(address: str) -> Iterator[None]:
     target = "auto" if address == LOCAL else locate(address)
     import ray
 
-    try:
-        ray.init(target, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
-    except Exception as error:  # Ray has no base class for these
-        cause = " ".join(str(error).split())
-        raise ConnectError(f"Cannot join the Ray cluster at {address!r}: {cause}") from None
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        try:
+            ray.init(target, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.ERROR)
+            break
+        except Exception as error:  # Ray has no base class for these
+            cause = " ".join(str(error).rpartition("Error: ")[2].split())
+            if not (attempts_left and _PASSING_FAILURE in cause):
+                raise ConnectError(f"Cannot join the Ray cluster at {address!r}: {cause}") from None
+            ray.shutdown()
     try:
         yield
     finally:
