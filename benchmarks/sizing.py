@@ -158,8 +158,12 @@ def sizing_table(costs: Costs) -> str:
         columns.append(
             {
                 "Steps/s that the workers could make": supply,
-                "First bottleneck, one learner process": first({**common, "its thread": process}),
-                "First bottleneck, one learner machine": first({**common, "its cores": machine}),
+                "First bottleneck, one learner process": first(
+                    {**common, "the learner's thread": process}
+                ),
+                "First bottleneck, one learner machine": first(
+                    {**common, "the learner's cores": machine}
+                ),
                 "Learner processes to take them all": math.ceil(supply / process),
                 "Traffic, Gbit/s": f"{supply * bits / 1e9:,.1f}",
                 "Stacks for learners to consume, GB/s": supply * math.prod(STACK_SHAPE) / 1e9,

@@ -20,7 +20,7 @@ _SETTINGS = {
     "RAY_AUTH_MODE": "token",
     # Notice a lost node in seconds, and start no Python workers that nobody asked for.
     "RAY_health_check_period_ms": "500",
-    "RAY_health_check_timeout_ms": "3000",
+    "RAY_health_check_timeout_ms": "5000",
     "RAY_health_check_failure_threshold": "3",
     "RAY_enable_worker_prestart": "0",
 }
