@@ -25,7 +25,7 @@ from typing import Any
 
 import aiohttp
 import psutil
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Page, sync_playwright
 from rich.console import Console
 from rich.progress import track
 
@@ -33,14 +33,14 @@ import envserver
 from envserver.server.operator import reach
 from envserver_client.processes import launch_broker
 
-_PICTURES_A_SECOND, _TILES = 4, 16  # as on the page
+_TILES = 16  # as on the page
 _SETTLE_SECONDS = 3.5  # a page has loaded by then, and a worker has dropped the tapes of the last
 _ROLES = {"dashboard": "envserver dashboard", "broker": "envserver broker", "browser": "chrom"}
 
 Condition = Callable[[], AbstractContextManager[object]]
 
 
-async def _ask_as_the_page(url: str, num_envs: int, ready: Any) -> None:
+async def _ask_as_the_page(url: str, num_envs: int, rate: int, ready: Any) -> None:
     question = {"tiles": list(range(min(_TILES, num_envs))), "focus": [0], "replay": []}
     async with (
         aiohttp.ClientSession(url) as session,
@@ -49,24 +49,24 @@ async def _ask_as_the_page(url: str, num_envs: int, ready: Any) -> None:
     ):
         began = time.monotonic()
         for tick in count():
-            if tick % _PICTURES_A_SECOND == 0:
+            if tick % rate == 0:
                 await status.send_json({})
                 await status.receive_str()
             await pictures.send_json(question)
             if '"stack"' in await pictures.receive_str():
                 ready.set()
-            await asyncio.sleep(began + (tick + 1) / _PICTURES_A_SECOND - time.monotonic())
+            await asyncio.sleep(began + (tick + 1) / rate - time.monotonic())
 
 
-def _stand_in(url: str, num_envs: int, ready: Any) -> None:
-    asyncio.run(_ask_as_the_page(url, num_envs, ready))
+def _stand_in(url: str, num_envs: int, rate: int, ready: Any) -> None:
+    asyncio.run(_ask_as_the_page(url, num_envs, rate, ready))
 
 
 @contextmanager
-def _requests(url: str, num_envs: int) -> Iterator[None]:
+def _requests(url: str, num_envs: int, rate: int) -> Iterator[None]:
     spawn = multiprocessing.get_context("spawn")
     ready = spawn.Event()
-    process = spawn.Process(target=_stand_in, args=(url, num_envs, ready), daemon=True)
+    process = spawn.Process(target=_stand_in, args=(url, num_envs, rate, ready), daemon=True)
     process.start()
     try:
         if not ready.wait(60):
@@ -80,12 +80,12 @@ def _requests(url: str, num_envs: int) -> Iterator[None]:
 
 
 @contextmanager
-def _page(browser: Browser, url: str) -> Iterator[None]:
-    with browser.new_page(viewport={"width": 1280, "height": 900}) as page:
-        page.goto(url)
-        page.wait_for_selector(".stack canvas")
-        yield
-        page.wait_for_selector("body.live")
+def _open(page: Page, url: str) -> Iterator[None]:
+    page.goto(url)
+    page.wait_for_selector(".stack canvas")
+    yield
+    page.wait_for_selector("body.live")
+    page.goto("about:blank")
 
 
 def _cpu_seconds() -> dict[str, float]:
@@ -124,10 +124,14 @@ def measure(game: str, num_envs: int, rounds: int, seconds: float) -> dict[str, 
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
         )
+        page = cleanup.enter_context(browser).new_page(viewport={"width": 1280, "height": 900})
+        with _open(page, url):  # a browser is busy with itself for a while after it starts
+            _play(envs, 3 * _SETTLE_SECONDS)
+            rate = int(page.input_value("[data-part=fps]"))
         conditions: dict[str, Condition] = {
             "none": nullcontext,
-            "requests": partial(_requests, url, num_envs),
-            "chromium": partial(_page, cleanup.enter_context(browser), url),
+            "requests": partial(_requests, url, num_envs, rate),
+            "chromium": partial(_open, page, url),
         }
         names = list(conditions)
         turns = [names[(place + turn) % 3] for turn in range(rounds) for place in range(3)]
@@ -137,6 +141,7 @@ def measure(game: str, num_envs: int, rounds: int, seconds: float) -> dict[str, 
                 _play(envs, _SETTLE_SECONDS)
                 runs[name].append(_play(envs, seconds))
         setup = {name: envs.settings[name] for name in ("engine", "num_envs", "num_workers")}
+    setup["pictures_a_second"] = rate
     return {"game": game, **setup, "conditions": {n: _summary(runs[n], runs["none"]) for n in runs}}
 
 
@@ -166,7 +171,8 @@ def main() -> None:
     if asked.json:
         print(json.dumps(result, indent=2))
         return
-    print("{game}, {num_envs} envs, {num_workers} workers, {engine} engine\n".format(**result))
+    print("{game}, {num_envs} envs, {num_workers} workers, {engine} engine,".format(**result))
+    print(f"{result['pictures_a_second']} pictures a second\n")
     print("| Watcher | Steps/s | Cost (range) | CPU ms/s: dashboard | broker | browser |")
     print("|---|---|---|---|---|---|")
     for name, row in result["conditions"].items():

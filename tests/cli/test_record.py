@@ -1,10 +1,13 @@
+import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 
 import envserver
 from envserver.cli.video import Video, mosaic
+from tests.daemons import command
 from tests.watching import decoded, playing
 
 STEPS = 24
@@ -63,6 +66,22 @@ def test_a_running_pool_is_filmed_step_by_step(cli, daemon, envs, tmp_path):
     assert (frames != frames[0]).any()
     starts = range(len(played) - 14)
     assert any(np.abs(frames - played[start : start + 15]).max() <= 2 for start in starts)
+
+
+def test_a_pool_that_closes_leaves_the_steps_so_far(daemon, connect, tmp_path):
+    envs, path = connect("Seaquest", 1, name="brief"), tmp_path / "brief.mp4"
+    envs.reset(seed=0)
+    flags = "--steps", 10**6, "--output", path, "--address", daemon.address
+    filming = command("record", "--pool", "brief", *flags)
+    with subprocess.Popen(filming, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().startswith("Filming")
+        for _ in range(50):
+            envs.step([0])
+            time.sleep(0.02)
+        envs.close()
+        said = process.stderr.read()
+    assert process.returncode == 1
+    assert f"Recorded {len(decoded(path))} of 1,000,000 steps.\nError: The pool closed" in said
 
 
 @pytest.mark.parametrize(

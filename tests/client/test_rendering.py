@@ -11,7 +11,9 @@ pytestmark = pytest.mark.heavy
 
 def test_record_video(connect, tmp_path):
     pool = connect("Seaquest", 2)
-    envs = vector.RecordVideo(pool, str(tmp_path / "videos"), record_first_only=True, video_length=100)
+    envs = vector.RecordVideo(
+        pool, str(tmp_path / "videos"), record_first_only=True, video_length=100
+    )
     envs.reset(seed=0)
     screens = [pool.render()[0]]
     for _ in range(20):

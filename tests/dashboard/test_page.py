@@ -102,7 +102,6 @@ def test_the_close_up_and_its_replay_show_the_envs_own_pixels(page, envs):
     screens = [envs.render()[3]]
     page.get_by_label("Enlarge env 3").click()
     until(page, lambda: "score 0 · lives 5 · step 0" in part(page, "caption").text_content())
-    page.wait_for_timeout(1000)  # for the answer about the new env
     for action in [1] * 4 + [2] * 8 + [3] * 8:
         obs, *_ = envs.step(np.full(4, action))
         screens.append(envs.render()[3])

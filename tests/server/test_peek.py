@@ -16,9 +16,10 @@ PATIENCE = 20
 ALL = [0, 1, 2]
 
 
-@pytest.fixture(scope="module")
-def envs(daemon):
-    with envserver.connect(daemon.address, "Breakout", 3, num_workers=2, name="peeked") as pool:
+@pytest.fixture(scope="module", params=["auto", "ale"])
+def envs(daemon, request):
+    options = {"num_workers": 2, "name": "peeked", "engine": request.param}
+    with envserver.connect(daemon.address, "Breakout", 3, **options) as pool:
         yield pool
 
 

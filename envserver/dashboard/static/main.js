@@ -12,6 +12,7 @@ function hear(status) {
   document.body.classList.toggle("live", !status.error);
   write(page.state, status.error ? "Not answering; retrying" : "Live");
   if (status.error) return;
+  if (brokerPid === null) suitRateTo(status.cores);
   // A new broker numbers its pools from 1 again.
   const open = new Set(status.pid === brokerPid ? status.pools.map((pool) => pool.id) : []);
   brokerPid = status.pid;
@@ -22,6 +23,14 @@ function hear(status) {
   }
   for (const pool of status.pools) (cards.get(pool.id) ?? addCard(pool.id)).update(pool);
   writeTotals(status);
+}
+
+/** The browser may be on the daemon's machine, where each picture takes CPU from the learner. */
+function suitRateTo(cores) {
+  const rate = [10, 5].find((each) => each <= cores);
+  if (!rate) return;
+  page.fps.value = rate;
+  restartClock();
 }
 
 function addCard(id) {

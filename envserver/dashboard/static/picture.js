@@ -2,15 +2,19 @@
 // the server spends nothing on image formats.
 import tables from "./palettes.js";
 
-const grays = Array.from({ length: 256 }, (_, shade) => [shade, shade, shade]);
+const SHADES = Array.from({ length: 256 }, (_, shade) => shade);
+const grays = SHADES.map((shade) => [shade, shade, shade]);
 const packed = (colours) => new Uint32Array(Uint8Array.from(colours.flatMap((c) => [...c, 255])).buffer);
 const PALETTES = { ntsc: packed(tables.ntsc), pal: packed(tables.pal), gray: packed(grays) };
 const SIZE_BYTES = 4;
 const SHORTEST_MATCH = 4;
+const BULK = 32;
 
-/** One LZ4 block, after the four bytes of its size, from a string of bytes. */
-function decompress(block, size) {
-  const out = new Uint8Array(size);
+/**
+ * Expand one LZ4 block, given as a string of bytes, into `out`, each byte looked up in `table`.
+ * Nearly all of a screen is repeats, so few bytes are looked up, and the rest is copied in bulk.
+ */
+function expand(block, table, out) {
   let from = SIZE_BYTES;
   let to = 0;
   const next = () => block.charCodeAt(from++);
@@ -20,10 +24,17 @@ function decompress(block, size) {
   };
   while (from < block.length) {
     const token = next();
-    for (let left = length(token >> 4); left > 0; left--) out[to++] = next();
+    for (let left = length(token >> 4); left > 0; left--) out[to++] = table[next()];
     if (from >= block.length) break;
-    const back = next() | (next() << 8);
-    for (const end = to + length(token & 15) + SHORTEST_MATCH; to < end; to++) out[to] = out[to - back];
+    const start = to - (next() | (next() << 8));
+    const end = to + length(token & 15) + SHORTEST_MATCH;
+    if (end - to < BULK) for (let i = start; to < end; ) out[to++] = out[i++];
+    while (to < end) {
+      // A match may overlap itself, and then doubles with each copy.
+      const count = Math.min(to - start, end - to);
+      out.copyWithin(to, start, start + count);
+      to += count;
+    }
   }
   return out;
 }
@@ -35,13 +46,11 @@ export function draw(canvas, [width, height, palette, pixels], x, y) {
   const size = `${width}x${height}`;
   if (!images.has(size)) images.set(size, new ImageData(width, height));
   const image = images.get(size);
-  const count = width * height;
-  const bytes = decompress(atob(pixels), palette === "rgb" ? 3 * count : count);
   if (palette === "rgb") {
-    for (let i = 0; i < 4 * count; i++) image.data[i] = i % 4 === 3 ? 255 : bytes[i - (i >> 2)];
+    const bytes = expand(atob(pixels), SHADES, new Uint8Array(3 * width * height));
+    for (let i = 0; i < image.data.length; i++) image.data[i] = i % 4 === 3 ? 255 : bytes[i - (i >> 2)];
   } else {
-    const [words, colours] = [new Uint32Array(image.data.buffer), PALETTES[palette]];
-    for (let i = 0; i < count; i++) words[i] = colours[bytes[i]];
+    expand(atob(pixels), PALETTES[palette], new Uint32Array(image.data.buffer));
   }
   canvas.getContext("2d").putImageData(image, x, y);
 }

@@ -44,6 +44,7 @@ export class Player {
     this.stop();
     [this.env, this.#tape, this.wantsTape] = [env, null, false];
     this.#parts.position.value = this.#parts.position.max;
+    write(this.#parts.caption, "");
     this.#label();
   }
 
@@ -102,7 +103,7 @@ export class Player {
 
   #label() {
     const { root, env, play, live } = this.#parts;
-    write(env, `Env ${this.env}${this.#tape ? " replay" : ""}`);
+    write(env, `Env ${this.env}`);
     write(play, this.#timer ? "Pause" : this.#tape ? "Play" : "Replay");
     live.setAttribute("aria-pressed", !this.#tape);
     root.classList.toggle("replaying", Boolean(this.#tape));
