@@ -74,7 +74,8 @@ class Session:
         if isinstance(reply, list):
             reply = self._packed(reply, request.header.get("encoding") == STACKS)
         data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
-        figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
+        if request.header.get("op") not in ("init", "replay"):  # these are mostly emulation
+            figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
         return data
 
     def _packed(self, updates: list[Update], whole: bool) -> Message:

@@ -24,4 +24,4 @@ def script(envs, steps, seed=0):
 
 def play(envs, steps, seed=0):
     """The digest of the next steps, under random actions."""
-    return digest([envs.step(actions) for actions in script(envs, steps, seed)])
+    return digest([digest(envs.step(actions)) for actions in script(envs, steps, seed)])

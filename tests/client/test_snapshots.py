@@ -32,21 +32,20 @@ def hold(envs, action, steps):
     return [envs.step([action] * envs.num_envs) for _ in range(steps)][-1]
 
 
-def test_a_snapshot_is_whole_under_sticky_actions(pools):
-    envs, other = pools
-    rounds, steps = (13, 200) if envs.settings["engine"] == "native" else (1, 40)
+@pytest.mark.parametrize(("engine", "seeds", "steps"), [("native", 50, 200), ("ale", 4, 40)])
+def test_a_snapshot_is_whole_under_sticky_actions(connect, engine, seeds, steps):
+    envs, other = (connect("Seaquest", seeds, engine=engine, **STICKY) for _ in range(2))
 
     def record(pool):
         return digest(hold(pool, RIGHT, 1), play(pool, steps - 1))
 
-    for first_seed in range(0, 4 * rounds, 4):
-        envs.reset(seed=first_seed)
-        hold(envs, LEFT, 35)
-        snapshot = envs.snapshot()
-        expected = record(envs)
-        hold(envs, FIRE, 2)
-        assert digest(envs.restore(snapshot)) == digest(other.restore(snapshot))
-        assert record(envs) == record(other) == expected
+    envs.reset(seed=0)
+    hold(envs, LEFT, 35)
+    snapshot = envs.snapshot()
+    expected = record(envs)
+    hold(envs, FIRE, 2)
+    assert digest(envs.restore(snapshot)) == digest(other.restore(snapshot))
+    assert record(envs) == record(other) == expected
 
 
 def test_a_restore_shows_the_snapshot_without_a_step(envs):
@@ -128,17 +127,17 @@ def test_a_bad_restore_changes_nothing(envs, snapshot, env_ids, words):
     ],
 )
 def test_snapshots_hold_across_every_kind_of_episode_end(connect, engine, profile, mode):
-    options = {"episodic_life": True, "after_life_loss": "continue", "max_episode_frames": 300}
+    options = {"episodic_life": True, "after_life_loss": "continue", "max_episode_frames": 400}
     envs = connect(
         "Breakout", 1, engine=engine, profile=profile, autoreset_mode=mode, **options, **STICKY
     )
     envs.reset(seed=1)
-    ends, results, actions = {}, [], script(envs, 170)
+    ends, results, actions = {}, [], script(envs, 200)
     for step, action in enumerate(actions):
         results.append(result := envs.step(action))
-        if step < 130 and (result[2] | result[3]).any():
+        if step < 160 and (result[2] | result[3]).any():
             ends[step] = envs.snapshot()
-    assert {bool(results[step][2][0]) for step in ends} == {True, False}
+    assert {bool(results[step][3][0]) for step in ends} == {True, False}
     for step, snapshot in ends.items():
         assert (envs.restore(snapshot)[0] == results[step][0]).all()
         following = slice(step + 1, step + 41)
