@@ -72,7 +72,8 @@ def speed(plan: Plan) -> str:
     chosen = plan.at_their_best(names, _TYPICAL_GAME, plan.num_envs)
     # Most learners step synchronously, so envserver is always shown that way too.
     extra = [replace(chosen[0], overlapped=False)] if chosen[0].overlapped else []
-    rates, sizes, rows, details = {}, [], [], []
+    rates, sizes, rows = {}, [], []
+    details: list[list[object]] = []
     for game in games:
         setups = [replace(setup, game=game) for setup in chosen + extra]
         with race(setups, plan.seconds, plan.rounds, time_start_up=not details) as runners:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from envserver_client.protocol.table import REFILL, Ints, Rows, select
 
 try:
-    from envserver_client.protocol._stream import advance
+    from envserver_client.protocol import _stream
 except ImportError:
     _COMPILED = False
 else:
@@ -53,7 +53,7 @@ class Stacks:
             self.push_deltas(None, deltas, marks)
             self.read(None, out)
             return
-        advance(self._ring, self.count, self._oldest, deltas, out, past_cache)
+        _stream.advance(self._ring, self.count, self._oldest, deltas, out, past_cache)
         self._make_room(None)
         if len(padded := marks.nonzero()[0]):
             self._pad(None, marks)
