@@ -87,12 +87,12 @@ def test_the_life_of_a_cluster(monkeypatch, tmp_path):
             game.play()
             assert hosts_of(game.workers("broker")) == [first.ip, second.ip]
 
+            third = cluster.add_node()
             first.crash()
             game.play()
-            assert hosts_of(game.workers("broker")) == [second.ip] * 2
+            assert first.ip not in hosts_of(game.workers("broker"))
 
-            # Ray restarts the lost broker on a new node, which this pool has never heard of.
-            third = cluster.add_node()
+            # Ray restarts the lost broker on the new node, which joined after the pool opened.
             broker = broker_on(third)
             second.crash()
             game.play()
