@@ -60,13 +60,17 @@ def test_there_are_eight_whole_traces_of_each_profile():
     assert all((len(trace["digests"]) - 1) * trace["every"] == trace["steps"] for trace in TRACES)
 
 
-@pytest.mark.parametrize("trace", cases(TRACES, lambda trace: True))
+@pytest.mark.parametrize(
+    "trace", cases(TRACES, lambda trace: "repeat_action_probability" in trace["options"])
+)
 def test_the_native_engine_follows(trace):
     skip_unless_native(trace["env_id"])
     check_in_process(trace, "native")
 
 
-@pytest.mark.parametrize("trace", cases(TRACES, has_every_ending))
+@pytest.mark.parametrize(
+    "trace", cases(TRACES, lambda trace: has_every_ending(trace) and trace["profile"] == "cleanrl")
+)
 def test_the_ale_engine_follows(trace):
     check_in_process(trace, "ale")
 

@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 from envserver_client.adapters import envpool
+from envserver_client.adapters.tianshou import make_async_envs
 
 pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(autouse=True)
+def _no_jit(monkeypatch):
+    """Compiling Tianshou's buffers would take longer than all of these tests."""
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
 
 
 @pytest.mark.parametrize("mode", ["Disabled", "SameStep"])
@@ -48,9 +55,9 @@ def tianshou_parts(envs):
 
     class Policy(RandomActionPolicy):
         def forward(self, batch, state=None, **kwargs):
-            """On any env, `AsyncCollector` fails unless the policy keeps something of its own."""
+            """On any env, `AsyncCollector` fails unless the policy has a hidden state."""
             actions = super().forward(batch, state).act
-            return Batch(act=actions, policy=Batch(chosen=actions))
+            return Batch(act=actions, state=np.zeros((len(actions), 1)))
 
     envs.action_space.seed(0)
     return Policy(envs.action_space), envs, VectorReplayBuffer(300, len(envs))
@@ -80,10 +87,11 @@ def test_tianshou_collects_from_the_first_ready(daemon):
     from tianshou.data import AsyncCollector
 
     config = {"num_envs": 4, "batch_size": 2, "max_episode_steps": 8, "num_workers": 2}
-    with envpool.make_gymnasium("Pong-v5", address=daemon.address, **config) as envs:
+    with make_async_envs("Pong-v5", address=daemon.address, **config) as envs:
         collector = AsyncCollector(*tianshou_parts(envs))
         for _ in range(2):
             collector.reset()
             stats = collector.collect(n_episode=5)
             assert stats.n_collected_episodes >= 5
             assert set(stats.lens) == {8}
+            assert len(envs.waiting_id) == 2

@@ -172,7 +172,6 @@ def test_first_ready_batches_give_each_env_its_own_stream(ours):
         obs, *_, info = envs.recv()
         ids = info["env_id"]
         assert len(ids) == 2
-        assert envs.waiting_id == sorted({0, 1, 2, 3} - set(ids))
         for place, env in enumerate(ids):
             expected = rounds[turns[env]]
             assert np.array_equal(obs[place], expected[0][env])

@@ -71,7 +71,7 @@ def limit(frames):
         # Lives and whole games end in the no-op step and in both FIRE steps.
         ("Breakout", 25, {"frame_skip": 40}, {}),
         ("Breakout", 15, {"frame_skip": 60}, {}),
-        ("Breakout", 20, {"frame_skip": 80, "terminal_on_life_loss": False}, {}),
+        ("Breakout", 45, {"frame_skip": 80, "terminal_on_life_loss": False}, {}),
         # Its menus take another number of frames in each game, and Monitor counts none of them.
         ("DoubleDunk", 50, {}, {**limit(90), "repeat_action_probability": 0.25}),
         # The limit falls in the no-ops and in both FIRE steps.

@@ -220,7 +220,7 @@ def digests(envs, seed, steps):
 def test_the_seed_decides(connect):
     envs = connect("ALE/Pong-v5", obs_type="ram")
     assert (envs.settings["repeat_action_probability"], envs.settings["noop_max"]) == (0.25, 30)
-    first, other, zero, again = (digests(envs, seed, 200)[0] for seed in (1234, 1235, 0, 1234))
+    first, other, zero, again = (digests(envs, seed, 500)[0] for seed in (1234, 1235, 0, 1234))
     assert first == again
     assert len({first, other, zero}) == 3
     with pytest.raises(ValueError, match="2 seeds for 1 envs"):

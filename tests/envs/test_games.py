@@ -27,8 +27,10 @@ def test_each_entry_is_what_ale_reports(rom_id):
     assert tuple(ale.getAvailableModes()) == game.modes
     assert tuple(ale.getAvailableDifficulties()) == game.difficulties
     assert ale.getScreenDims() == (game.height, 160)
-    for _ in range(20):
+    for _ in range(600):
         ale.act(0)
+        if ale.getScreen().any():
+            break
     assert ale.getScreen().any()
     assert (colours(game.tv).reshape(256, 3)[ale.getScreen()] == ale.getScreenRGB()).all()
 

@@ -37,6 +37,7 @@ def test_any_game_and_options_follow_gymnasiums_wrappers(data, seed, options):
     follow(gymnasium_wrappers, game.name, 70, seed, mode=mode, difficulty=difficulty, **options)
 
 
+@pytest.mark.heavy
 @settings(max_examples=5)
 @given(
     st.sampled_from(list(GAMES)),

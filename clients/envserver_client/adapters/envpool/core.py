@@ -39,7 +39,6 @@ class EnvPool:
         self.is_async, self.is_vector_env = pool.batch_size < count, True
         self.render_mode = self.config["render_mode"]
         self._unstarted = count
-        self._waiting = np.zeros(count, bool)
         self._starting = np.ones(count, bool)
         self._new_game = np.ones(count, bool)
         self._elapsed = np.zeros(count, np.int32)
@@ -51,12 +50,6 @@ class EnvPool:
 
     def __len__(self) -> int:
         return self.pool.num_envs
-
-    @property
-    def waiting_id(self) -> list[int]:
-        """The envs whose results are yet to be received. Tianshou's `AsyncCollector` asks."""
-        waiting: list[int] = np.flatnonzero(self._waiting).tolist()
-        return waiting
 
     def async_reset(self) -> None:
         self._start(None)
@@ -75,7 +68,7 @@ class EnvPool:
 
     def _note_reset(self, ids: Any) -> None:
         ids = self.all_env_ids if ids is None else ids
-        self._waiting[ids] = self._starting[ids] = self._new_game[ids] = True
+        self._starting[ids] = self._new_game[ids] = True
         if self._unstarted:
             for env in ids.tolist():
                 self._seeds[env] = None
@@ -97,15 +90,12 @@ class EnvPool:
             self._start(ids)
             return
         self.pool.send(action, chosen if self.is_async else ids)
-        self._waiting[chosen] = True
 
     def recv(self) -> Any:
         return self._shaped(self._result(*self.pool.recv()))
 
-    def step(self, action: Any, env_id: Any = None, *, id: Any = None) -> Any:
-        """`send`, then `recv`. Tianshou writes `id`, and gives no action when it only receives."""
-        if action is not None:
-            self.send(action, id if env_id is None else env_id)
+    def step(self, action: Any, env_id: Any = None) -> Any:
+        self.send(action, env_id)
         return self.recv()
 
     def _result(
@@ -114,7 +104,7 @@ class EnvPool:
         ids = infos.get("env_id", self.all_env_ids)
         first = self._starting[ids]
         elapsed = np.where(self._new_game[ids], np.int32(0), self._elapsed[ids] + ~first)
-        self._elapsed[ids], self._waiting[ids] = elapsed, False
+        self._elapsed[ids] = elapsed
         self._starting[ids] = terminated | truncated
         self._new_game[ids] = infos.get("_game_score", False)
         info = {
