@@ -22,7 +22,6 @@ from benchmarks.runner import STACK_SHAPE, daemon
 from envserver.server.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect, journal
 
-
 CORES = (64, 1000, 10_000)
 SHARD_ENVS = 32
 LEARNER_CORES = 64
