@@ -23,8 +23,6 @@ _SETTINGS = {
     "RAY_health_check_timeout_ms": "5000",
     "RAY_health_check_failure_threshold": "3",
     "RAY_enable_worker_prestart": "0",
-    # A busy machine is slow to start a node.
-    "RAY_raylet_start_wait_time_s": "120",
 }
 
 
