@@ -62,15 +62,19 @@ static Picture *saved_picture(Console *console, int index) {
     return index < 2 ? &console->board.video.pictures[index] : &console->held[index - 2];
 }
 
+static bool same_row(const LineCache *cache, Ref one, Ref other) {
+    return one == other || !memcmp(lines_at(cache, one), lines_at(cache, other), LINE_PIXELS);
+}
+
 static uint8_t *save_rows(Console *console, uint8_t *out) {
     LineCache *cache = &console->title->lines;
     Ref rows[PICTURE_ROWS] = {0};
     for (int index = 0; index < SAVED_PICTURES; index++)
         for (uint32_t y = 0; y < console->board.video.height; y++) {
             Ref row = lines_row(cache, saved_picture(console, index)->lines[y]);
-            if (row == rows[y]) {
+            if (index > 0 && same_row(cache, row, rows[y])) {
                 *out++ = AS_IN_LAST_PICTURE;
-            } else if (y > 0 && row == rows[y - 1]) {
+            } else if (y > 0 && same_row(cache, row, rows[y - 1])) {
                 *out++ = AS_ROW_ABOVE;
             } else {
                 *out++ = NEW_ROW;

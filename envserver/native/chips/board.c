@@ -1,6 +1,6 @@
 #include "board.h"
 
-enum { NTSC_LAST_LINE = 290, PAL_LAST_LINE = MOST_FRAME_LINES - 1, INPUT_HIGH = 0x80 };
+enum { NTSC_LAST_LINE = 290, PAL_LAST_LINE = MOST_FRAME_LINES - 1 };
 static const uint32_t NO_SYNC = INT32_MAX, NEVER = UINT32_MAX;
 
 void board_set_standard(Board *board, bool pal, int first_line, int height) {

@@ -28,7 +28,7 @@ typedef enum {
 } TiaRegister;
 /* clang-format on */
 
-enum { COLLISION_REGISTERS = 8, TIA_READ_REGISTERS = 16, UNDRIVEN_BITS = 0x3f };
+enum { COLLISION_REGISTERS = 8, TIA_READ_REGISTERS = 16, INPUT_HIGH = 0x80, UNDRIVEN_BITS = 0x3f };
 enum { VSYNC_ON = 0x02, VBLANK_GROUNDS_PADDLES = 0x80 };
 
 /* The bits of each register that can change a picture. The log keeps no others. */

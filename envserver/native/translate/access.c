@@ -2,7 +2,7 @@
 #include "../chips/waits.h"
 #include "trace.h"
 
-enum { PAGE_SIZE = 0x100, INPUT_HIGH = 0x80 };
+enum { PAGE_SIZE = 0x100 };
 
 static const Rom *rom_of(const Trace *trace) {
     return trace->translator->rom;
@@ -85,26 +85,15 @@ static void call_chip(Trace *trace, const uint8_t *routine, unsigned address) {
         trace->next_mapping = rom_switch(rom_of(trace), trace->spot.mapping, address % VIEW_SIZE);
 }
 
-/* Notes an access that is not logged, and leaves its cycle in RAX. */
-static void touch_tia(Trace *trace) {
-    x64_address(trace->code, QUAD, RAX, clock_plus(trace, NO_REGISTER, 0));
-    x64_shift(trace->code, X_SHR, QUAD, reg(RAX), WRITE_CYCLE_SHIFT);
-    x64_move(trace->code, LONG, BOARD_FIELD(video.touched), reg(RAX));
-}
-
 /* The last byte of the instruction, which is on the bus when a direct operand is read. */
 static uint8_t last_byte(const Trace *trace) {
     return length_of(mode_of(trace->opcode)) == 3 ? trace->operand >> 8 : trace->operand;
 }
 
 static void read_input(Trace *trace, unsigned input) {
-    Code *code = trace->code;
-    touch_tia(trace);
-    Operand high_after = at(BOARD, offsetof(Board, high_after) + input * sizeof(uint32_t));
-    x64_arithmetic(code, X_CMP, LONG, high_after, reg(RAX));
-    x64_arithmetic(code, X_SBB, LONG, reg(RAX), reg(RAX));
-    x64_arithmetic(code, X_AND, LONG, reg(RAX), constant(INPUT_HIGH));
-    x64_arithmetic(code, X_OR, LONG, reg(RAX), constant(last_byte(trace) & UNDRIVEN_BITS));
+    touch_tia(trace->code, trace->debt.cycles);
+    sense_input(trace->code, at(BOARD, offsetof(Board, high_after) + input * sizeof(uint32_t)),
+                constant(last_byte(trace) & UNDRIVEN_BITS));
 }
 
 static Operand read_fixed(Trace *trace, unsigned address) {
@@ -258,7 +247,7 @@ static void log_write(Trace *trace, unsigned tia_register, Register value) {
 /* Rounds the cycle up to a whole line. The reciprocal is exact for every cycle before overtime. */
 static void wait_for_line(Trace *trace) {
     enum { RECIPROCAL_BITS = 32, RECIPROCAL = (1ll << RECIPROCAL_BITS) / LINE_CYCLES + 1 };
-    touch_tia(trace);
+    touch_tia(trace->code, trace->debt.cycles);
     x64_address(trace->code, LONG, CLOCK, at(RAX, LINE_CYCLES - 1));
     x64_multiply(trace->code, CLOCK, RECIPROCAL);
     x64_shift(trace->code, X_SHR, QUAD, reg(CLOCK), RECIPROCAL_BITS);

@@ -24,6 +24,19 @@ void test_ram(Code *code) {
     x64_test(code, LONG, reg(RSI), constant(CARTRIDGE_BIT | RIOT_PORTS_BIT | RIOT_BIT));
 }
 
+void touch_tia(Code *code, int cycles_owed) {
+    x64_address(code, QUAD, RAX, at(CLOCK, cycles_owed * ONE_CYCLE));
+    x64_shift(code, X_SHR, QUAD, reg(RAX), WRITE_CYCLE_SHIFT);
+    x64_move(code, LONG, BOARD_FIELD(video.touched), reg(RAX));
+}
+
+void sense_input(Code *code, Operand high_after, Operand undriven) {
+    x64_arithmetic(code, X_CMP, LONG, high_after, reg(RAX));
+    x64_arithmetic(code, X_SBB, LONG, reg(RAX), reg(RAX));
+    x64_arithmetic(code, X_AND, LONG, reg(RAX), constant(INPUT_HIGH));
+    x64_arithmetic(code, X_OR, LONG, reg(RAX), undriven);
+}
+
 static void store_time(Code *code) {
     x64_move(code, QUAD, reg(RDI), reg(CLOCK));
     x64_shift(code, X_SHR, QUAD, reg(RDI), WRITE_CYCLE_SHIFT);
@@ -77,7 +90,20 @@ static void make_call_to_c(Code *code, uintptr_t function) {
     x64_return(code);
 }
 
-static void make_read_any(Code *code, const Rom *rom, const uint8_t *read_chip) {
+/* Paddle games read an input on every line. */
+static void make_read_port(Code *code, const uint8_t *read_chip) {
+    x64_move(code, LONG, reg(RAX), reg(RCX));
+    x64_arithmetic(code, X_XOR, LONG, reg(RAX), constant(COLLISION_REGISTERS));
+    x64_test(code, LONG, reg(RAX), constant(CARTRIDGE_BIT | RIOT_BIT | COLLISION_REGISTERS));
+    x64_jump(code, IF_NOT_ZERO, read_chip);
+    x64_arithmetic(code, X_AND, LONG, reg(RCX), constant(COLLISION_REGISTERS - 1));
+    x64_arithmetic(code, X_AND, LONG, reg(RDX), constant(UNDRIVEN_BITS));
+    touch_tia(code, 0);
+    sense_input(code, (Operand){IN_MEMORY, BOARD, RCX, 2, offsetof(Board, high_after)}, reg(RDX));
+    x64_return(code);
+}
+
+static void make_read_any(Code *code, const Rom *rom, const uint8_t *read_port) {
     if (rom->banking != BANKING_FE) {
         test_cartridge_range(code, rom->plain_start, rom->plain_end - rom->plain_start, 0);
         uint8_t *elsewhere = x64_jump(code, IF_NOT_BELOW, NULL);
@@ -86,7 +112,7 @@ static void make_read_any(Code *code, const Rom *rom, const uint8_t *read_chip) 
         x64_aim(elsewhere, code->next);
     }
     test_ram(code);
-    x64_jump(code, IF_NOT_ZERO, read_chip);
+    x64_jump(code, IF_NOT_ZERO, read_port);
     x64_arithmetic(code, X_AND, LONG, reg(RCX), constant(RAM_SIZE - 1));
     x64_load(code, BYTE, RAX, at_sum(BOARD, RCX, 0));
     x64_return(code);
@@ -104,8 +130,10 @@ void make_routines(Translator *translator) {
     make_leave(code);
     translator->read_chip = code->next;
     make_call_to_c(code, (uintptr_t)board_read);
+    const uint8_t *read_port = code->next;
+    make_read_port(code, translator->read_chip);
     translator->read_any = code->next;
-    make_read_any(code, translator->rom, translator->read_chip);
+    make_read_any(code, translator->rom, read_port);
     translator->write_chip = code->next;
     x64_move(code, LONG, reg(RDX), reg(RAX));
     make_call_to_c(code, (uintptr_t)write_chip);

@@ -82,6 +82,10 @@ void make_routines(Translator *translator);
 void test_cartridge_range(Code *code, unsigned start, unsigned size, unsigned address_bits);
 /* Sets the flags to "zero" if RCX is an address in RAM. Changes RSI. */
 void test_ram(Code *code);
+/* Notes an access that is not logged, and leaves its cycle in RAX. */
+void touch_tia(Code *code, int cycles_owed);
+/* Turns the cycle in RAX into what an input register reads then. */
+void sense_input(Code *code, Operand high_after, Operand undriven);
 
 /* blocks.c */
 Blocks *blocks_of(Translator *translator, Spot spot);

@@ -13,7 +13,7 @@ typedef struct {
     Ref literal; /* a row's outcome without a script, if it has one */
 } Label;
 
-/* The hash tables. Looks and rows must be unique, and are chained. A script or an outcome lies in
+/* The hash tables. Looks and rows are chained. A script or an outcome lies in
  * one of the MOST_PROBES slots after its hash, with more of the hash in the ref's low bits; if it
  * is crowded out, it is just made again. */
 typedef enum { LOOKS, ROWS, SCRIPTS, OUTCOMES, TABLES } Table;
@@ -214,6 +214,13 @@ static void note_write(Uses *uses, const Look *look, const Write *write) {
     }
 }
 
+/* Ones in the lanes of these objects' places and motions. */
+static PlaceBytes lanes_of(unsigned places, unsigned motions) {
+    typedef uint64_t Halves __attribute__((vector_size(sizeof(PlaceBytes))));
+    const uint64_t each = 0x0101010101010101, own_bit = 0x8040201008040201;
+    return (PlaceBytes)((PlaceBytes)((Halves){places * each, motions * each} & own_bit) != 0);
+}
+
 /* Works out which places a script reads and keeps. Which objects are on does not depend on them. */
 static void study_script(const LineCache *cache, Script *script) {
     Tia tia = {.look = *lines_look_at(cache, script->look), .collisions = UINT32_MAX};
@@ -228,26 +235,27 @@ static void study_script(const LineCache *cache, Script *script) {
         tia_apply(&tia, *write, cache->combs);
     }
     script->kept_collisions = (uint16_t)tia.collisions;
-    unsigned read = uses.places_read | uses.motions_read << 8;
-    unsigned kept = ~(uses.places_read | uses.places_set | uses.motions_set << 8);
-    for (unsigned lane = 0; lane < sizeof(Places); lane++) {
-        script->read[lane] = -(read >> lane & 1);
-        script->kept[lane] = -(kept >> lane & 1);
-    }
+    script->read = lanes_of(uses.places_read, uses.motions_read);
+    script->kept = ~lanes_of(uses.places_read | uses.places_set, uses.motions_set);
 }
 
-static Ref add_script(LineCache *cache, Ref look, const Write *writes, int count, size_t size) {
-    Ref ref = take(&cache->arena, sizeof(Script) + size);
+enum { GROUP_BYTES = WRITE_GROUP * sizeof(Write) };
+
+static size_t padded_size(int count) {
+    return (count / WRITE_GROUP + 1) * GROUP_BYTES;
+}
+
+static Ref add_script(LineCache *cache, Ref look, const Write *writes, int count) {
+    Ref ref = take(&cache->arena, sizeof(Script) + padded_size(count));
     Script *script = lines_at(cache, ref);
     *script = (Script){.look = look, .count = (uint16_t)count};
-    memcpy(script->writes, writes, size);
-    study_script(cache, script);
+    for (int at = 0; at <= count; at += WRITE_GROUP)
+        memcpy(script->writes + at, writes + at, GROUP_BYTES);
     return ref;
 }
 
 Ref lines_script(LineCache *cache, Ref look, const Write *writes, int count) {
-    enum { GROUP_BYTES = WRITE_GROUP * sizeof(Write) };
-    size_t size = (count / WRITE_GROUP + 1) * GROUP_BYTES;
+    size_t size = padded_size(count);
     uint32_t hash = look;
     for (size_t at = 0; at < size; at += GROUP_BYTES)
         hash = hash_of(hash, (const uint8_t *)writes + at, GROUP_BYTES);
@@ -261,20 +269,26 @@ Ref lines_script(LineCache *cache, Ref look, const Write *writes, int count) {
         if (probe == MOST_PROBES)
             break;
     }
-    Ref ref = add_script(cache, look, writes, count, size);
+    Ref ref = add_script(cache, look, writes, count);
+    study_script(cache, lines_at(cache, ref));
     *slot = ref | tag_of(hash);
     return ref;
+}
+
+static void sweep_whole(const LineCache *cache, Tia *tia, const Write *writes, int count,
+                        uint8_t *pixels) {
+    Stretch stretch = {writes, count, 0, WHOLE_LINE, cache->combs, false};
+    cache->sweep(tia, &stretch, pixels);
 }
 
 /* Plays an outcome's line, with the places that it does not read at zero. */
 static void play(LineCache *cache, Outcome *outcome, Tia *tia, bool draws) {
     const Script *script = lines_at(cache, outcome->script);
-    Stretch stretch = {script->writes, script->count, 0, WHOLE_LINE, cache->combs, false};
     uint8_t pixels[LINE_PIXELS];
     tia->look = *lines_look_at(cache, script->look);
     memcpy(&tia->places, &outcome->start, sizeof tia->places);
     tia->collisions = 0;
-    cache->sweep(tia, &stretch, draws ? pixels : NULL);
+    sweep_whole(cache, tia, script->writes, script->count, draws ? pixels : NULL);
     if (draws)
         outcome->row = intern_row(&cache->arena, pixels);
 }
@@ -305,7 +319,10 @@ static Ref add_outcome(LineCache *cache, Ref script_ref, PlaceBytes start, bool 
 }
 
 Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws) {
-    PlaceBytes start = places & ((const Script *)lines_at(cache, script))->read;
+    const Script *wanted = lines_at(cache, script);
+    PlaceBytes start = places & wanted->read;
+    if (!wanted->outcome) /* most scripts only ever have one, and so it needs no slot */
+        return add_outcome(cache, script, start, draws);
     uint32_t hash = hash_of(script, &start, sizeof start);
     Ref *slot;
     for (int probe = 0; *(slot = slot_of(&cache->arena, OUTCOMES, hash + probe)); probe++) {
@@ -318,5 +335,23 @@ Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws) {
     }
     Ref ref = add_outcome(cache, script, start, draws);
     *slot = ref | tag_of(hash);
+    return ref;
+}
+
+/* Its script has a copy of the look, which no other line can start from. */
+Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count, bool draws) {
+    Ref ref = take(&cache->arena, sizeof(Outcome));
+    Outcome *outcome = lines_at(cache, ref);
+    *outcome = (Outcome){0};
+    if (draws) {
+        outcome->row = take(&cache->arena, LINE_PIXELS);
+    } else {
+        Ref look = take(&cache->arena, sizeof(Look));
+        *(Look *)lines_at(cache, look) = tia->look;
+        outcome->script = add_script(cache, look, writes, count);
+        memcpy(&outcome->start, &tia->places, sizeof tia->places);
+    }
+    sweep_whole(cache, tia, writes, count, draws ? lines_at(cache, outcome->row) : NULL);
+    tia_pass_lines(&tia->look, 1);
     return ref;
 }

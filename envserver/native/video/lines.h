@@ -86,12 +86,16 @@ Ref lines_script(LineCache *cache, Ref look, const Write *writes, int count);
 /* With `draws`, a new outcome is drawn at once, which is cheaper than later. */
 Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws);
 
+/* Plays a line that is unlikely to come again, without a lookup. The outcome serves only for its
+ * pixels. */
+Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count, bool draws);
+
 /* An outcome that is only these pixels. */
 Ref lines_literal(LineCache *cache, const uint8_t *pixels);
 
 Ref lines_draw(LineCache *cache, Ref outcome);
 
-/* An outcome's pixels. Equal rows have the same ref. */
+/* An outcome's pixels. Equal rows mostly have the same ref. */
 static inline Ref lines_row(LineCache *cache, Ref outcome) {
     Ref row = ((const Outcome *)lines_at(cache, outcome))->row;
     return row ? row : lines_draw(cache, outcome);

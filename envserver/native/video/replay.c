@@ -2,6 +2,10 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 
+/* A row that keeps being new, as noise is, goes round the cache for a while.
+ * It then has a few more chances. */
+enum { RESTLESS = 24, RESTED = 120, FORGIVEN = 21 };
+
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
 static Write line_start(uint32_t line) {
@@ -62,14 +66,16 @@ INLINE Ref find_script(LineCache *cache, const Cursor *cursor, SameWrites *same_
 }
 
 /* The outcome of a line that the first guess got wrong. */
-INLINE Ref look_further(LineCache *cache, const Replay *replay, int index, const Cursor *cursor,
+INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cursor *cursor,
                         SameWrites *same_writes) {
-    const Outcome *first = lines_at(cache, replay->outcomes[index]);
-    const Outcome *second = lines_at(cache, replay->guesses[index]);
+    const Outcome *first = lines_at(cache, replay->outcomes[y]);
+    const Outcome *second = lines_at(cache, replay->guesses[y]);
+    uint8_t novelty = replay->novelty[y];
+    replay->novelty[y] = novelty - (novelty > 0);
     Ref found;
     if (fits(lines_at(cache, second->script), cursor, same_writes)) {
         if (same_places(lines_at(cache, second->script), second, cursor->places))
-            return replay->guesses[index];
+            return replay->guesses[y];
         found = second->script;
     } else if (fits(lines_at(cache, first->script), cursor, same_writes)) {
         found = first->script;
@@ -77,32 +83,38 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int index, const
         found = find_script(cache, cursor, same_writes);
     }
     Script *script = lines_at(cache, found);
+    if (!script->outcome)
+        replay->novelty[y] = novelty + 1;
     if (!script->outcome || !same_places(script, lines_at(cache, script->outcome), cursor->places))
         script->outcome = lines_outcome(cache, found, cursor->places, replay->draws);
     return script->outcome;
 }
 
+/* Stops early at a restless row. */
 INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     const uint8_t *arena = cache->arena.bytes;
-    Cursor cursor = {.log = replay->log, .start = line_start(replay->first_line)};
+    Cursor cursor = {.log = replay->log, .start = line_start(replay->top + replay->y)};
     cursor.look = replay->look ? replay->look : lines_look(cache, &tia->look);
     memcpy(&cursor.places, &tia->places, sizeof cursor.places);
     Ref *outcomes = replay->outcomes;
     uint32_t collisions = tia->collisions;
-    for (int index = 0, count = replay->count; index < count; index++) {
-        __builtin_prefetch(arena + outcomes[index + 2 * LOOKAHEAD]);
-        __builtin_prefetch(arena + outcomes[index + 2 * LOOKAHEAD] + sizeof(Outcome) - 1);
+    int y = replay->y;
+    for (int end = replay->end; y < end; y++) {
+        __builtin_prefetch(arena + outcomes[y + 2 * LOOKAHEAD]);
+        __builtin_prefetch(arena + outcomes[y + 2 * LOOKAHEAD] + sizeof(Outcome) - 1);
         const uint8_t *coming =
-            arena + ((const Outcome *)(arena + outcomes[index + LOOKAHEAD]))->script;
+            arena + ((const Outcome *)(arena + outcomes[y + LOOKAHEAD]))->script;
         __builtin_prefetch(coming);
         __builtin_prefetch(coming + sizeof(Script) + WRITE_GROUP * sizeof(Write) - 1);
-        const Outcome *outcome = (const Outcome *)(arena + outcomes[index]);
+        const Outcome *outcome = (const Outcome *)(arena + outcomes[y]);
         const Script *script = (const Script *)(arena + outcome->script);
         if (__builtin_expect(!fits(script, &cursor, same_writes) ||
                                  !same_places(script, outcome, cursor.places),
                              0)) {
-            outcomes[index] = look_further(cache, replay, index, &cursor, same_writes);
-            outcome = (const Outcome *)(arena + outcomes[index]);
+            if (replay->novelty[y] >= RESTLESS)
+                break;
+            outcomes[y] = look_further(cache, replay, y, &cursor, same_writes);
+            outcome = (const Outcome *)(arena + outcomes[y]);
             script = (const Script *)(arena + outcome->script);
         }
         PlaceBytes kept = cursor.places & script->kept;
@@ -116,6 +128,7 @@ INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *
     tia->look = *(const Look *)(arena + cursor.look);
     memcpy(&tia->places, &cursor.places, sizeof cursor.places);
     tia->collisions = collisions;
+    replay->y = y;
     replay->log = cursor.log;
     replay->look = cursor.look;
 }
@@ -143,7 +156,7 @@ AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay
 }
 #endif
 
-void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {
+static void replay_cached(LineCache *cache, Tia *tia, Replay *replay) {
 #if AVX2_COMPILED
     if (cache->avx2) {
         replay_avx2(cache, tia, replay);
@@ -151,4 +164,23 @@ void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {
     }
 #endif
     replay_with(cache, tia, replay, same_writes_portable);
+}
+
+static void replay_one_off(LineCache *cache, Tia *tia, Replay *replay) {
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    int y = replay->y++, count = gather_line(replay->log, replay->top + y, writes);
+    replay->outcomes[y] = lines_one_off(cache, tia, writes, count, replay->draws);
+    replay->log += count;
+    replay->look = 0;
+    if (++replay->novelty[y] >= RESTED)
+        replay->novelty[y] = FORGIVEN;
+}
+
+void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {
+    while (replay->y < replay->end) {
+        if (replay->novelty[replay->y] >= RESTLESS)
+            replay_one_off(cache, tia, replay);
+        else
+            replay_cached(cache, tia, replay);
+    }
 }

@@ -8,12 +8,13 @@
 static const Write END_OF_LOG = UINT32_MAX;
 
 typedef struct {
-    const Write *log; /* moved past the writes that are used */
-    Ref look;         /* the chip's, if known; set to the one it ends with */
-    uint32_t first_line;
-    int count;
-    Ref *outcomes;      /* filled in. What they held before is the first guess at each line */
+    const Write *log;   /* moved past the writes that are used */
+    Ref look;           /* the chip's, if known; set to the one it ends with, if known */
+    uint32_t top;       /* the line of the picture's first row */
+    int y, end;         /* the rows to do */
+    Ref *outcomes;      /* by row, filled in. What they held before is the first guess at each */
     const Ref *guesses; /* the second guess */
+    uint8_t *novelty;   /* by row: rises while it is new to the cache */
     bool draws;         /* whether the pixels are likely to be wanted */
 } Replay;
 

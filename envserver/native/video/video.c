@@ -100,14 +100,15 @@ static void enter_picture(Video *video, Raster *raster) {
 }
 
 static void replay_until(Video *video, Raster *raster, uint32_t end) {
-    uint32_t y = raster->line - video->first_line;
     Replay replay = {
         .log = video->unread,
         .look = video->look,
-        .first_line = raster->line,
-        .count = (int)(end - raster->line),
-        .outcomes = video->pictures[raster->front].lines + y,
-        .guesses = video->pictures[!raster->front].lines + y,
+        .top = video->first_line,
+        .y = (int)(raster->line - video->first_line),
+        .end = (int)(end - video->first_line),
+        .outcomes = video->pictures[raster->front].lines,
+        .guesses = video->pictures[!raster->front].lines,
+        .novelty = video->novelty,
         .draws = video->draws,
     };
     replay_lines(video->cache, &raster->tia, &replay);

@@ -34,6 +34,7 @@ typedef struct {
     bool draws; /* whether this frame is likely to be looked at */
     LineCache *cache;
     Picture pictures[2];
+    uint8_t novelty[PICTURE_ROWS]; /* see Replay */
 } Video;
 
 void video_reset(Video *video, Raster *raster);
