@@ -73,8 +73,7 @@ class Watchdog:
     def expect(self, now: float) -> None:
         """Start the clock on a message."""
         self._awaited_at = now
-        self._resend_at = now + self._allowance
-        self._reconnect_at = self._resend_at + _UNANSWERED
+        self._resend_at = self._reconnect_at = now + self._allowance
         self.due = now if self._cut or self._lost else now + _FIRST_PROBE
 
     def read(self, now: float) -> None:
@@ -165,17 +164,17 @@ class Watchdog:
         """The worker is idle, so the request or its reply has gone astray."""
         reached = self._connected and not self._turned_away
         self.trouble = "is idle, and its reply has not arrived" if reached else "cannot be reached"
-        unreached = self._lasted("idle" if reached else "unreached", now)
-        closed = unreached >= _UNREACHABLE or (self._turned_away and not self._proven)
+        lasted = self._lasted("idle" if reached else "unreached", now)
+        closed = lasted >= _UNREACHABLE or (self._turned_away and not self._proven)
         if reached or self.relaying or not closed:
-            self._retry(now)
+            self._retry(now, lasted)
         elif self._relay_choice is None:
             log.info("The %s cannot be reached, so its broker relays.", self._post)
             self.relaying = True
             self._connect()
             self.link.send()
         elif self._proven:
-            self._retry(now)
+            self._retry(now, lasted)
         else:
             raise _GivenUp(f"The {self._post} cannot be reached at its port, and relay is False.")
 
@@ -196,7 +195,7 @@ class Watchdog:
             post.server, self.relaying, self._proven = refuge, bool(self._relay_choice), False
             self._since.clear()
         elif not self._lost:
-            self._retry(now)
+            self._retry(now, silence)
 
     @property
     def _connected(self) -> bool:
@@ -207,10 +206,14 @@ class Watchdog:
         self._since = {symptom: self._since.get(symptom, now)}
         return now - self._since[symptom]
 
-    def _retry(self, now: float) -> None:
-        """Ever more rarely, since the reply may only be large and on a slow road."""
+    def _retry(self, now: float, lasted: float) -> None:
+        """Ever more rarely, since the reply may only be large and on a slow road.
+
+        A connection can die with neither end told. But a slow worker that has only just answered
+        is idle too, so the trouble must have `lasted` before the connection is made again.
+        """
         waited = now - self._awaited_at
-        if now >= self._reconnect_at:  # a connection can die with neither end told
+        if lasted >= _UNANSWERED and now >= self._reconnect_at:
             self._reconnect_at = now + min(waited, self._timeout / 2)
             self._cut = self._cut or self._connected
             self._connect()

@@ -162,6 +162,14 @@ def test_a_mistreated_message_is_no_recovery(twins, relay, caplog, kind, to_serv
     assert not caplog.messages
 
 
+def test_a_reply_that_is_just_on_its_way_after_a_long_wait_is_no_cut(twins, relay, caplog):
+    relay.waiting.append(Mishap("delay", False, watchdog._UNANSWERED + 1))
+    twins.envs.send([1], [0])
+    time.sleep(watchdog._UNANSWERED + 0.5)
+    assert digest(twins.envs.recv()) == digest(twins.calm.step([1], [0]))
+    assert not caplog.messages
+
+
 def test_a_broker_that_is_away_for_a_while(twins, fault, broker):
     with fault(twins.envs, "restarted"):
         broker.kill()
