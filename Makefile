@@ -1,6 +1,7 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 SOURCES := pyproject.toml setup.py $(shell find envserver clients/envserver_client -name '*.[ch]')
 
 .PHONY: demo test test-all lint benchmark clean
@@ -10,10 +11,10 @@ demo: .venv/with-
 	trap 'exit 130' INT TERM; $(BIN)/envserver bench Pong --address $$address --seconds 10
 
 test: .venv/with-test
-	$(BIN)/pytest -m "not heavy"
+	$(PYTEST) -m "not heavy"
 
 test-all: .venv/with-test-all
-	$(BIN)/pytest
+	$(PYTEST)
 
 lint: .venv/with-test-all
 	$(BIN)/ruff check .
