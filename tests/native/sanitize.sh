@@ -23,4 +23,4 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
     ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH="$copy:$copy/clients" \
     "$python" -m pytest -q --capture=sys -p no:cacheprovider \
     tests/native/test_hostile.py tests/native/test_pixel_kernel.py tests/native/test_fast_paths.py \
-    -k "not portable_path_gives and not random_programs or random_programs and 1" "$@"
+    -k "not test_the_portable_path" "$@"

@@ -64,38 +64,27 @@ STEP uint16_t read_pair(Run *run, uint16_t low_address, uint16_t high_address) {
     return (uint16_t)(low | read_byte(run, high_address) << 8);
 }
 
-STEP uint16_t fetch_pair(Run *run) {
-    run->cpu.pc += 2;
-    return read_pair(run, run->cpu.pc - 2, run->cpu.pc - 1);
+/* Where the second byte of a pointer is. In ALE, one in the zero page may run on into the next. */
+STEP uint16_t after_pointer(Mode mode, uint16_t at) {
+    return mode == INDIRECT ? (at & 0xff00) | (uint8_t)(at + 1) : at + 1;
 }
 
-STEP uint16_t indexed(Run *run, uint16_t base, uint8_t index, bool pays_to_cross) {
-    run->cycle += pays_to_cross && (uint8_t)base + index > UINT8_MAX;
-    return base + index;
-}
-
-/* In ALE, a pointer at the end of the zero page runs on into the next. */
-STEP uint16_t pointer_at(Run *run, uint8_t address) {
-    return read_pair(run, address, address + 1);
-}
-
-STEP uint16_t address_of(Run *run, Mode mode, bool reads) {
+STEP uint16_t address_of(Run *run, Mode mode, bool pays_to_cross) {
     Cpu *cpu = &run->cpu;
-    switch (mode) {
-    case IMMEDIATE: return cpu->pc++;
-    case ZERO_PAGE: return fetch(run);
-    case ZERO_PAGE_X: return (uint8_t)(fetch(run) + cpu->x);
-    case ZERO_PAGE_Y: return (uint8_t)(fetch(run) + cpu->y);
-    case POINTER_X: return pointer_at(run, fetch(run) + cpu->x);
-    case POINTER_Y: return indexed(run, pointer_at(run, fetch(run)), cpu->y, reads);
-    case ABSOLUTE_X: return indexed(run, fetch_pair(run), cpu->x, reads);
-    case ABSOLUTE_Y: return indexed(run, fetch_pair(run), cpu->y, reads);
-    case ABSOLUTE: return fetch_pair(run);
-    default: {
-        uint16_t at = fetch_pair(run);
-        return read_pair(run, at, (at & 0xff00) | (uint8_t)(at + 1));
-    }
-    }
+    if (mode == IMMEDIATE)
+        return cpu->pc++;
+    uint16_t address = fetch(run);
+    if (mode >= ABSOLUTE)
+        address |= fetch(run) << 8;
+    if (mode == ZERO_PAGE_X || mode == ZERO_PAGE_Y || mode == POINTER_X)
+        address = (uint8_t)(address + (mode == ZERO_PAGE_Y ? cpu->y : cpu->x));
+    if (mode == POINTER_X || mode == POINTER_Y || mode == INDIRECT)
+        address = read_pair(run, address, after_pointer(mode, address));
+    if (mode != ABSOLUTE_X && mode != ABSOLUTE_Y && mode != POINTER_Y)
+        return address;
+    uint8_t index = mode == ABSOLUTE_X ? cpu->x : cpu->y;
+    run->cycle += pays_to_cross && (uint8_t)address + index > UINT8_MAX;
+    return address + index;
 }
 
 STEP void push(Run *run, uint8_t value, bool after_read) {
@@ -144,9 +133,8 @@ STEP void interrupt(Run *run) {
     run->cpu.pc = read_pair(run, BREAK_VECTOR, BREAK_VECTOR + 1);
 }
 
-STEP void steer(Run *run, uint8_t opcode) {
+STEP void steer(Run *run, uint8_t opcode, Operation operation) {
     Cpu *cpu = &run->cpu;
-    Operation operation = operation_of(opcode);
     if (operation == PLA || operation == PLP || operation == RTI || operation == RTS)
         glance_at_stack(run);
     switch (operation) {
@@ -155,7 +143,6 @@ STEP void steer(Run *run, uint8_t opcode) {
     case PLA: cpu->a = noted(cpu, pull(run)); break;
     case PLP: set_flags(cpu, pull(run)); break;
     case BRANCH: branch(run, condition_of(opcode)); break;
-    case JMP: cpu->pc = address_of(run, mode_of(opcode), false); break;
     case JSR: call(run); break;
     case BRK: interrupt(run); break;
     case RTS:
@@ -186,31 +173,36 @@ STEP void skip_idle_laps(Run *run, uint16_t pc) {
     run->left -= (int32_t)laps * WAIT_INSTRUCTIONS;
 }
 
-STEP void execute(Run *run, uint8_t opcode) {
+STEP void use_memory(Run *run, Operation operation, Mode mode) {
     Cpu *cpu = &run->cpu;
+    uint16_t address = address_of(run, mode, only_reads(operation));
+    if (operation == JMP) {
+        cpu->pc = address;
+        return;
+    }
+    if (only_reads(operation) && mode == ABSOLUTE && is_timer(address))
+        skip_idle_laps(run, cpu->pc - length_of(ABSOLUTE));
+    uint8_t value =
+        only_writes(operation) ? stored(cpu, operation, address) : read_byte(run, address);
+    if (modifies(operation))
+        value = modified(cpu, operation, value);
+    if (!only_reads(operation))
+        write_byte(run, address, value, true);
+    use_operand(cpu, operation, value);
+}
+
+STEP void execute(Run *run, uint8_t opcode) {
     Operation operation = operation_of(opcode);
     Mode mode = mode_of(opcode);
     run->cycle += cycles_of(opcode);
-    if (operation >= PHP) {
-        steer(run, opcode);
-    } else if (mode == IMPLIED && modifies(operation)) {
-        cpu->a = modified(cpu, operation, cpu->a);
-    } else if (mode == IMPLIED) {
-        work_registers(cpu, operation);
-    } else if (only_reads(operation)) {
-        uint16_t address = address_of(run, mode, true);
-        if (mode == ABSOLUTE && is_timer(address))
-            skip_idle_laps(run, cpu->pc - length_of(ABSOLUTE));
-        use_operand(cpu, operation, read_byte(run, address));
-    } else if (only_writes(operation)) {
-        uint16_t address = address_of(run, mode, false);
-        write_byte(run, address, stored(cpu, operation, address), true);
-    } else {
-        uint16_t address = address_of(run, mode, false);
-        uint8_t value = modified(cpu, operation, read_byte(run, address));
-        write_byte(run, address, value, true);
-        use_operand(cpu, operation, value);
-    }
+    if (operation >= PHP && operation != JMP)
+        steer(run, opcode, operation);
+    else if (mode != IMPLIED)
+        use_memory(run, operation, mode);
+    else if (modifies(operation))
+        run->cpu.a = modified(&run->cpu, operation, run->cpu.a);
+    else
+        work_registers(&run->cpu, operation);
 }
 
 /* A case for every opcode, so that each gets its own copy of `execute`, decoded by the compiler. */

@@ -4,7 +4,13 @@
 
 #include "../chips/tia_rules.h"
 
-enum { ALIGNMENT = 16, BYTES_PER_SLOT = 64, MOST_PROBES = 8, HUGE_PAGE = 2 << 20 };
+enum {
+    ALIGNMENT = 16,
+    BYTES_PER_SLOT = 64,
+    MOST_PROBES = 8,
+    WRITE_AHEAD = 512,
+    HUGE_PAGE = 2 << 20
+};
 
 /* A look or a row is stored once, after one of these. Its ref is the offset of its bytes. */
 typedef struct {
@@ -53,6 +59,7 @@ static Ref tag_of(uint32_t hash) {
 static Ref take(Arena *arena, size_t size) {
     Ref ref = (Ref)arena->used;
     arena->used += (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    __builtin_prefetch(arena->bytes + arena->used + WRITE_AHEAD, true);
     return ref;
 }
 
@@ -324,6 +331,10 @@ Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws) {
     if (!wanted->outcome) /* most scripts only ever have one, and so it needs no slot */
         return add_outcome(cache, script, start, draws);
     uint32_t hash = hash_of(script, &start, sizeof start);
+    __builtin_prefetch(slot_of(&cache->arena, OUTCOMES, hash));
+    const Outcome *last = lines_at(cache, wanted->outcome);
+    if (!memcmp(&last->start, &start, sizeof start))
+        return wanted->outcome;
     Ref *slot;
     for (int probe = 0; *(slot = slot_of(&cache->arena, OUTCOMES, hash + probe)); probe++) {
         Ref ref = *slot ^ tag_of(hash);

@@ -52,6 +52,15 @@ INLINE bool fits(const Script *script, const Cursor *cursor, SameWrites *same_wr
     return script->look == cursor->look && same_writes(script, cursor->log, cursor->start);
 }
 
+/* Starts to load the script of the guess `lines` further down, and the outcome twice as far. */
+INLINE void fetch_ahead(const uint8_t *arena, const Ref *guess, int lines) {
+    const uint8_t *script = arena + ((const Outcome *)(arena + guess[lines]))->script;
+    __builtin_prefetch(script);
+    __builtin_prefetch(script + sizeof(Script) + WRITE_GROUP * sizeof(Write) - 1);
+    __builtin_prefetch(arena + guess[2 * lines]);
+    __builtin_prefetch(arena + guess[2 * lines] + sizeof(Outcome) - 1);
+}
+
 /* Things that move down the screen bring the same scripts in the same order. */
 INLINE Ref find_script(LineCache *cache, const Cursor *cursor, SameWrites *same_writes) {
     Script *above = lines_at(cache, cursor->script_above);
@@ -70,6 +79,7 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cur
                         SameWrites *same_writes) {
     const Outcome *first = lines_at(cache, replay->outcomes[y]);
     const Outcome *second = lines_at(cache, replay->guesses[y]);
+    fetch_ahead(cache->arena.bytes, replay->guesses + y, 1); /* misses come in runs */
     uint8_t novelty = replay->novelty[y];
     replay->novelty[y] = novelty - (novelty > 0);
     Ref found;
@@ -85,9 +95,7 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cur
     Script *script = lines_at(cache, found);
     if (!script->outcome)
         replay->novelty[y] = novelty + 1;
-    if (!script->outcome || !same_places(script, lines_at(cache, script->outcome), cursor->places))
-        script->outcome = lines_outcome(cache, found, cursor->places, replay->draws);
-    return script->outcome;
+    return script->outcome = lines_outcome(cache, found, cursor->places, replay->draws);
 }
 
 /* Stops early at a restless row. */
@@ -100,12 +108,7 @@ INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *
     uint32_t collisions = tia->collisions;
     int y = replay->y;
     for (int end = replay->end; y < end; y++) {
-        __builtin_prefetch(arena + outcomes[y + 2 * LOOKAHEAD]);
-        __builtin_prefetch(arena + outcomes[y + 2 * LOOKAHEAD] + sizeof(Outcome) - 1);
-        const uint8_t *coming =
-            arena + ((const Outcome *)(arena + outcomes[y + LOOKAHEAD]))->script;
-        __builtin_prefetch(coming);
-        __builtin_prefetch(coming + sizeof(Script) + WRITE_GROUP * sizeof(Write) - 1);
+        fetch_ahead(arena, outcomes + y, LOOKAHEAD);
         const Outcome *outcome = (const Outcome *)(arena + outcomes[y]);
         const Script *script = (const Script *)(arena + outcome->script);
         if (__builtin_expect(!fits(script, &cursor, same_writes) ||
