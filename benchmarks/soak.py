@@ -2,8 +2,6 @@
 
 One pool takes all of the steps, others open, step and close beside it, and a third client sends
 all along and never reads. The envs skip no frames, since what leaks does so by the step.
-Every round plays the same games: new scenes fill the native engine's cache of scanlines, which is
-bounded but large enough to hide a leak.
 """
 
 import argparse
@@ -42,13 +40,14 @@ class Usage(NamedTuple):
 
 def run(steps: int, pools: int, rounds: int, state: Path, say: Callable[[str], None]) -> list[str]:
     """Returns what grew after the first round, or was left in the end. `state` is the broker's."""
-    samples, opened = [], 0
+    rng, samples, opened = np.random.default_rng(0), [], 0
     options = {"num_workers": 1, "frame_skip": 1, "timeout": 600}
     with (
         Broker(lease=3600) as broker,
         DeafClient(broker) as deaf,
         envserver.connect(broker.address, "Breakout", _NUM_ENVS, **options) as envs,
     ):
+        envs.reset(seed=0)
         watched = {
             "learner": os.getpid(),
             "broker": broker.process.pid,
@@ -63,8 +62,6 @@ def run(steps: int, pools: int, rounds: int, state: Path, say: Callable[[str], N
                     brief.reset(seed=opened)
                     brief.step([0])
                 opened += 1
-            rng = np.random.default_rng(0)
-            envs.reset(seed=0)
             for _ in range(-((envs.stats()["steps"] - steps * done // rounds) // _NUM_ENVS)):
                 envs.step(rng.integers(4, size=_NUM_ENVS))
             gc.collect()
