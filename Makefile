@@ -15,13 +15,14 @@ test: .venv/with-test
 
 test-all: .venv/with-test-all
 	$(PYTEST)
+	PYTHON=$(abspath $(BIN))/python tests/native/sanitize.sh
 
 lint: .venv/with-test-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
+	@$(BIN)/clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
 
 benchmark: .venv/with-benchmark
 	$(BIN)/python -m benchmarks
