@@ -1,5 +1,6 @@
 """Steps and resets that have been sent, and whose results the learner has yet to take."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from envserver_client.results import Results, Step
 from envserver_client.shard_link import Request
 
 _STEP = {"op": "step"}
+_REPLY = attrgetter("reply")
 
 
 class Ticket(NamedTuple):
@@ -27,7 +29,7 @@ class Ticket(NamedTuple):
     stacks: Bytes | None = None
 
     def done(self) -> bool:
-        return all(request.reply for request in self.requests)
+        return all(map(_REPLY, self.requests))
 
 
 class Moves:
@@ -44,6 +46,10 @@ class Moves:
 
     def _listed(self, ids: Ints | None) -> Ints:
         return self._all if ids is None else ids
+
+    @property
+    def outstanding(self) -> bool:
+        return bool(self._tickets)
 
     def pending(self) -> set[int]:
         return {env for ticket in self._tickets for env in self._listed(ticket.ids).tolist()}
@@ -67,6 +73,8 @@ class Moves:
             if self.first_ready and rows is None and len(theirs) == self.batch_size:
                 out = pool.mirror.new_stacks(self.batch_size)
             requests.append(Request(shard, Message(_STEP, parts), rows, out))
+        if not discrete:
+            check_sizes(requests)
         self._issue(Ticket(ids, requests, stacks))
 
     def resets(
@@ -103,7 +111,6 @@ class Moves:
         tickets = [ticket]
         if self.first_ready:  # each shard's results may be taken without the others'
             tickets = [Ticket(self._moved(each), [each], each.out) for each in ticket.requests]
-        check_sizes(ticket.requests)
         # No call comes between these two, so no interrupt can.
         self._pool.queue += ticket.requests
         self._tickets += tickets

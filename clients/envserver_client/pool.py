@@ -136,8 +136,7 @@ class Pool:
 
     def flush(self) -> None:
         """Send what can be sent without waiting."""
-        self._dispatch()
-        if any(self._dogs[each.shard].link.request is not each for each in self.queue):
+        if self._dispatch():
             self._poll(0.0)
             self._dispatch()
 
@@ -167,13 +166,18 @@ class Pool:
                     "The request is still pending, so you may call recv(), reset() or close()."
                 )
 
-    def _dispatch(self) -> None:
+    def _dispatch(self) -> bool:
+        """Give each free shard its next request, and return whether any is left waiting."""
+        waiting = False
         self.queue = [request for request in self.queue if request.reply is None]
         for request in self.queue:
             dog = self._dogs[request.shard]
             if dog.link.request is None:
                 dog.expect(time.monotonic())
                 dog.link.begin(request)
+            elif dog.link.request is not request:
+                waiting = True
+        return waiting
 
     def _poll(self, deadline: float) -> None:
         """Wait a moment, no later than `deadline`, and deal with what has happened."""

@@ -19,19 +19,13 @@ Flags = NDArray[np.bool_]
 Infos = dict[str, Any]
 Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 
-_ALWAYS = {
-    "raw_reward": t.RAW_REWARD,
-    "lives": t.LIVES,
-    "game_over": t.GAME_OVER,
-    "frame_number": t.FRAME_NUMBER,
-    "episode_frame_number": t.EPISODE_FRAME_NUMBER,
-}
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
 class Results:
     def __init__(self, mirror: Mirror, space: Space[Any], settings: dict[str, Any]) -> None:
         self._mirror, self._space, self._settings = mirror, space, settings
+        self._all_rows = np.ones(mirror.num_envs, bool)
         self._atari = settings["engine"] != "gymnasium"
 
     def seen(
@@ -49,7 +43,7 @@ class Results:
             found = {place: endings[env] for place, env in enumerate(listed) if env in endings}
             if found:
                 self._add_endings(found, outcome, infos)
-        flags = outcome[t.TERMINATED :] != 0
+        flags = outcome[t.TERMINATED :].astype(bool)
         return observations, outcome[t.REWARD].view(np.float64), flags[0], flags[1], infos
 
     def _table(self, ids: Ints | None) -> Ints:
@@ -107,17 +101,22 @@ class Results:
         if mask is not None:
             for each in (table[t.GAME_ENDED :].T, *extras.values()):
                 each[~mask] = 0
-        infos: Infos = {name: table[row] for name, row in _ALWAYS.items()}
-        infos["game_over"] = infos["game_over"] != 0
+        infos: Infos = {
+            "raw_reward": table[t.RAW_REWARD],
+            "lives": table[t.LIVES],
+            "game_over": table[t.GAME_OVER].astype(bool),
+            "frame_number": table[t.FRAME_NUMBER],
+            "episode_frame_number": table[t.EPISODE_FRAME_NUMBER],
+        }
         if extras:
             for label, address in self._settings["ram_labels"].items():
                 infos[label] = extras["ram"][:, address].astype(np.int64)
             infos.update(
                 {name: each for name, each in extras.items() if self._settings[f"info_{name}"]}
             )
-        masks = np.empty((len(infos), count), bool)
-        masks[:] = True if mask is None else mask
-        infos.update(zip(["_" + name for name in infos], masks, strict=True))
+        shown_rows = self._all_rows[:count] if mask is None else mask
+        for name in tuple(infos):
+            infos["_" + name] = shown_rows.copy()
         if np.count_nonzero(table[t.GAME_ENDED]):
             for name, row in _AT_GAME_END.items():
                 ended = table[t.GAME_ENDED] != 0

@@ -119,7 +119,7 @@ class RemoteVectorEnv(_Base):
 
     def step(self, actions: Any, env_ids: Any = None) -> Step:
         """`send`, then `recv`."""
-        if not self._moves.first_ready and self._moves.pending():
+        if self._moves.outstanding and not self._moves.first_ready:
             raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
         self.send(actions, env_ids)
         return self._moves.receive()

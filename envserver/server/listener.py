@@ -63,10 +63,9 @@ class Listener:
             self._check_key(ready)
             return
         peer, frame = ready.recv(), ready.recv(copy=False)
-        extra_frames = 0
-        while ready.getsockopt(zmq.RCVMORE):
-            ready.recv(copy=False)
-            extra_frames += 1
+        extra_frames, last = 0, frame
+        while last.more:
+            extra_frames, last = extra_frames + 1, ready.recv(copy=False)
         key = _key_of(frame) if self._keyring else ""
         if self._keyring and not key:
             return

@@ -72,6 +72,14 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
+def run_as_batch_job() -> None:
+    """On waking, this thread leaves the core to a learner that is still sending to other shards."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def anonymous_file(size: int) -> int:
     """The descriptor of a file of zeros that has no name, and so cannot be left behind."""
     if sys.platform == "linux":

@@ -18,7 +18,7 @@ from envserver.server.meter import Meter
 from envserver.server.opening import Allowance
 from envserver.server.peek import Peephole
 from envserver.server.session import Session
-from envserver.server.system import die_with, keep_freed_memory
+from envserver.server.system import die_with, keep_freed_memory, run_as_batch_job
 from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import AccessError, WorkerError
 from envserver_client.protocol.messages import Message
@@ -38,6 +38,7 @@ class Worker:
         self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
 
     def run(self) -> None:
+        run_as_batch_job()  # not before now, or ZeroMQ's thread would inherit it
         figures = self._meter.values
         figures[m.LISTENING] = 1
         next_title = 0.0

@@ -73,7 +73,7 @@ def unpack_updates(reply: Message, stacks: Stacks) -> list[Update]:
         extras = values.unpack(packed, limits.EXTRAS_BYTES, with_spaces=True) if packed else {}
         shape = (envs, stacks.depth, stacks.size) if whole else (envs, stacks.size)
         try:
-            if not all(len(entries) == envs for entries in extras.values()):
+            if packed and any(len(entries) != envs for entries in extras.values()):
                 raise ValueError("an extra has the wrong length")
             arrays = np.frombuffer(table, "<i8"), np.frombuffer(pixels, np.uint8)
             update = Update(rows, arrays[0].reshape(FIELDS, envs), arrays[1].reshape(shape), extras)
