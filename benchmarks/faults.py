@@ -82,7 +82,9 @@ class Broker:
 class DeafClient:
     """A client with a pool of its own, which sends to its worker and the broker and never reads."""
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, reads: bool = False) -> None:
+        """With `reads` it is the control: a client that does the same, and takes its replies."""
+        self._reads = reads
         self._broker, self._pool, self._id = broker, secrets.token_hex(16), secrets.token_hex(16)
         opening = {"num_envs": 1, "shards": [{"worker": self._id}]}
         (worker,) = broker.ask("open", opening, pool=self._pool)["workers"]
@@ -90,13 +92,17 @@ class DeafClient:
         self._context, self._seq = new_context(), 0
         self._sockets = [self._context.socket(zmq.DEALER) for _ in range(2)]
         for each, port in zip(self._sockets, (broker.ports[0], worker["port"]), strict=True):
-            each.rcvhwm, each.rcvbuf = 1, 4096
+            if not reads:
+                each.rcvhwm, each.rcvbuf = 1, 4096
             each.connect(f"tcp://127.0.0.1:{port}")
         self._send("init", values.pack({"envs": ["Pong"], "num_envs": 1}))
         self._send("reset", b"", values.pack({}))
 
     def pester(self) -> None:
         """A step, whose reply is a whole stack, and a status."""
+        for each in self._sockets:
+            while self._reads and each.poll(0):
+                each.recv()
         self._send("step", b"", bytes(8))
         for op in ("status", "renew"):
             self._sockets[0].send(encode({"op": op, "seq": self._seq, "pool": self._pool}))

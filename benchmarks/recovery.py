@@ -9,27 +9,13 @@ import tempfile
 import time
 from collections.abc import Callable
 
-import numpy as np
-
 import envserver
 from benchmarks.faults import Broker, DeafClient
-from envserver import RemoteVectorEnv
+from benchmarks.laps import compare, lap
 from envserver_client import journal
 
 _PESTER_SECONDS = 0.01
 _FILLING_PESTERS = 2000
-
-
-def lap(envs: RemoteVectorEnv, seed: int, between: Callable[[], None] = lambda: None) -> float:
-    """Steps/s over one whole period of the journal, so that each lap has one snapshot in it."""
-    rng = np.random.default_rng(seed)
-    choices = len(envs.call("get_action_meanings")[0])
-    script = rng.integers(choices, size=(journal.STEPS + 1, envs.num_envs))
-    started = time.perf_counter()
-    for actions in script:
-        envs.step(actions)
-        between()
-    return script.size / (time.perf_counter() - started)
 
 
 def seconds_to_recover(address: str, game: str, engine: str) -> float:
@@ -43,20 +29,6 @@ def seconds_to_recover(address: str, game: str, engine: str) -> float:
         envs.step(envs.action_space.sample())
         assert envs.stats()["recoveries"] == 1
         return time.perf_counter() - started
-
-
-def compare(name: str, ours: Callable[[int], float], base: Callable[[int], float], n: int) -> None:
-    """Laps in pairs, which take turns to go first."""
-    pairs = [
-        (ours(seed), base(seed)) if seed % 2 else (base(seed), ours(seed))[::-1]
-        for seed in range(n)
-    ]
-    low, middle, high = statistics.quantiles([a / b for a, b in pairs])
-    rate, base_rate = map(statistics.median, zip(*pairs, strict=True))
-    print(
-        f"{name}: {rate:,.0f} steps/s against {base_rate:,.0f}; "
-        f"median ratio {middle:.3f}, quartiles {low:.3f} and {high:.3f}"
-    )
 
 
 def pestering(deaf: DeafClient) -> Callable[[], None]:
@@ -81,14 +53,15 @@ def measure(broker: Broker, game: str, engine: str, num_envs: int, pairs: int) -
         ready.reset(seed=0)
         bare.reset(seed=0)
         compare("recover=True", lambda seed: lap(ready, seed), lambda seed: lap(bare, seed), pairs)
-        with DeafClient(broker) as deaf:
+        with DeafClient(broker) as deaf, DeafClient(broker, reads=True) as hearing:
             for _ in range(_FILLING_PESTERS):
                 deaf.pester()
             time.sleep(3)
+            # Any neighbour's steps take CPU, so the control is one that sends the same and reads.
             compare(
-                "Beside a client that sends 100 steps/s and never reads",
+                "Beside a client that never reads, against one that does",
                 lambda seed: lap(ready, seed, pestering(deaf)),
-                lambda seed: lap(ready, seed),
+                lambda seed: lap(ready, seed, pestering(hearing)),
                 pairs,
             )
 
@@ -103,7 +76,7 @@ def main() -> None:
     logging.basicConfig(level=logging.ERROR)
     with (
         tempfile.TemporaryDirectory() as os.environ["XDG_STATE_HOME"],
-        Broker(max_workers=2 * (os.cpu_count() or 1) + 1) as broker,
+        Broker(max_workers=2 * (os.cpu_count() or 1) + 2) as broker,
     ):
         measure(broker, args.game, args.engine, args.num_envs, args.pairs)
 

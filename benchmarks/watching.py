@@ -1,43 +1,31 @@
-"""What an open dashboard costs a learner: `python -m benchmarks.watching`.
+"""What an open page costs in steps/s: `python -m benchmarks.watching`.
 
-One pool plays at random, flat out, while three conditions take turns:
-
-- none: no page is open.
-- requests: a small client asks for all that the page does, and draws nothing. It stands for a
-  browser on another machine, though its own CPU time is spent here.
-- chromium: the real page in headless Chromium, drawn in software on the cores of the daemon and the
-  learner.
+Two equal pools take turns, one on a daemon that is watched and one on a daemon with no dashboard.
+The watcher is suspended while the second runs. It is first a stand-in that asks as the page does
+and draws nothing, like a browser on another machine, and then Chromium on the same cores.
 """
 
 import argparse
 import asyncio
-import json
 import multiprocessing
-import os
 import shutil
-import statistics
-import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
 import aiohttp
 import psutil
-from playwright.sync_api import Page, sync_playwright
-from rich.console import Console
-from rich.progress import track
+from playwright.sync_api import sync_playwright
 
 import envserver
+from benchmarks.laps import compare, lap
+from benchmarks.runner import daemon
+from envserver import RemoteVectorEnv
 from envserver.server.operator import reach
-from envserver_client.processes import launch_broker
 
 _TILES = 16  # as on the page
-_SETTLE_SECONDS = 3.5  # a page has loaded by then, and a worker has dropped the tapes of the last
-_ROLES = {"dashboard": "envserver dashboard", "broker": "envserver broker", "browser": "chrom"}
-
-Condition = Callable[[], AbstractContextManager[object]]
+_SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts
 
 
 async def _ask_as_the_page(url: str, num_envs: int, rate: int, ready: Any) -> None:
@@ -47,7 +35,6 @@ async def _ask_as_the_page(url: str, num_envs: int, rate: int, ready: Any) -> No
         session.ws_connect("/live/status") as status,
         session.ws_connect("/live/pools/1") as pictures,
     ):
-        began = time.monotonic()
         for tick in count():
             if tick % rate == 0:
                 await status.send_json({})
@@ -55,7 +42,7 @@ async def _ask_as_the_page(url: str, num_envs: int, rate: int, ready: Any) -> No
             await pictures.send_json(question)
             if '"stack"' in await pictures.receive_str():
                 ready.set()
-            await asyncio.sleep(began + (tick + 1) / rate - time.monotonic())
+            await asyncio.sleep(1 / rate)
 
 
 def _stand_in(url: str, num_envs: int, rate: int, ready: Any) -> None:
@@ -63,7 +50,7 @@ def _stand_in(url: str, num_envs: int, rate: int, ready: Any) -> None:
 
 
 @contextmanager
-def _requests(url: str, num_envs: int, rate: int) -> Iterator[None]:
+def _requests(url: str, num_envs: int, rate: int) -> Iterator[list[psutil.Process]]:
     spawn = multiprocessing.get_context("spawn")
     ready = spawn.Event()
     process = spawn.Process(target=_stand_in, args=(url, num_envs, rate, ready), daemon=True)
@@ -71,7 +58,7 @@ def _requests(url: str, num_envs: int, rate: int) -> Iterator[None]:
     try:
         if not ready.wait(60):
             raise RuntimeError("The dashboard sent no pictures.")
-        yield
+        yield [psutil.Process(process.pid)]
         if not process.is_alive():
             raise RuntimeError("The page's stand-in ended early.")
     finally:
@@ -80,106 +67,72 @@ def _requests(url: str, num_envs: int, rate: int) -> Iterator[None]:
 
 
 @contextmanager
-def _open(page: Page, url: str) -> Iterator[None]:
-    page.goto(url)
-    page.wait_for_selector(".stack canvas")
-    yield
-    page.wait_for_selector("body.live")
-    page.goto("about:blank")
+def _chromium(url: str) -> Iterator[tuple[list[psutil.Process], int]]:
+    """Its processes, and the pictures a second that the page asks for."""
+    flags = ["--disable-gpu", "--disable-quic"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser,
+    ):
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.goto(url)
+        page.wait_for_selector(".stack canvas")
+        rate = int(page.input_value("[data-part=fps]"))
+        yield [each for each in psutil.Process().children(True) if "chrom" in each.name()], rate
+        page.wait_for_selector("body.live")
 
 
-def _cpu_seconds() -> dict[str, float]:
-    used = dict.fromkeys(_ROLES, 0.0)
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            title = " ".join(process.cmdline())
-            for role, mark in _ROLES.items():
-                used[role] += sum(process.cpu_times()[:4]) * (mark in title[:40])
-    return used
+def _race(
+    name: str,
+    watched: RemoteVectorEnv,
+    bare: RemoteVectorEnv,
+    watcher: list[psutil.Process],
+    pairs: int,
+) -> None:
+    def tell(order: str) -> None:
+        for process in watcher:
+            with suppress(psutil.NoSuchProcess):
+                getattr(process, order)()
+
+    def unwatched(seed: int) -> float:
+        tell("suspend")
+        try:
+            return lap(bare, seed)
+        finally:
+            tell("resume")
+
+    compare(name, lambda seed: lap(watched, seed), unwatched, pairs)
 
 
-def _play(envs: envserver.RemoteVectorEnv, seconds: float) -> dict[str, float]:
-    """Steps a second, and the milliseconds of CPU a second that the other processes took."""
-    actions = [envs.action_space.sample() for _ in range(97)]
-    before, began, calls = _cpu_seconds(), time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
-        envs.step(actions[calls % len(actions)])
-        calls += 1
-    cpu = {role: 1000 * (now - before[role]) / elapsed for role, now in _cpu_seconds().items()}
-    return {"steps_per_second": calls * envs.num_envs / elapsed, **cpu}
-
-
-def measure(game: str, num_envs: int, rounds: int, seconds: float) -> dict[str, Any]:
-    with ExitStack() as cleanup:
-        config = {"port": 0, "dashboard": True, "owner": os.getpid()}
-        broker, address = launch_broker(config, cleanup.enter_context(open(os.devnull, "wb")))
-        cleanup.callback(broker.wait)
-        cleanup.callback(broker.terminate)
+def measure(game: str, num_envs: int, pairs: int) -> None:
+    with (
+        daemon(dashboard=True) as address,
+        daemon() as plain_address,
+        envserver.connect(address, game, num_envs) as watched,
+        envserver.connect(plain_address, game, num_envs) as bare,
+    ):
         with reach(address) as operator:
             url = operator.ask("status")["dashboard"]
-        envs = cleanup.enter_context(envserver.connect(address, game, num_envs))
-        envs.reset(seed=0)
-        envs.action_space.seed(0)
-        playwright = cleanup.enter_context(sync_playwright())
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
-        page = cleanup.enter_context(browser).new_page(viewport={"width": 1280, "height": 900})
-        with _open(page, url):  # a browser is busy with itself for a while after it starts
-            _play(envs, 3 * _SETTLE_SECONDS)
-            rate = int(page.input_value("[data-part=fps]"))
-        conditions: dict[str, Condition] = {
-            "none": nullcontext,
-            "requests": partial(_requests, url, num_envs, rate),
-            "chromium": partial(_open, page, url),
-        }
-        names = list(conditions)
-        turns = [names[(place + turn) % 3] for turn in range(rounds) for place in range(3)]
-        runs: dict[str, list[dict[str, float]]] = {name: [] for name in names}
-        for name in track(turns, "Measuring", auto_refresh=False, console=Console(stderr=True)):
-            with conditions[name]():
-                _play(envs, _SETTLE_SECONDS)
-                runs[name].append(_play(envs, seconds))
-        setup = {name: envs.settings[name] for name in ("engine", "num_envs", "num_workers")}
-    setup["pictures_a_second"] = rate
-    return {"game": game, **setup, "conditions": {n: _summary(runs[n], runs["none"]) for n in runs}}
-
-
-def _summary(runs: list[dict[str, float]], bare: list[dict[str, float]]) -> dict[str, Any]:
-    """Medians. A cost is against the run with no page in the same round."""
-    pairs = zip(runs, bare, strict=True)
-    costs = [1 - run["steps_per_second"] / other["steps_per_second"] for run, other in pairs]
-    medians = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
-    return {**medians, "cost": statistics.median(costs), "costs": costs}
+        watched.reset(seed=0)
+        bare.reset(seed=0)
+        with _chromium(url) as (processes, rate):
+            for seed in range(_SETTLING_LAPS // 2):
+                lap(watched, seed)
+                lap(bare, seed)
+            _race(f"Chromium, {rate} pictures a second", watched, bare, processes, pairs)
+        with _requests(url, num_envs, rate) as processes:
+            _race("Its requests alone", watched, bare, processes, pairs)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("game", nargs="?", default="Breakout")
     parser.add_argument("--num-envs", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=5.0)
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--pairs", type=int, default=30, help="of laps, in each comparison")
     asked = parser.parse_args()
-    if min(asked.rounds, asked.seconds) <= 0:
-        parser.error("--rounds and --seconds must be above 0")
     if shutil.which("chromium") is None:
         parser.error("chromium is not on PATH")
-    result = measure(asked.game, asked.num_envs, asked.rounds, asked.seconds)
-    if asked.json:
-        print(json.dumps(result, indent=2))
-        return
-    print("{game}, {num_envs} envs, {num_workers} workers, {engine} engine,".format(**result))
-    print(f"{result['pictures_a_second']} pictures a second\n")
-    print("| Watcher | Steps/s | Cost (range) | CPU ms/s: dashboard | broker | browser |")
-    print("|---|---|---|---|---|---|")
-    for name, row in result["conditions"].items():
-        cost = f"{row['cost']:.1%} ({min(row['costs']):.1%} to {max(row['costs']):.1%})"
-        cpu = " | ".join(f"{row[role]:.0f}" for role in _ROLES)
-        print(f"| {name} | {row['steps_per_second']:,.0f} | {cost} | {cpu} |")
-    print("\n`requests` leaves out the browser's own work. In `chromium` it is on the same cores.")
+    measure(asked.game, asked.num_envs, asked.pairs)
 
 
 if __name__ == "__main__":
