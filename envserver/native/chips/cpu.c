@@ -26,9 +26,13 @@ STEP void find_view(Run *run) {
     run->view = rom_view(board->rom, board->machine.cartridge.mapping);
 }
 
+STEP unsigned place_in_plain_rom(const Run *run, uint16_t address) {
+    return (address - run->plain_start) % (2 * VIEW_SIZE);
+}
+
 STEP uint8_t read_byte(Run *run, uint16_t address) {
     Board *board = run->board;
-    if (__builtin_expect((address - run->plain_start) % (2 * VIEW_SIZE) < run->plain_size, 1))
+    if (__builtin_expect(place_in_plain_rom(run, address) < run->plain_size, 1))
         return run->bus = run->view[address % VIEW_SIZE];
     if (is_ram(address))
         return run->bus = board->machine.ram[address % RAM_SIZE];
@@ -213,23 +217,23 @@ STEP void execute(Run *run, uint8_t opcode) {
 #define CASES_64(first)                                                                            \
     CASES_16(first) CASES_16(first + 16) CASES_16(first + 32) CASES_16(first + 48)
 
-static void run_down_to(Board *board, int32_t stop_at) {
+/* Stops early after an instruction that leads into the first `goal_size` bytes of plain ROM. */
+static void interpret(Board *board, unsigned goal_size) {
     const Rom *rom = board->rom;
     Run run = {
         .board = board,
         .cpu = board->machine.cpu,
         .cycle = board->machine.cycle,
         .left = board->instructions_left,
-        .stop_at = stop_at,
         .bus = board->machine.bus,
         .plain_start = CARTRIDGE_BIT + rom->plain_start,
         .plain_size = rom->banking == BANKING_FE ? 0 : rom->plain_end - rom->plain_start,
     };
     find_view(&run);
-    while (run.left > run.stop_at) {
+    do {
         run.left--;
         switch (fetch(&run)) { CASES_64(0) CASES_64(64) CASES_64(128) CASES_64(192) }
-    }
+    } while (run.left > run.stop_at && place_in_plain_rom(&run, run.cpu.pc) >= goal_size);
     board->machine.cpu = run.cpu;
     board->machine.cycle = run.cycle;
     board->instructions_left = run.left;
@@ -238,11 +242,11 @@ static void run_down_to(Board *board, int32_t stop_at) {
 
 void cpu_run(Board *board) {
     if (board_running(board))
-        run_down_to(board, 0);
+        interpret(board, 0);
 }
 
-void cpu_step(Board *board) {
-    run_down_to(board, board->instructions_left - 1);
+void cpu_run_to_rom(Board *board) {
+    interpret(board, board->rom->plain_end - board->rom->plain_start);
 }
 
 void cpu_reset(Board *board) {

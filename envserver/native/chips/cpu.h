@@ -33,8 +33,9 @@ void cpu_reset(struct Board *board);
 /* Runs while the board does. */
 void cpu_run(struct Board *board);
 
-/* Runs one instruction, after any idle laps of a loop that it begins. */
-void cpu_step(struct Board *board);
+/* Runs one instruction, after any idle laps of a loop that it begins, and then any that are not in
+ * plain ROM. */
+void cpu_run_to_rom(struct Board *board);
 
 /* Gives equal flags equal bytes. */
 void cpu_tidy(Cpu *cpu);

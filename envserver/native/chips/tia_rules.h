@@ -62,6 +62,12 @@ TIA_RULE bool ball_on(const Look *look) {
     return look->ball_delayed ? look->old_ball : look->ball;
 }
 
+TIA_RULE bool mover_on(const Look *look, Object object) {
+    if (object == BALL)
+        return ball_on(look);
+    return object >= MISSILE0 ? missile_on(look, object % 2) : player_graphic(look, object);
+}
+
 /* A bit for each moving object that is switched on. */
 TIA_RULE unsigned movers_on(const Look *look) {
     return (player_graphic(look, 0) != 0) << PLAYER0 | (player_graphic(look, 1) != 0) << PLAYER1 |

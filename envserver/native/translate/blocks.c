@@ -11,12 +11,11 @@ Blocks *blocks_of(Translator *translator, Spot spot) {
     return *blocks;
 }
 
-/* The bytes on both sides of the instruction must be plain ROM too: a return reads the one before.
- */
+/* The byte after the instruction must be plain ROM too. */
 bool can_translate(const Translator *translator, Spot spot) {
     const Rom *rom = translator->rom;
     unsigned offset = spot.pc % VIEW_SIZE;
-    return spot.pc & CARTRIDGE_BIT && offset > rom->plain_start &&
+    return spot.pc & CARTRIDGE_BIT && offset >= rom->plain_start &&
            offset + LONGEST_INSTRUCTION < rom->plain_end &&
            (rom->banking != BANKING_FE || spot.mapping == !(spot.pc & FE_VIEW_BIT));
 }

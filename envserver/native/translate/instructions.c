@@ -232,10 +232,15 @@ static void jump_by_table(Trace *trace, int pulled) {
     x64_jump_to(code, RAX);
 }
 
+/* A return reads the byte before its target, so that must be plain ROM too. */
 static void translate_return(Trace *trace) {
+    Code *code = trace->code;
     find_stack(trace, 0, 3);
-    x64_load(trace->code, WORD, RAX, at_sum(BOARD, RCX, 1));
-    x64_arithmetic(trace->code, X_ADD, WORD, reg(RAX), constant(1));
+    x64_load(code, WORD, RAX, at_sum(BOARD, RCX, 1));
+    x64_arithmetic(code, X_ADD, WORD, reg(RAX), constant(1));
+    x64_address(code, LONG, RCX, at(RAX, -(int32_t)trace->translator->rom->plain_start));
+    x64_test(code, LONG, reg(RCX), constant(VIEW_SIZE - 1));
+    bail(trace, IF_ZERO);
     jump_by_table(trace, 2);
 }
 

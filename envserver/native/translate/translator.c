@@ -81,6 +81,6 @@ void translator_run(Translator *translator, Board *board) {
             block_would_run(board))
             run_blocks(translator, board);
         if (board->instructions_left > 0)
-            cpu_step(board);
+            cpu_run_to_rom(board);
     }
 }

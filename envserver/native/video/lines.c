@@ -25,6 +25,8 @@ typedef struct {
 typedef enum { LOOKS, ROWS, SCRIPTS, OUTCOMES, TABLES } Table;
 
 enum {
+    RESERVED = sizeof(Outcome) + sizeof(Script) + WRITE_GROUP * sizeof(Write),
+    EMPTY_BYTES = RESERVED + sizeof(Label) + LINE_PIXELS,
     ROW_BYTES = sizeof(Label) + LINE_PIXELS + sizeof(Outcome),
     LINE_BYTES = ROW_BYTES + 2 * (sizeof(Label) + sizeof(Look) + ALIGNMENT) + sizeof(Script) +
         (MOST_LINE_WRITES + WRITE_GROUP) * sizeof(Write),
@@ -84,53 +86,39 @@ static Ref intern_row(Arena *arena, const uint8_t *pixels) {
     return intern(arena, ROWS, pixels, LINE_PIXELS);
 }
 
-static Ref literal_in(Arena *arena, const uint8_t *pixels) {
-    Ref row = intern_row(arena, pixels);
-    Label *label = label_of(arena, row);
-    if (!label->literal) {
-        label->literal = take(arena, sizeof(Outcome));
-        *(Outcome *)(arena->bytes + label->literal) = (Outcome){.row = row};
-    }
-    return label->literal;
-}
-
 /* Offset zero serves both as a black row's outcome and as a script that matches no line. */
 static void clear_arena(Arena *arena) {
     static const uint8_t black[LINE_PIXELS];
-    enum { RESERVED = sizeof(Outcome) + sizeof(Script) + WRITE_GROUP * sizeof(Write) };
     memset(arena->tables, 0, arena->bytes - (uint8_t *)arena->tables);
     memset(arena->bytes, 0, RESERVED);
     arena->used = RESERVED;
     ((Outcome *)arena->bytes)->row = intern_row(arena, black);
 }
 
-/* Pages that are never reached are never touched, and so take no memory. */
-static bool open_arena(Arena *arena, size_t size, size_t expected) {
+/* The spare follows the arena. Pages that are never reached take no memory. */
+static bool map_memory(LineCache *cache, size_t arena_bytes, size_t spare_bytes) {
+    Arena *arena = &cache->arena;
     arena->table_size = 1;
-    while (2 * arena->table_size * BYTES_PER_SLOT <= expected)
+    while (2 * arena->table_size * BYTES_PER_SLOT <= cache->budget)
         arena->table_size *= 2;
     size_t table_bytes = TABLES * arena->table_size * sizeof(Ref);
-    if (size > UINT32_MAX)
+    if (arena_bytes > UINT32_MAX)
         return false;
-    size += table_bytes + HUGE_PAGE;
+    size_t size = HUGE_PAGE + table_bytes + arena_bytes + spare_bytes;
     uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return false;
-    arena->memory = memory;
-    arena->size = size;
+    cache->memory = memory;
+    cache->memory_size = size;
     arena->tables = (Ref *)(memory + -(uintptr_t)memory % HUGE_PAGE);
     arena->bytes = (uint8_t *)arena->tables + table_bytes;
+    cache->spare = arena->bytes + arena_bytes / ALIGNMENT * ALIGNMENT;
 #ifdef MADV_HUGEPAGE
     /* Lookups land all over the arena, and small pages would double their cost. */
-    madvise(arena->tables, (table_bytes + expected) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    madvise(arena->tables, (table_bytes + cache->budget) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif
     return true;
-}
-
-static void close_arena(Arena *arena) {
-    if (arena->memory)
-        munmap(arena->memory, arena->size);
 }
 
 bool lines_open(LineCache *cache, size_t budget, size_t pictures, bool combs) {
@@ -142,39 +130,49 @@ bool lines_open(LineCache *cache, size_t budget, size_t pictures, bool combs) {
 #endif
     /* Past its limit the arena may yet have to take a frame, and to draw every picture in use. */
     size_t in_use = pictures * PICTURE_ROWS * ROW_BYTES + FRAME_BYTES;
-    if (!open_arena(&cache->arena, budget + 2 * in_use, budget) ||
-        !open_arena(&cache->spare, in_use, budget / 16))
+    if (!map_memory(cache, budget + 2 * in_use, in_use))
         return false;
     clear_arena(&cache->arena);
     return true;
 }
 
 void lines_close(LineCache *cache) {
-    close_arena(&cache->arena);
-    close_arena(&cache->spare);
+    if (cache->memory)
+        munmap(cache->memory, cache->memory_size);
 }
 
-/* Leaves each moved outcome with its copy in place of its script. */
-static void move_pictures(LineCache *from, Arena *to, Picture *const *pictures, size_t count) {
+/* Copies the rows of the pictures to the spare, at the offsets that they will have in the emptied
+ * arena. Leaves each moved outcome with its copy in place of its script. */
+static size_t gather_rows(LineCache *cache, Picture *const *pictures, size_t count) {
     enum { MOVED = UINT32_MAX };
-    clear_arena(to);
-    for (size_t index = 0; index < count; index++)
+    Ref used = EMPTY_BYTES;
+    for (size_t index = 0; index < count; index++) {
+        Ref *lines = pictures[index]->lines;
+        for (int y = 0; y < PICTURE_ROWS; y++)
+            __builtin_prefetch(lines_at(cache, lines[y]));
         for (int y = 0; y < PICTURE_ROWS; y++) {
-            Ref *line = &pictures[index]->lines[y];
-            Outcome *outcome = lines_at(from, *line);
-            if (outcome->end_look != MOVED) {
-                outcome->script = literal_in(to, lines_pixels(from, *line));
+            Outcome *outcome = lines_at(cache, lines[y]);
+            if (lines[y] && outcome->end_look != MOVED) {
+                Ref row = used + sizeof(Outcome);
+                *(Outcome *)(cache->spare + used) = (Outcome){.row = row};
+                memcpy(cache->spare + row, lines_pixels(cache, lines[y]), LINE_PIXELS);
+                outcome->script = used;
                 outcome->end_look = MOVED;
+                used = row + LINE_PIXELS;
             }
-            *line = outcome->script;
+            lines[y] = outcome->script;
         }
+    }
+    return used;
 }
 
 void lines_empty(LineCache *cache, Picture *const *pictures, size_t count) {
-    move_pictures(cache, &cache->spare, pictures, count);
-    LineCache staged = {.arena = cache->spare};
-    move_pictures(&staged, &cache->arena, pictures, count);
-    cache->limit = cache->arena.used + cache->budget;
+    Arena *arena = &cache->arena;
+    size_t used = gather_rows(cache, pictures, count);
+    clear_arena(arena);
+    memcpy(arena->bytes + EMPTY_BYTES, cache->spare + EMPTY_BYTES, used - EMPTY_BYTES);
+    arena->used = used;
+    cache->limit = used + cache->budget;
 }
 
 Ref lines_look(LineCache *cache, const Look *look) {
@@ -186,7 +184,14 @@ const Look *lines_look_at(const LineCache *cache, Ref look) {
 }
 
 Ref lines_literal(LineCache *cache, const uint8_t *pixels) {
-    return literal_in(&cache->arena, pixels);
+    Arena *arena = &cache->arena;
+    Ref row = intern_row(arena, pixels);
+    Label *label = label_of(arena, row);
+    if (!label->literal) {
+        label->literal = take(arena, sizeof(Outcome));
+        *(Outcome *)(arena->bytes + label->literal) = (Outcome){.row = row};
+    }
+    return label->literal;
 }
 
 /* Sets of objects whose starting place, and whose starting motion, a line reads or replaces. */

@@ -50,12 +50,13 @@ typedef struct {
     size_t used;
     Ref *tables;
     uint32_t table_size;
-    void *memory; /* which holds both */
-    size_t size;
 } Arena;
 
 typedef struct {
-    Arena arena, spare;
+    Arena arena;
+    uint8_t *spare; /* where rows wait while the arena is emptied */
+    void *memory;   /* which holds both */
+    size_t memory_size;
     size_t budget, limit;
     Sweep *sweep;
     bool avx2, combs;

@@ -48,13 +48,13 @@ KERNEL void shape_object(const Tia *tia, Object object, Mask *mask) {
     if (object == FIELD) {
         const Mask(*fields)[256] = tables->fields[look->mirrored & 1];
         *mask = fields[0][look->field[0]] | fields[1][look->field[1]] | fields[2][look->field[2]];
+    } else if (!mover_on(look, object)) {
+        *mask = (Mask){0};
     } else if (object == BALL) {
-        uint32_t pattern = ball_on(look) ? dot_pattern(look->control) : 0;
-        *mask = tables->covers[0][0][place] & rotated(pattern, place);
+        *mask = tables->covers[0][0][place] & rotated(dot_pattern(look->control), place);
     } else if (object >= MISSILE0) {
         unsigned shape = side == 0 ? look->star_shape : STAR_PLAIN;
-        bool shows = missile_on(look, side) && shape != STAR_HIDDEN;
-        uint32_t pattern = shows ? dot_pattern(size | (shape == STAR_WIDE) << 4) : 0;
+        uint32_t pattern = shape == STAR_HIDDEN ? 0 : dot_pattern(size | (shape == STAR_WIDE) << 4);
         *mask = tables->covers[0][zoom ? 0 : size & COPY_BITS][place] & rotated(pattern, place);
     } else {
         uint32_t pattern =
@@ -105,6 +105,14 @@ KERNEL void redo_ink(Planes *planes, const Look *look, Ink ink, int x) {
 
 KERNEL uint32_t find_collisions(const Planes *planes, int from, int to) {
     Mask counted = sweep_tables.from[from] & ~sweep_tables.from[to] & ~planes->dark;
+    Mask covered = planes->objects[0], crowded = {0};
+#pragma GCC unroll 5
+    for (int object = 1; object < OBJECTS; object++) {
+        crowded |= covered & planes->objects[object];
+        covered |= planes->objects[object];
+    }
+    if (!overlap(&crowded, &counted))
+        return 0;
     uint32_t found = 0;
 #pragma GCC unroll 16
     for (int bit = 0; bit < 2 * COLLISION_REGISTERS; bit++) {
