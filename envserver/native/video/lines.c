@@ -9,6 +9,7 @@ enum {
     BYTES_PER_SLOT = 64,
     MOST_PROBES = 8,
     WRITE_AHEAD = 512,
+    CHURN_BYTES = 6000, /* added in a frame, on average */
     HUGE_PAGE = 2 << 20
 };
 
@@ -173,6 +174,8 @@ void lines_empty(LineCache *cache, Picture *const *pictures, size_t count) {
     memcpy(arena->bytes + EMPTY_BYTES, cache->spare + EMPTY_BYTES, used - EMPTY_BYTES);
     arena->used = used;
     cache->limit = used + cache->budget;
+    cache->churns = cache->frames * CHURN_BYTES < cache->budget;
+    cache->frames = 0;
 }
 
 Ref lines_look(LineCache *cache, const Look *look) {

@@ -58,6 +58,8 @@ typedef struct {
     void *memory;   /* which holds both */
     size_t memory_size;
     size_t budget, limit;
+    uint64_t frames; /* played since it was last emptied */
+    bool churns;     /* it then had filled quickly */
     Sweep *sweep;
     bool avx2, combs;
 } LineCache;

@@ -2,9 +2,12 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 
-/* A row that keeps being new, as noise is, goes round the cache for a while.
- * It then has a few more chances. */
-enum { RESTLESS = 24, RESTED = 120, FORGIVEN = 21 };
+/* A row's novelty falls by one a frame, and rises by what each wrong guess costs. At RESTLESS, as
+ * with noise, the row goes round the cache for a while, and then has a few more chances. New lines
+ * count for less while the cache lasts long enough to use them again. */
+enum { RESTLESS = 100, RESTED = 250, FORGIVEN = 88 };
+typedef enum { KNOWN, MOVED, NEW, MISSES } Miss;
+static const uint8_t COSTS[2][MISSES] = {[false] = {1, 1, 2}, [true] = {2, 4, 6}};
 
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
@@ -80,8 +83,6 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cur
     const Outcome *first = lines_at(cache, replay->outcomes[y]);
     const Outcome *second = lines_at(cache, replay->guesses[y]);
     fetch_ahead(cache->arena.bytes, replay->guesses + y, 1); /* misses come in runs */
-    uint8_t novelty = replay->novelty[y];
-    replay->novelty[y] = novelty - (novelty > 0);
     Ref found;
     if (fits(lines_at(cache, second->script), cursor, same_writes)) {
         if (same_places(lines_at(cache, second->script), second, cursor->places))
@@ -93,9 +94,11 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cur
         found = find_script(cache, cursor, same_writes);
     }
     Script *script = lines_at(cache, found);
-    if (!script->outcome)
-        replay->novelty[y] = novelty + 1;
-    return script->outcome = lines_outcome(cache, found, cursor->places, replay->draws);
+    size_t used = cache->arena.used;
+    Ref outcome = lines_outcome(cache, found, cursor->places, replay->draws);
+    bool is_new = cache->arena.used != used;
+    replay->novelty[y] += COSTS[cache->churns][!is_new ? KNOWN : script->outcome ? MOVED : NEW];
+    return script->outcome = outcome;
 }
 
 /* Stops early at a restless row. */
@@ -177,6 +180,12 @@ static void replay_one_off(LineCache *cache, Tia *tia, Replay *replay) {
     replay->look = 0;
     if (++replay->novelty[y] >= RESTED)
         replay->novelty[y] = FORGIVEN;
+}
+
+void replay_start_frame(LineCache *cache, uint8_t *novelty) {
+    cache->frames++;
+    for (int y = 0; y < PICTURE_ROWS; y++)
+        novelty[y] -= novelty[y] > 0 && novelty[y] < RESTLESS;
 }
 
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {

@@ -18,6 +18,9 @@ typedef struct {
     bool draws;         /* whether the pixels are likely to be wanted */
 } Replay;
 
+/* Call once a frame. */
+void replay_start_frame(LineCache *cache, uint8_t *novelty);
+
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay);
 
 /* Copies the writes of one line, with cycles from its start, and pads them as a script's are.

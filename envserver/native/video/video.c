@@ -43,6 +43,7 @@ void video_start_frame(Raster *raster, uint32_t lines, bool tint) {
 void video_open_log(Video *video, Write *log) {
     video->unread = video->log_end = log;
     video->touched = video->look = 0;
+    replay_start_frame(video->cache, video->novelty);
 }
 
 static void apply_unseen(const Video *video, Raster *raster, uint32_t cycle, Write write) {
