@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver_client.protocol import table as t
-from envserver_client.protocol.frames import Bytes, Stacks
+from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Message
 from envserver_client.protocol.states import pack_state
 from envserver_client.protocol.table import Ints, Rows
@@ -88,7 +89,7 @@ class ShardMirror:
             if out is not None:
                 out[:] = pixels
         elif out is None:
-            self.stacks.push_deltas(rows, pixels, table[t.MARK])
+            self.stacks.push_delta(rows, pixels, table[t.MARK])
         else:
             self.stacks.advance(pixels, table[t.MARK], out, self._past_cache)
         for name, entries in extras.items():

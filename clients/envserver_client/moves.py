@@ -10,8 +10,8 @@ from envserver_client.arguments import pick
 from envserver_client.pool import Pool, check_sizes, pack
 from envserver_client.protocol import table as t
 from envserver_client.protocol.actions import check_actions
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import CallOrderError
-from envserver_client.protocol.frames import Bytes
 from envserver_client.protocol.messages import Message
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from envserver_client.mirror import Ending, Mirror
 from envserver_client.protocol import table as t
-from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints
 
 Flags = NDArray[np.bool_]

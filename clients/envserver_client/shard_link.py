@@ -10,8 +10,8 @@ from envserver_client.journal import Journal
 from envserver_client.mirror import ShardMirror
 from envserver_client.placement import Post
 from envserver_client.protocol.channel import Channel
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import EnvServerError, WorkerError
-from envserver_client.protocol.frames import Bytes
 from envserver_client.protocol.messages import Message, decode, encode
 from envserver_client.protocol.table import Rows
 from envserver_client.protocol.updates import STACKS, states_of

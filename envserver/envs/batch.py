@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from gymnasium import Space
 
-from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints, Rows
 
 

@@ -15,6 +15,7 @@ from gymnasium.wrappers import FrameStackObservation
 
 from envserver.envs.games import unknown_game
 from envserver_client.protocol import table as t
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (
     AccessError,
     ArgumentError,
@@ -24,7 +25,6 @@ from envserver_client.protocol.errors import (
     UnknownAttributeError,
     nearest,
 )
-from envserver_client.protocol.frames import Bytes
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import NEXT_STEP
 from envserver_client.protocol.table import Rows, select

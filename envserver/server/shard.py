@@ -8,8 +8,9 @@ import numpy as np
 
 from envserver.envs.batch import Batch
 from envserver_client.protocol import table as t
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError, RemoteError
-from envserver_client.protocol.frames import Bytes, Stacks
+from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.settings import DISABLED, SAME_STEP
 from envserver_client.protocol.states import pack_state, unpack_state

@@ -1,5 +1,6 @@
 """A client that follows docs/protocol.md, and uses nothing of envserver's."""
 
+import io
 import secrets
 import struct
 import zlib
@@ -44,6 +45,17 @@ def read_document(data):
 
 def inflate(part):
     return lz4.block.decompress(part[4:], uncompressed_size=struct.unpack("<I", part[:4])[0])
+
+
+def differences(delta, count, size):
+    """Each env's new frame XORed with its last."""
+    padded = -(-size // 128) * 128
+    maps, blocks = delta[: count * padded // 128], io.BytesIO(delta[count * padded // 128 :])
+    plain = b"".join(
+        blocks.read(16) if byte >> bit & 1 else bytes(16) for byte in maps for bit in range(8)
+    )
+    assert not blocks.read()
+    return b"".join(plain[env * padded :][:size] for env in range(count))
 
 
 class Reply(NamedTuple):
@@ -143,6 +155,8 @@ class Shard(Peer):
             table, pixels, extras = (each if whole or not each else inflate(each) for each in rest)
             envs = np.frombuffer(listed, "<u4").tolist() or list(range(self.count))
             self.table[:, envs] = np.frombuffer(table, "<i8").reshape(13, len(envs))
+            if not whole:
+                pixels = differences(pixels, len(envs), self.stacks.shape[2])
             pixels = np.frombuffer(pixels, np.uint8).reshape(len(envs), -1, self.stacks.shape[2])
             for env, frames in zip(envs, pixels, strict=True):
                 if not whole:

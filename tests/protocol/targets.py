@@ -65,7 +65,10 @@ def value(data):
 
 
 def update(data):
-    Mirror([range(2)], 2, 16).shards[0].apply(decode(data), None)
+    mirror = Mirror([range(2)], 2, 16)
+    mirror.shards[0].apply(decode(data), None)
+    if not len(decode(data).parts[0]):  # every env moved, so the compiled path serves too
+        mirror.shards[0].apply(decode(data), mirror.new_stacks(2))
 
 
 def request(data):

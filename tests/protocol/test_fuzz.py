@@ -107,7 +107,7 @@ def test_the_frame_stream_rebuilds_plain_stacks(depth, moves):
         deltas = sender.push(rows, frames.astype(np.uint8), table[MARK])
         reply = decode(encode(*pack_updates([Update(rows, table, deltas, {})])))
         (found,) = unpack_updates(reply, receiver)
-        receiver.push_deltas(found.rows, found.pixels, found.table[MARK])
+        receiver.push_delta(found.rows, found.pixels, found.table[MARK])
         for env, mark, frame in zip(envs, table[MARK], frames.tolist(), strict=True):
             older = [expected[env][1:], [frame] * (depth - 1), [[0] * 5] * (depth - 1)][mark]
             expected[env] = [*older, frame]

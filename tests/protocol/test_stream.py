@@ -3,20 +3,33 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from envserver_client.protocol import frames as stream
 from envserver_client.protocol import table as t
+from envserver_client.protocol.errors import LimitError, ProtocolError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decode, encode
 from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
 
 
+def perhaps_uncompiled(random):
+    return patch.object(stream, "_COMPILED", stream._COMPILED and random.random() < 0.7)
+
+
+@pytest.mark.parametrize("delta", [b"", b"\1", b"\0" + bytes(16), b"\3" + bytes(16), bytes(200)])
+def test_a_delta_whose_maps_and_blocks_disagree_is_refused(delta):
+    sent = Update(None, t.new_table(1), np.frombuffer(delta, np.uint8), {})
+    with pytest.raises((ProtocolError, LimitError)):
+        unpack_updates(decode(encode(*pack_updates([sent]))), Stacks(1, 4, 100))
+
+
 @given(
     count=st.integers(1, 5),
     depth=st.integers(1, 5),
-    size=st.sampled_from([1, 15, 16, 48, 131]),
+    size=st.sampled_from([0, 1, 15, 16, 48, 128, 131, 300]),
     seed=st.integers(0, 2**32),
 )
 def test_both_ends_hold_the_last_frames(count, depth, size, seed):
@@ -28,21 +41,24 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
         rows = listed if 0 < len(listed) < count else None
         listed = np.arange(count) if rows is None else rows
         frames = random.integers(256, size=(len(listed), size), dtype=np.uint8)
+        still = random.random(frames.shape) < random.choice([0, 0.9, 0.99, 1])
+        frames[still] = np.array([model[row][-1] for row in listed])[still]
         table = t.new_table(len(listed))
         table[t.MARK] = random.choice([t.PUSH] * 4 + [t.REFILL, t.ZERO_FILL], len(listed))
         for row, frame, mark in zip(listed, frames, table[t.MARK], strict=True):
             older = {t.PUSH: model[row][1:], t.REFILL: [frame] * (depth - 1)}
             model[row] = [*older.get(mark, [0 * frame] * (depth - 1)), frame]
 
-        sent = Update(rows, table, sender.push(rows, frames, table[t.MARK]), {})
+        with perhaps_uncompiled(random):
+            sent = Update(rows, table, sender.push(rows, frames, table[t.MARK]), {})
         (update,) = unpack_updates(decode(encode(*pack_updates([sent]))), receiver)
         if rows is None and random.random() < 0.7:
             out = np.empty((count, depth, size), np.uint8)
-            with patch.object(stream, "_COMPILED", stream._COMPILED and random.random() < 0.7):
+            with perhaps_uncompiled(random):
                 receiver.advance(update.pixels, update.table[t.MARK], out, random.random() < 0.5)
             assert np.array_equal(out, model)
         else:
-            receiver.push_deltas(update.rows, update.pixels, update.table[t.MARK])
+            receiver.push_delta(update.rows, update.pixels, update.table[t.MARK])
 
         assert np.array_equal(sender.read(None), model)
         assert np.array_equal(receiver.read(None), model)

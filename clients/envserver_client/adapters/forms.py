@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.results import Infos
 
 

@@ -1,5 +1,6 @@
-from envserver_client.protocol.frames import Bytes
+from envserver_client.protocol.deltas import Bytes
 
+def compare(last: Bytes, frames: Bytes, count: int, /) -> bytes: ...
 def advance(
-    ring: Bytes, count: int, oldest: int, deltas: Bytes, out: Bytes, past_cache: bool, /
+    ring: Bytes, depth: int, count: int, oldest: int, delta: Bytes, out: Bytes, past_cache: bool, /
 ) -> None: ...

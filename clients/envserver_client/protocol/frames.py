@@ -1,12 +1,13 @@
 """Frame stacks, and the stream that sends each frame once.
 
-The worker and the client each keep a `Stacks`. The worker sends a new frame XORed with the one
-before, which is mostly zeros and compresses well; both push it, and so stay equal.
+The worker and the client each keep a `Stacks`. The worker sends new frames as a delta from the
+ones before; both push them, and so stay equal.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from envserver_client.protocol import deltas
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import REFILL, Ints, Rows, select
 
 try:
@@ -15,8 +16,6 @@ except ImportError:
     _COMPILED = False
 else:
     _COMPILED = True
-
-Bytes = NDArray[np.uint8]
 
 
 class Stacks:
@@ -31,29 +30,32 @@ class Stacks:
         self._oldest = 0
 
     def push(self, rows: Rows, frames: Bytes, marks: Ints) -> Bytes:
-        """Add a frame to each env's stack, and return the XOR with its last."""
-        deltas = self._ring[self._oldest - 1, select(rows)] ^ frames
-        self._ring[self._make_room(rows), select(rows)] = frames
-        self._pad(rows, marks)
-        return deltas
+        """Add a frame to each env's stack, and return the delta from their last."""
+        last = self._ring[self._oldest - 1, select(rows)]
+        if _COMPILED:
+            found = _stream.compare(last, np.ascontiguousarray(frames), len(frames))
+            delta = np.frombuffer(found, np.uint8)
+        else:
+            delta = deltas.pack(last ^ frames)
+        self._add(rows, frames, marks)
+        return delta
 
-    def push_deltas(self, rows: Rows, deltas: Bytes, marks: Ints) -> None:
+    def push_delta(self, rows: Rows, delta: Bytes, marks: Ints) -> None:
         """The same, from what `push` returned."""
         last = self._ring[self._oldest - 1, select(rows)]
-        layer = self._ring[self._make_room(rows)]
-        if rows is None:
-            np.bitwise_xor(last, deltas, out=layer)
-        else:
-            layer[rows] = last ^ deltas
+        self._add(rows, last ^ deltas.unpack(delta, len(last), self.size), marks)
+
+    def _add(self, rows: Rows, frames: Bytes, marks: Ints) -> None:
+        self._ring[self._make_room(rows), select(rows)] = frames
         self._pad(rows, marks)
 
-    def advance(self, deltas: Bytes, marks: Ints, out: Bytes, past_cache: bool) -> None:
-        """`push_deltas` and `read` for every env. `past_cache` suits an `out` too large for it."""
-        if not (_COMPILED and self.size):
-            self.push_deltas(None, deltas, marks)
+    def advance(self, delta: Bytes, marks: Ints, out: Bytes, past_cache: bool) -> None:
+        """`push_delta` and `read` for every env. `past_cache` suits an `out` too large for it."""
+        if not _COMPILED:
+            self.push_delta(None, delta, marks)
             self.read(None, out)
             return
-        _stream.advance(self._ring, self.count, self._oldest, deltas, out, past_cache)
+        _stream.advance(self._ring, self.depth, self.count, self._oldest, delta, out, past_cache)
         self._make_room(None)
         if len(padded := marks.nonzero()[0]):
             self._pad(None, marks)

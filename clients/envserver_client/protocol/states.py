@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from envserver_client.protocol import limits, values
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import EnvServerError, SnapshotError
-from envserver_client.protocol.frames import Bytes
 from envserver_client.protocol.messages import Part, compress, decompress, field
 
 

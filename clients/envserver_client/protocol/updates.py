@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.protocol import limits, values
+from envserver_client.protocol import deltas, limits, values
+from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError, ProtocolError
-from envserver_client.protocol.frames import Bytes, Stacks
+from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Message, Part, compress, decompress
 from envserver_client.protocol.table import FIELDS, Ints, Rows
 
@@ -23,7 +24,7 @@ class Update(NamedTuple):
     rows: Rows
     table: Ints
     pixels: Bytes
-    """Deltas, `(envs, size)`, or whole stacks, `(envs, depth, size)`."""
+    """A flat delta; frames, `(envs, size)`; or whole stacks, `(envs, depth, size)`."""
     extras: dict[str, Any]
     """By name, an array or a list with an entry for each env."""
 
@@ -68,11 +69,13 @@ def unpack_updates(reply: Message, stacks: Stacks) -> list[Update]:
         envs = stacks.count if rows is None else len(rows)
         if not whole:
             table = decompress(table, 8 * FIELDS * envs)
-            pixels = decompress(pixels, envs * stacks.size)
+            pixels = decompress(pixels, deltas.most_bytes(envs, stacks.size))
             packed = decompress(packed, limits.EXTRAS_BYTES) if packed else packed
         extras = values.unpack(packed, limits.EXTRAS_BYTES, with_spaces=True) if packed else {}
-        shape = (envs, stacks.depth, stacks.size) if whole else (envs, stacks.size)
+        shape = (envs, stacks.depth, stacks.size) if whole else (len(pixels),)
         try:
+            if not whole:
+                deltas.check(pixels, envs, stacks.size)
             if packed and any(len(entries) != envs for entries in extras.values()):
                 raise ValueError("an extra has the wrong length")
             arrays = np.frombuffer(table, "<i8"), np.frombuffer(pixels, np.uint8)
