@@ -61,16 +61,26 @@ static bool stops_for_life(LifeStop rule, int64_t lives, int64_t before, int64_t
     return rule == STOP_ON_DROP_ABOVE_ZERO && lives > 0 && lives < at_start;
 }
 
+static void end_skipping(Console *console) {
+    Video *video = &console->board.video;
+    video->fate = FRAME_KEPT;
+    for (int side = 0; side < 2; side++)
+        lines_keep_sketches(video->cache, &video->pictures[side]);
+    lines_keep_sketches(video->cache, console_picture(console, SLOT_PENDING));
+}
+
 bool console_run(Console *console, int action, int64_t frame_limit, const RunOrder *order) {
     Status *status = &console->status;
     int64_t had_lives = status->lives;
     int last_but_one = order->frames > 1 ? order->frames - 1 : 1;
+    Video *video = &console->board.video;
+    FrameFate last_fate = order->capture ? FRAME_SHOWN : FRAME_KEPT;
     console->just_loaded = false;
     status->reward = status->played = status->stopped = 0;
     while (status->played < order->frames && !status->stopped) {
         int64_t lives_before = status->lives;
         status->played++;
-        console->board.video.draws = order->capture && status->played >= last_but_one;
+        video->fate = status->played < last_but_one ? FRAME_SKIPPED : last_fate;
         status->reward += console_act(console, action, status->episode_frame < frame_limit);
         console_report(console);
         status->stopped = status->game_over || status->episode_frame >= frame_limit ||
@@ -78,7 +88,7 @@ bool console_run(Console *console, int action, int64_t frame_limit, const RunOrd
         if (order->capture && status->played == last_but_one)
             *console_picture(console, SLOT_PENDING) = *console_picture(console, SLOT_SCREEN);
     }
-    console->board.video.draws = false;
+    end_skipping(console);
     add_to(&status->score, status->reward);
     if (order->capture && !status->stopped) {
         console_hold(console, SLOT_PENDING, SLOT_SCREEN);

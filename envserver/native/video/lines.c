@@ -20,6 +20,15 @@ typedef struct {
     Ref literal; /* a row's outcome without a script, if it has one */
 } Label;
 
+typedef struct {
+    Outcome outcome;
+    Look look;
+    _Alignas(Script) uint8_t script[sizeof(Script)];
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP]; /* the script's */
+} Sketch;
+
+static const Ref SHELVED = UINT32_MAX;
+
 /* The hash tables. Looks and rows are chained. A script or an outcome lies in
  * one of the MOST_PROBES slots after its hash, with more of the hash in the ref's low bits; if it
  * is crowded out, it is just made again. */
@@ -27,7 +36,7 @@ typedef enum { LOOKS, ROWS, SCRIPTS, OUTCOMES, TABLES } Table;
 
 enum {
     RESERVED = sizeof(Outcome) + sizeof(Script) + WRITE_GROUP * sizeof(Write),
-    EMPTY_BYTES = RESERVED + sizeof(Label) + LINE_PIXELS,
+    BARE_ROW_BYTES = offsetof(Outcome, start) + LINE_PIXELS,
     ROW_BYTES = sizeof(Label) + LINE_PIXELS + sizeof(Outcome),
     LINE_BYTES = ROW_BYTES + 2 * (sizeof(Label) + sizeof(Look) + ALIGNMENT) + sizeof(Script) +
         (MOST_LINE_WRITES + WRITE_GROUP) * sizeof(Write),
@@ -96,8 +105,8 @@ static void clear_arena(Arena *arena) {
     ((Outcome *)arena->bytes)->row = intern_row(arena, black);
 }
 
-/* The spare follows the arena. Pages that are never reached take no memory. */
-static bool map_memory(LineCache *cache, size_t arena_bytes, size_t spare_bytes) {
+/* Pages that are never reached take no memory. */
+static bool map_memory(LineCache *cache, size_t arena_bytes) {
     Arena *arena = &cache->arena;
     arena->table_size = 1;
     while (2 * arena->table_size * BYTES_PER_SLOT <= cache->budget)
@@ -105,7 +114,7 @@ static bool map_memory(LineCache *cache, size_t arena_bytes, size_t spare_bytes)
     size_t table_bytes = TABLES * arena->table_size * sizeof(Ref);
     if (arena_bytes > UINT32_MAX)
         return false;
-    size_t size = HUGE_PAGE + table_bytes + arena_bytes + spare_bytes;
+    size_t size = HUGE_PAGE + table_bytes + arena_bytes;
     uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
@@ -114,7 +123,6 @@ static bool map_memory(LineCache *cache, size_t arena_bytes, size_t spare_bytes)
     cache->memory_size = size;
     arena->tables = (Ref *)(memory + -(uintptr_t)memory % HUGE_PAGE);
     arena->bytes = (uint8_t *)arena->tables + table_bytes;
-    cache->spare = arena->bytes + arena_bytes / ALIGNMENT * ALIGNMENT;
 #ifdef MADV_HUGEPAGE
     /* Lookups land all over the arena, and small pages would double their cost. */
     madvise(arena->tables, (table_bytes + cache->budget) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
@@ -123,16 +131,20 @@ static bool map_memory(LineCache *cache, size_t arena_bytes, size_t spare_bytes)
 }
 
 bool lines_open(LineCache *cache, size_t budget, size_t pictures, bool combs) {
-    *cache = (LineCache){.budget = budget, .limit = budget, .combs = combs, .avx2 = avx2_usable()};
+    *cache = (LineCache){.budget = budget, .combs = combs, .avx2 = avx2_usable()};
     cache->sweep = sweep_portable;
 #if AVX2_COMPILED
     if (cache->avx2)
         cache->sweep = sweep_avx2;
 #endif
-    /* Past its limit the arena may yet have to take a frame, and to draw every picture in use. */
-    size_t in_use = pictures * PICTURE_ROWS * ROW_BYTES + FRAME_BYTES;
-    if (!map_memory(cache, budget + 2 * in_use, in_use))
+    /* Past its budget the arena may yet have to take a frame, and to draw every picture in use. */
+    size_t rows = pictures * PICTURE_ROWS, shelf = rows * BARE_ROW_BYTES;
+    size_t records = (budget + FRAME_BYTES + rows * ROW_BYTES) / ALIGNMENT * ALIGNMENT;
+    if (!map_memory(cache, records + 2 * shelf + 2 * PICTURE_ROWS * sizeof(Sketch)))
         return false;
+    cache->shelves[0] = (Ref)records;
+    cache->shelves[1] = (Ref)(records + shelf);
+    cache->sketches = (Ref)(records + 2 * shelf);
     clear_arena(&cache->arena);
     return true;
 }
@@ -142,38 +154,38 @@ void lines_close(LineCache *cache) {
         munmap(cache->memory, cache->memory_size);
 }
 
-/* Copies the rows of the pictures to the spare, at the offsets that they will have in the emptied
- * arena. Leaves each moved outcome with its copy in place of its script. */
-static size_t gather_rows(LineCache *cache, Picture *const *pictures, size_t count) {
-    enum { MOVED = UINT32_MAX };
-    Ref used = EMPTY_BYTES;
+/* An outcome without a script has no use for places, so its row lies over them. Returns the row. */
+static uint8_t *begin_bare_row(LineCache *cache, Ref ref) {
+    Outcome *outcome = lines_at(cache, ref);
+    outcome->script = outcome->end_look = 0;
+    outcome->row = ref + offsetof(Outcome, start);
+    return lines_at(cache, outcome->row);
+}
+
+/* Leaves the outcome with its copy in place of its script. */
+static void shelve(LineCache *cache, Ref ref, Ref copy) {
+    Outcome *outcome = lines_at(cache, ref);
+    memcpy(begin_bare_row(cache, copy), lines_pixels(cache, ref), LINE_PIXELS);
+    outcome->script = copy;
+    outcome->end_look = SHELVED;
+}
+
+void lines_empty(LineCache *cache, Picture *const *pictures, size_t count) {
+    Ref copy = cache->shelves[cache->shelf ^= 1];
     for (size_t index = 0; index < count; index++) {
         Ref *lines = pictures[index]->lines;
         for (int y = 0; y < PICTURE_ROWS; y++)
             __builtin_prefetch(lines_at(cache, lines[y]));
         for (int y = 0; y < PICTURE_ROWS; y++) {
-            Outcome *outcome = lines_at(cache, lines[y]);
-            if (lines[y] && outcome->end_look != MOVED) {
-                Ref row = used + sizeof(Outcome);
-                *(Outcome *)(cache->spare + used) = (Outcome){.row = row};
-                memcpy(cache->spare + row, lines_pixels(cache, lines[y]), LINE_PIXELS);
-                outcome->script = used;
-                outcome->end_look = MOVED;
-                used = row + LINE_PIXELS;
+            const Outcome *outcome = lines_at(cache, lines[y]);
+            if (lines[y] && outcome->end_look != SHELVED) {
+                shelve(cache, lines[y], copy);
+                copy += BARE_ROW_BYTES;
             }
             lines[y] = outcome->script;
         }
     }
-    return used;
-}
-
-void lines_empty(LineCache *cache, Picture *const *pictures, size_t count) {
-    Arena *arena = &cache->arena;
-    size_t used = gather_rows(cache, pictures, count);
-    clear_arena(arena);
-    memcpy(arena->bytes + EMPTY_BYTES, cache->spare + EMPTY_BYTES, used - EMPTY_BYTES);
-    arena->used = used;
-    cache->limit = used + cache->budget;
+    clear_arena(&cache->arena);
     cache->churns = cache->frames * CHURN_BYTES < cache->budget;
     cache->frames = 0;
 }
@@ -357,20 +369,41 @@ Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws) {
     return ref;
 }
 
-/* Its script has a copy of the look, which no other line can start from. */
-Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count, bool draws) {
-    Ref ref = take(&cache->arena, sizeof(Outcome));
-    Outcome *outcome = lines_at(cache, ref);
-    *outcome = (Outcome){0};
-    if (draws) {
-        outcome->row = take(&cache->arena, LINE_PIXELS);
-    } else {
-        Ref look = take(&cache->arena, sizeof(Look));
-        *(Look *)lines_at(cache, look) = tia->look;
-        outcome->script = add_script(cache, look, writes, count);
-        memcpy(&outcome->start, &tia->places, sizeof tia->places);
-    }
-    sweep_whole(cache, tia, writes, count, draws ? lines_at(cache, outcome->row) : NULL);
+static Sketch *sketch_at(const LineCache *cache, int side, int y) {
+    return (Sketch *)lines_at(cache, cache->sketches) + side * PICTURE_ROWS + y;
+}
+
+Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count) {
+    Ref ref = take(&cache->arena, BARE_ROW_BYTES);
+    sweep_whole(cache, tia, writes, count, begin_bare_row(cache, ref));
     tia_pass_lines(&tia->look, 1);
     return ref;
+}
+
+Write *lines_sketch_writes(const LineCache *cache, int side, int y) {
+    return sketch_at(cache, side, y)->writes;
+}
+
+/* Its script has a copy of the look, which no other line can start from. */
+Ref lines_sketch(LineCache *cache, Tia *tia, int side, int y, int count) {
+    Sketch *sketch = sketch_at(cache, side, y);
+    Ref ref = (Ref)((uint8_t *)sketch - cache->arena.bytes);
+    sketch->outcome = (Outcome){.script = ref + offsetof(Sketch, script)};
+    memcpy(&sketch->outcome.start, &tia->places, sizeof tia->places);
+    sketch->look = tia->look;
+    Script *script = (Script *)sketch->script;
+    script->look = ref + offsetof(Sketch, look);
+    script->count = (uint16_t)count;
+    sweep_whole(cache, tia, sketch->writes, count, NULL);
+    tia_pass_lines(&tia->look, 1);
+    return ref;
+}
+
+void lines_keep_sketches(LineCache *cache, Picture *picture) {
+    int any = 0;
+    for (int y = 0; y < PICTURE_ROWS; y++) /* apart, so that it is vectorised */
+        any |= picture->lines[y] >= cache->sketches;
+    for (int y = 0; any && y < PICTURE_ROWS; y++)
+        if (picture->lines[y] >= cache->sketches)
+            picture->lines[y] = lines_literal(cache, lines_pixels(cache, picture->lines[y]));
 }

@@ -54,10 +54,12 @@ typedef struct {
 
 typedef struct {
     Arena arena;
-    uint8_t *spare; /* where rows wait while the arena is emptied */
-    void *memory;   /* which holds both */
+    Ref shelves[2]; /* past the records: each in turn takes the rows that are kept */
+    int shelf;
+    Ref sketches; /* past those */
+    void *memory;
     size_t memory_size;
-    size_t budget, limit;
+    size_t budget;
     uint64_t frames; /* played since it was last emptied */
     bool churns;     /* it then had filled quickly */
     Sweep *sweep;
@@ -76,7 +78,7 @@ static inline void *lines_at(const LineCache *cache, Ref ref) {
 /* Between one frame and the next, a full cache must be emptied of all but the pictures in use.
  * Other refs mean nothing afterwards. */
 static inline bool lines_full(const LineCache *cache) {
-    return cache->arena.used > cache->limit;
+    return cache->arena.used > cache->budget;
 }
 void lines_empty(LineCache *cache, Picture *const *pictures, size_t count);
 
@@ -89,9 +91,17 @@ Ref lines_script(LineCache *cache, Ref look, const Write *writes, int count);
 /* With `draws`, a new outcome is drawn at once, which is cheaper than later. */
 Ref lines_outcome(LineCache *cache, Ref script, PlaceBytes places, bool draws);
 
-/* Plays a line that is unlikely to come again, without a lookup. The outcome serves only for its
- * pixels. */
-Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count, bool draws);
+/* Plays and draws a line that is unlikely to come again, without a lookup. The outcome serves only
+ * for its pixels. */
+Ref lines_one_off(LineCache *cache, Tia *tia, const Write *writes, int count);
+
+/* The same for a line that is unlikely to be looked at either, whose writes have been put at
+ * `lines_sketch_writes`. It takes no room, since there is one sketch for each row of each side of
+ * the video chip's pair of pictures. So before another console plays, the sketches in a picture
+ * must be drawn over, or kept. */
+Ref lines_sketch(LineCache *cache, Tia *tia, int side, int y, int count);
+Write *lines_sketch_writes(const LineCache *cache, int side, int y);
+void lines_keep_sketches(LineCache *cache, Picture *picture);
 
 /* An outcome that is only these pixels. */
 Ref lines_literal(LineCache *cache, const uint8_t *pixels);

@@ -15,12 +15,15 @@ static Write line_start(uint32_t line) {
     return line * LINE_CYCLES << WRITE_CYCLE_SHIFT;
 }
 
-INLINE int gather_writes(const Write *log, Write start, Write *writes) {
+/* A group at a time, which the compiler turns into one vector. */
+INLINE int gather_writes(const Write *restrict log, Write start, Write *restrict writes) {
     int count = 0;
-    for (; log[count] - start < PAST_LINE; count++)
-        writes[count] = log[count] - start;
-    for (int index = 0; index < WRITE_GROUP; index++)
-        writes[count + index] = PAST_LINE;
+    for (int first = 0; count == first; first += WRITE_GROUP)
+        for (int index = 0; index < WRITE_GROUP; index++) {
+            Write write = (log + first)[index] - start;
+            (writes + first)[index] = write < PAST_LINE ? write : PAST_LINE;
+            count += write < PAST_LINE;
+        }
     return count;
 }
 
@@ -95,14 +98,14 @@ INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cur
     }
     Script *script = lines_at(cache, found);
     size_t used = cache->arena.used;
-    Ref outcome = lines_outcome(cache, found, cursor->places, replay->draws);
+    Ref outcome = lines_outcome(cache, found, cursor->places, replay->fate == FRAME_SHOWN);
     bool is_new = cache->arena.used != used;
     replay->novelty[y] += COSTS[cache->churns][!is_new ? KNOWN : script->outcome ? MOVED : NEW];
     return script->outcome = outcome;
 }
 
 /* Stops early at a restless row. */
-INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
+INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     const uint8_t *arena = cache->arena.bytes;
     Cursor cursor = {.log = replay->log, .start = line_start(replay->top + replay->y)};
     cursor.look = replay->look ? replay->look : lines_look(cache, &tia->look);
@@ -139,6 +142,29 @@ INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *
     replay->look = cursor.look;
 }
 
+INLINE void replay_one_off(LineCache *cache, Tia *tia, Replay *replay) {
+    Write own[MOST_LINE_WRITES + WRITE_GROUP];
+    int y = replay->y++;
+    bool sketches = replay->fate == FRAME_SKIPPED;
+    Write *writes = sketches ? lines_sketch_writes(cache, replay->side, y) : own;
+    int count = gather_writes(replay->log, line_start(replay->top + y), writes);
+    replay->outcomes[y] = sketches ? lines_sketch(cache, tia, replay->side, y, count)
+                                   : lines_one_off(cache, tia, writes, count);
+    replay->log += count;
+    replay->look = 0;
+    if (++replay->novelty[y] >= RESTED)
+        replay->novelty[y] = FORGIVEN;
+}
+
+INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
+    while (replay->y < replay->end) {
+        if (replay->novelty[replay->y] >= RESTLESS)
+            replay_one_off(cache, tia, replay);
+        else
+            replay_cached(cache, tia, replay, same_writes);
+    }
+}
+
 #if AVX2_COMPILED
 #include <immintrin.h>
 
@@ -162,26 +188,6 @@ AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay
 }
 #endif
 
-static void replay_cached(LineCache *cache, Tia *tia, Replay *replay) {
-#if AVX2_COMPILED
-    if (cache->avx2) {
-        replay_avx2(cache, tia, replay);
-        return;
-    }
-#endif
-    replay_with(cache, tia, replay, same_writes_portable);
-}
-
-static void replay_one_off(LineCache *cache, Tia *tia, Replay *replay) {
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
-    int y = replay->y++, count = gather_line(replay->log, replay->top + y, writes);
-    replay->outcomes[y] = lines_one_off(cache, tia, writes, count, replay->draws);
-    replay->log += count;
-    replay->look = 0;
-    if (++replay->novelty[y] >= RESTED)
-        replay->novelty[y] = FORGIVEN;
-}
-
 void replay_start_frame(LineCache *cache, uint8_t *novelty) {
     cache->frames++;
     for (int y = 0; y < PICTURE_ROWS; y++)
@@ -189,10 +195,11 @@ void replay_start_frame(LineCache *cache, uint8_t *novelty) {
 }
 
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {
-    while (replay->y < replay->end) {
-        if (replay->novelty[replay->y] >= RESTLESS)
-            replay_one_off(cache, tia, replay);
-        else
-            replay_cached(cache, tia, replay);
+#if AVX2_COMPILED
+    if (cache->avx2) {
+        replay_avx2(cache, tia, replay);
+        return;
     }
+#endif
+    replay_with(cache, tia, replay, same_writes_portable);
 }

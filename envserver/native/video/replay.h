@@ -7,6 +7,9 @@
 /* The log must end in WRITE_GROUP of these. */
 static const Write END_OF_LOG = UINT32_MAX;
 
+/* What is likely to become of a frame. A skipped one may leave sketches in its picture. */
+typedef enum { FRAME_KEPT, FRAME_SHOWN, FRAME_SKIPPED } FrameFate;
+
 typedef struct {
     const Write *log;   /* moved past the writes that are used */
     Ref look;           /* the chip's, if known; set to the one it ends with, if known */
@@ -15,7 +18,8 @@ typedef struct {
     Ref *outcomes;      /* by row, filled in. What they held before is the first guess at each */
     const Ref *guesses; /* the second guess */
     uint8_t *novelty;   /* by row: rises while it is new to the cache */
-    bool draws;         /* whether the pixels are likely to be wanted */
+    int side;           /* which of the two pictures this is */
+    FrameFate fate;
 } Replay;
 
 /* Call once a frame. */

@@ -110,7 +110,8 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
         .outcomes = video->pictures[raster->front].lines,
         .guesses = video->pictures[!raster->front].lines,
         .novelty = video->novelty,
-        .draws = video->draws,
+        .side = raster->front,
+        .fate = video->fate,
     };
     replay_lines(video->cache, &raster->tia, &replay);
     video->unread = replay.log;

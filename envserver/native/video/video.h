@@ -31,7 +31,7 @@ typedef struct {
     uint32_t touched;    /* the cycle of the last access that was not logged, or 0 */
     Ref look;            /* the chip's, if the last thing done to it was a replay; otherwise none */
     uint32_t first_line, height;
-    bool draws; /* whether this frame is likely to be looked at */
+    FrameFate fate;
     LineCache *cache;
     Picture pictures[2];
     uint8_t novelty[PICTURE_ROWS]; /* see Replay */
