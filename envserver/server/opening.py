@@ -12,6 +12,7 @@ from envserver.envs.games import parse_id
 from envserver.envs.general import GeneralBatch
 from envserver.envs.plan import make_plan
 from envserver.server.shard import Shard
+from envserver.server.system import stay_on
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, LimitError
 from envserver_client.protocol.messages import field
@@ -28,6 +29,8 @@ class Allowance:
 
     pickles: bool
     pool_bytes: int
+    core: int | None = None
+    """One that Atari envs may keep to. Other envs may have threads and processes of their own."""
 
 
 def open_shard(request: Any, allowance: Allowance) -> Shard:
@@ -57,6 +60,8 @@ def open_shard(request: Any, allowance: Allowance) -> Shard:
         settings = plan.settings
         shown = settings["frame_stack"] * prod(plan.frame_shape) + settings["info_rgb"] * _RGB_BYTES
         check_memory(CONSOLE_BYTES[settings["engine"]], shown)
+        if allowance.core is not None:
+            stay_on(allowance.core)
         batch = AtariBatch(plan, envs, [entropy + env for env in envs])
     else:
         batch = GeneralBatch(

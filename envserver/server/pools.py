@@ -9,6 +9,7 @@ from envserver.server import meter as m
 from envserver.server.figures import History, Rate, printable, scores, seconds_left
 from envserver.server.meter import Meter
 from envserver.server.supervisor import Supervisor, WorkerProcess
+from envserver.server.system import own_cores
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import LimitError, ProtocolError
 from envserver_client.protocol.messages import field
@@ -28,6 +29,7 @@ class Slot:
     opened: float
     worker: WorkerProcess
     generation: int
+    core: int | None
     read_at: float
     """When the worker's CPU time was last read."""
     cpu_seconds: float = 0.0
@@ -151,31 +153,35 @@ class Pools:
             log.info("Pool %d opens: %d x %r", pool.number, pool.num_envs, pool.env_id)
         pool.renewed = now
         try:
-            for envs, worker_id, generation in wanted:
+            for (envs, worker_id, generation), core in zip(
+                wanted, own_cores(len(wanted)), strict=True
+            ):
                 slot = pool.slots.get(envs.start)
                 if slot is None or generation > slot.generation:
-                    self._staff(pool, envs, worker_id, generation, now)
+                    self._staff(pool, envs, worker_id, generation, core, now)
         finally:
             if not pool.slots:
                 self.close(token, "could not start")
         return [pool.slots[envs.start].worker for envs, _, _ in wanted]
 
-    def _staff(self, pool: Pool, envs: range, worker_id: str, generation: int, now: float) -> None:
+    def _staff(
+        self, pool: Pool, envs: range, worker_id: str, generation: int, core: int | None, now: float
+    ) -> None:
         if worker_id in self.by_worker:
             raise ProtocolError("A worker id must be new.")
         if old := pool.slots.pop(envs.start, None):
             log.info("Pool %d replaces its worker %d", pool.number, old.worker.pid)
             self._supervisor.kill([old.worker])
             del self.by_worker[old.worker.id]
-        meter, opened = (old.meter, old.opened) if old else (Meter(), now)
+        meter, opened, core = (old.meter, old.opened, old.core) if old else (Meter(), now, core)
         try:
             if self._supervisor.count >= self._max_workers:
                 raise LimitError("Every port is in use: a killed worker has not gone yet.")
-            worker = self._supervisor.spawn(worker_id, printable(pool.env_id), meter)
+            worker = self._supervisor.spawn(worker_id, printable(pool.env_id), meter, core)
         except BaseException:
             meter.close()
             raise
-        slot = Slot(envs, meter, opened, worker, generation, now)
+        slot = Slot(envs, meter, opened, worker, generation, core, now)
         pool.slots[envs.start] = self.by_worker[worker_id] = slot
 
     def renew(self, token: str, now: float) -> bool:

@@ -54,12 +54,13 @@ class Supervisor:
     def count(self) -> int:
         return len(self._live)
 
-    def spawn(self, worker_id: str, label: str, meter: Meter) -> WorkerProcess:
+    def spawn(self, worker_id: str, label: str, meter: Meter, core: int | None) -> WorkerProcess:
         config, bound = self._config, self._ports.take()
         meter.values[m.LISTENING] = meter.values[m.BUSY] = 0
         settings = {
             "id": worker_id,
             "label": label,
+            "core": core,
             "parent": os.getpid(),
             "operator_token": self._operator_token,
             "socket_fd": bound.fileno(),

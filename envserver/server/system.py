@@ -80,6 +80,20 @@ def run_as_batch_job() -> None:
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
+def own_cores(workers: int) -> list[int | None]:
+    """A core for each of a pool's workers, if they take up all that there are."""
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    return [*cores] if len(cores) == workers else [None] * workers
+
+
+def stay_on(core: int) -> None:
+    """Keep every thread of this process on one core, and so its data in that core's cache."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for thread in psutil.Process().threads():
+                os.sched_setaffinity(thread.id, {core})
+
+
 def anonymous_file(size: int) -> int:
     """The descriptor of a file of zeros that has no name, and so cannot be left behind."""
     if sys.platform == "linux":

@@ -32,7 +32,9 @@ class Worker:
         self._operator_token: str = config["operator_token"]
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
-        self._session = Session(Allowance(config["pickles"], config["pool_bytes"]), self._meter)
+        self._session = Session(
+            Allowance(config["pickles"], config["pool_bytes"], config["core"]), self._meter
+        )
         self._peephole = Peephole(lambda: self._meter.values[m.STEPS])
         keyring = Keyring(Path(config["keys"])) if config["keys"] else None
         self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
