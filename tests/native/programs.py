@@ -6,9 +6,12 @@ JAMS = {0x02, 0x12, 0x22, 0x32, 0x42, 0x52, 0x62, 0x72, 0x92, 0xB2, 0xD2, 0xF2}
 BRK, JSR, RTI, JMP, RTS, JMP_INDIRECT = 0x00, 0x20, 0x40, 0x4C, 0x60, 0x6C
 BRANCHES = range(0x10, 0x100, 0x20)
 STRAIGHT = sorted({*range(256)} - JAMS - {BRK, JSR, RTI, JMP, RTS, JMP_INDIRECT, *BRANCHES})
-LDA, LDX, STA, TXS, CLD = 0xA9, 0xA2, 0x85, 0x9A, 0xD8
+LDA, LDX, STA, STX, TXS, CLD, DEX, BNE, NOP = 0xA9, 0xA2, 0x85, 0x86, 0x9A, 0xD8, 0xCA, 0xD0, 0xEA
+LDA_RAM, ADC_RAM, EOR_RAM, INC_RAM, ASL, SEC, TAX = 0xA5, 0x65, 0x45, 0xE6, 0x0A, 0x38, 0xAA
 VSYNC, VBLANK, WSYNC, HMOVE, CXCLR = 0x00, 0x01, 0x02, 0x2A, 0x2C
+COLUPF, COLUBK, PF1 = 0x08, 0x09, 0x0E
 START, SUBROUTINE, END = 0xF110, 0xF700, 0xF6C0
+_SYNC = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
 
 
 def _length(opcode):
@@ -38,7 +41,7 @@ def _piece(rng, here):
     if kind < 0.72:
         return [STA, WSYNC, STA, HMOVE][: rng.choice([2, 4])]
     if kind < 0.78:  # keep a collision or an input in RAM
-        return [0xA5, rng.randrange(16), STA, rng.randrange(0x80, 0x100)]
+        return [LDA_RAM, rng.randrange(16), STA, rng.randrange(0x80, 0x100)]
     if kind < 0.80:
         return [LDA, rng.choice([0, 0, 0, 2, 0x80]), STA, VBLANK]
     if kind < 0.82:  # set the timer, and wait for it
@@ -50,23 +53,50 @@ def _piece(rng, here):
         low, high = _word(here + 11)
         return [LDA, low, STA, 0x90, LDA, high, STA, 0x91, JMP_INDIRECT, 0x90, 0]
     if kind < 0.88:
-        return [CLD, LDX, rng.randrange(1, 9), 0xCA, 0xD0, 0xFD]
+        return [CLD, LDX, rng.randrange(1, 9), DEX, BNE, 0xFD]
     if kind < 0.89:  # switch banks
         return [rng.choice([0xAD, 0x8D]), rng.randrange(0xE0, 0xFA), 0xFF]
     skipped = _instruction(rng)
     return [rng.choice(BRANCHES), len(skipped), *skipped]
 
 
-def random_rom(seed, size):
+def _cut_frame(rng, here):
+    """A frame that ends near the top of the picture, anywhere in a line."""
+    code = [LDA, 2, STA, VSYNC, LDX, rng.randrange(32, 37), STA, WSYNC, DEX, BNE, 0xFB]
+    code += rng.choice([[STA, WSYNC, STA, HMOVE], [STA, HMOVE], [STA, WSYNC]])
+    if rng.random() < 0.5:
+        code += [LDX, rng.randrange(1, 15), DEX, BNE, 0xFD]
+    for _ in range(rng.randrange(6)):
+        read = [rng.choice([LDA_RAM, 0xB5]), rng.randrange(16)]
+        write = [LDA, rng.randrange(256), STA, rng.randrange(4, CXCLR + 1)]
+        code += rng.choice([read, read, write, write, [NOP], [STA, HMOVE]])
+    return [*code, STX, VSYNC]
+
+
+def random_rom(seed, size, cut_frames=False):
     """Every bank has the same program, among bytes of its own. E0's slices are shuffled anyway."""
     rng = Random(seed)
     program = []
     while START + len(program) < END:
-        program += _piece(rng, START + len(program))
+        program += (_cut_frame if cut_frames else _piece)(rng, START + len(program))
     if seed % 2:
-        program += [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
+        program += _SYNC
     program += [JMP, *_word(START)]
-    rom = bytearray(rng.randbytes(size))
+    return _cartridge(program, bytearray(rng.randbytes(size)))
+
+
+def noisy_rom(size):
+    """Frames of any length, whose every line is new. RAM's first byte seeds them."""
+    stir = [LDA_RAM, 0x80, ASL, ASL, SEC, ADC_RAM, 0x80, STA, 0x80, TAX]
+    line = [STA, WSYNC, ADC_RAM, 0x81, STA, COLUBK, STA, 0x82, EOR_RAM, 0x80, STA, PF1]
+    line += [LDA_RAM, 0x82, STX, COLUPF, DEX, BNE]
+    line += [-len(line) - 1 & 0xFF]
+    program = [*_SYNC, INC_RAM, 0x81, *stir, *line, JMP, *_word(START)]
+    return _cartridge(program, bytearray(size))
+
+
+def _cartridge(program, rom):
+    size = len(rom)
     bank_size = min(size, 0x1000)
     for bank in range(0, size - bank_size + 1, bank_size):
         for address, code in (

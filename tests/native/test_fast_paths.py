@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from envserver.engines.base import GAME_OVER, Slot
+from envserver.engines.base import GAME_OVER, PLAYED, Slot
 from envserver.envs.games import GAMES
 from tests.native.consoles import CARTRIDGES, started, step
-from tests.native.programs import random_rom
+from tests.native.programs import noisy_rom, random_rom
 
 
 def play_alike(engines, steps, seed=0):
@@ -42,6 +42,20 @@ def test_a_console_does_not_depend_on_what_its_neighbours_put_in_the_cache(name)
         step(alone, actions[0])
         assert np.array_equal(crowd.frames[0], alone.frames[0])
     assert crowd.save(0) == alone.save(0)
+
+
+def test_a_short_frame_shows_the_rows_that_a_skipped_one_left():
+    rom = noisy_rom(len(GAMES["fishing_derby"].read_rom()))
+    crowd, alone = (started("fishing_derby", rom, count=count) for count in (3, 1))
+    for index in 1, 2:
+        crowd.poke(index, 0, 7 * index)
+    for number, frames in enumerate(np.random.default_rng(0).integers(3, 7, size=400)):
+        step(crowd, [0, 0, 0], frames=frames)
+        for slot in [None] * (frames - 2) + [Slot.FIRST, Slot.SECOND]:
+            step(alone, 0, frames=1)
+            if slot:
+                assert np.array_equal(crowd.picture(0, slot), alone.picture(0, Slot.SCREEN)), number
+        assert crowd.status[0, PLAYED] == frames
 
 
 @pytest.mark.parametrize("name", ["qbert", "double_dunk", "berzerk", "elevator_action"])

@@ -12,9 +12,10 @@ from tests.native.programs import random_rom
 
 # ALE takes a game's rules from the file's name, and the television from how its frames end.
 @pytest.mark.parametrize("seed", range(12))
-def test_a_random_program_runs_as_on_ale(seed, tmp_path):
-    name = "fishing_derby" if seed % 2 else "laser_gates"
-    rom = random_rom(seed, len(GAMES[name].read_rom()))
+@pytest.mark.parametrize("cut_frames", [False, True])
+def test_a_random_program_runs_as_on_ale(seed, cut_frames, tmp_path):
+    name = "fishing_derby" if seed % 2 or cut_frames else "laser_gates"
+    rom = random_rom(seed, len(GAMES[name].read_rom()), cut_frames)
     path = tmp_path / f"{name}.bin"
     path.write_bytes(rom)
     ALEInterface.setLoggerMode(LoggerMode.Error)

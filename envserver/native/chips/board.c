@@ -95,7 +95,7 @@ void board_end_run(Board *board) {
 
 static uint8_t read_tia(Board *board, unsigned reg) {
     Machine *machine = &board->machine;
-    board->video.touched = machine->cycle;
+    video_touch(&board->video, machine->cycle);
     if (reg >= COLLISION_REGISTERS)
         return machine->cycle > board->high_after[reg - COLLISION_REGISTERS] ? INPUT_HIGH : 0;
     return (uint8_t)(video_collisions(&board->video, &machine->raster, reg, machine->cycle) << 6);
@@ -140,7 +140,7 @@ static void write_tia(Board *board, unsigned reg, uint8_t value, bool after_read
         video_write_late(&board->video, &machine->raster, machine->cycle, reg, value);
         machine->timing.in_frame = false;
     } else if (reg == WSYNC) {
-        board->video.touched = machine->cycle;
+        video_touch(&board->video, machine->cycle);
     } else {
         *board->video.log_end++ = make_write(machine->cycle, reg, value);
     }

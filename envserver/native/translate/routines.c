@@ -31,6 +31,9 @@ void touch_tia(Code *code, int cycles_owed) {
 }
 
 void sense_input(Code *code, Operand high_after, Operand undriven) {
+    x64_load(code, BYTE, RSI, reg(RAX));
+    x64_move(code, WORD, (Operand){IN_MEMORY, BOARD, RSI, 1, offsetof(Board, video.glances)},
+             reg(RAX));
     x64_arithmetic(code, X_CMP, LONG, high_after, reg(RAX));
     x64_arithmetic(code, X_SBB, LONG, reg(RAX), reg(RAX));
     x64_arithmetic(code, X_AND, LONG, reg(RAX), constant(INPUT_HIGH));

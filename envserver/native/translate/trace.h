@@ -84,7 +84,8 @@ void test_cartridge_range(Code *code, unsigned start, unsigned size, unsigned ad
 void test_ram(Code *code);
 /* Notes an access that is not logged, and leaves its cycle in RAX. */
 void touch_tia(Code *code, int cycles_owed);
-/* Turns the cycle in RAX into what an input register reads then. */
+/* Notes a read on the cycle in RAX, and turns that into what an input register gives. Changes RSI.
+ */
 void sense_input(Code *code, Operand high_after, Operand undriven);
 
 /* blocks.c */

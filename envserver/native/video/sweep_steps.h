@@ -193,10 +193,10 @@ KERNEL void paint_part(const Planes *planes, const Beam *beam, int from, uint8_t
     int to = pixel_at(beam->clock);
     paint_line(planes, beam->combed_to, whole);
     memcpy(row + from, whole + from, to - from);
-    if (beam->spill_to > to)
-        memset(row + to, beam->spill_ink, beam->spill_to - to);
     if (beam->combed_to > to)
         memset(row + to, 0, beam->combed_to - to);
+    if (beam->spill_to > to && (!beam->combed_to || to >= COMB_PIXELS))
+        memset(row + to, beam->spill_ink, beam->spill_to - to);
 }
 
 KERNEL void redo_colours(Planes *planes, const Look *look, Write write, unsigned changed, int x) {

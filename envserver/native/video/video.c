@@ -43,13 +43,30 @@ void video_start_frame(Raster *raster, uint32_t lines, bool tint) {
 void video_open_log(Video *video, Write *log) {
     video->unread = video->log_end = log;
     video->touched = video->look = 0;
+    memset(video->glances, 0, sizeof video->glances);
     replay_start_frame(video->cache, video->novelty);
 }
 
-static void apply_unseen(const Video *video, Raster *raster, uint32_t cycle, Write write) {
+/* A write that shows late can take the beam from the line above into the picture's first row. A
+ * waiting comb then blacks that out as `move_beam` says, which shows if the frame ends there. */
+static void comb_first_row(Video *video, const Raster *raster, Write write) {
+    int clock = write_clock(&raster->tia, write) - LINE_CLOCKS;
+    if (clock <= 0 || !raster->tia.look.comb || raster->shifted)
+        return;
+    Ref *line = &video->pictures[raster->front].lines[0];
+    uint8_t pixels[LINE_PIXELS];
+    memcpy(pixels, lines_pixels(video->cache, *line), sizeof pixels);
+    memset(pixels, 0, HIDDEN_CLOCKS + COMB_PIXELS - clock);
+    *line = lines_literal(video->cache, pixels);
+}
+
+static void apply_unseen(Video *video, Raster *raster, uint32_t cycle, Write write) {
     go_to_line(raster, line_of(cycle));
     cycle -= raster->line * LINE_CYCLES;
-    tia_apply(&raster->tia, cycle << WRITE_CYCLE_SHIFT | (uint16_t)write, video->cache->combs);
+    write = cycle << WRITE_CYCLE_SHIFT | (uint16_t)write;
+    if (raster->line + 1 == video->first_line)
+        comb_first_row(video, raster, write);
+    tia_apply(&raster->tia, write, video->cache->combs);
 }
 
 /* Applies the logged writes above line `end`, which are all outside the picture. */
@@ -84,12 +101,31 @@ static Stretch open_stretch(const Video *video, const Raster *raster, int to, Wr
     };
 }
 
+/* Puts a write that does nothing wherever else ALE stops the beam in the open line: at a read, and
+ * before a player's reset takes it further. */
+static void add_glances(const Video *video, uint32_t line, Stretch *stretch, Write *merged) {
+    const Write *write = stretch->writes;
+    int count = 0;
+    for (int cycle = 1; cycle <= LINE_CYCLES; cycle++) {
+        uint32_t in_frame = line * LINE_CYCLES + cycle;
+        bool resets = write_cycle(*write) == cycle && write_register(*write) - RESP0 <= PLAYER1;
+        if (resets || video->glances[in_frame % GLANCES] == in_frame)
+            merged[count++] = make_write(cycle, WSYNC, 0);
+        while (write_cycle(*write) <= cycle)
+            merged[count++] = *write++;
+    }
+    stretch->writes = merged;
+    stretch->count = count;
+}
+
 static void sweep_open_line(Video *video, Raster *raster, int to) {
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    Write writes[MOST_LINE_WRITES + WRITE_GROUP], merged[MOST_LINE_WRITES + LINE_CYCLES];
     Stretch stretch = open_stretch(video, raster, to, writes);
+    video->unread += stretch.count;
+    if (to != WHOLE_LINE)
+        add_glances(video, raster->line, &stretch, merged);
     uint32_t y = raster->line - (raster->shifted ? 0 : video->first_line);
     raster->clock = (uint8_t)sweep_row(video, raster, &stretch, y);
-    video->unread += stretch.count;
     video->look = 0;
 }
 

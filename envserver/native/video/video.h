@@ -13,6 +13,7 @@
 enum {
     MOST_FRAME_LINES = 343, /* a write after this many ends the frame, and is not logged */
     LOG_SIZE = MOST_FRAME_LINES * MOST_LINE_WRITES + WRITE_GROUP,
+    GLANCES = UINT8_MAX + 1,
 };
 
 /* The saved part. */
@@ -35,7 +36,15 @@ typedef struct {
     LineCache *cache;
     Picture pictures[2];
     uint8_t novelty[PICTURE_ROWS]; /* see Replay */
+    uint16_t glances[GLANCES];     /* the cycles of recent reads, each at its own low byte */
 } Video;
+
+/* Notes an access that is not logged. ALE draws up to each, which can show on a frame's last line.
+ */
+static inline void video_touch(Video *video, uint32_t cycle) {
+    video->touched = cycle;
+    video->glances[cycle % GLANCES] = (uint16_t)cycle;
+}
 
 void video_reset(Video *video, Raster *raster);
 
