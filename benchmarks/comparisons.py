@@ -66,48 +66,43 @@ def _rates(runners: Sequence[Runner]) -> dict[str, float]:
     return {name: runner.rate for name, runner in best_of(runners).items()}
 
 
+def _timings(runner: Runner) -> list[object]:
+    calls = [f"{1e3 * runner.latency(percentile):.1f}" for percentile in (50, 99)]
+    opened = f"{runner.wait_until_open()[0]:.1f}"
+    return [_way(runner.setup), runner.setup.batch_size, *calls, opened]
+
+
 def speed(plan: Plan) -> str:
     """Steps a second against every peer, with latency, start-up and bytes."""
-    games, names = plan.games or HEADLINE_GAMES, [OURS, *plan.peers]
-    chosen = plan.at_their_best(names, _TYPICAL_GAME, plan.num_envs)
-    # Most learners step synchronously, so envserver is always shown that way too.
-    extra = [replace(chosen[0], overlapped=False)] if chosen[0].overlapped else []
-    rates, sizes, rows = {}, [], []
+    games = plan.games or HEADLINE_GAMES
+    setups = plan.setups([OURS, *plan.peers], games[0], plan.num_envs)
+    columns: dict[Setup, list[float]] = {setup: [] for setup in setups}
+    sizes: list[float] = []
     details: list[list[object]] = []
     for game in games:
-        setups = [replace(setup, game=game) for setup in chosen + extra]
-        with race(setups, plan.seconds, plan.rounds, time_start_up=not details) as runners:
-            rates[game] = {runner.setup.contender: runner.rate for runner in runners[: len(chosen)]}
-            plain = runners[-1 if extra else 0].rate
+        entrants = [replace(setup, game=game) for setup in setups]
+        with race(entrants, plan.seconds, plan.rounds, time_start_up=not details) as runners:
+            for column, runner in zip(columns.values(), runners, strict=True):
+                column.append(runner.rate)
             sizes.append(runners[0].total("bytes_received") / runners[0].total("steps"))
-            rows.append([*rates[game].values(), plain])
-            details = details or [
-                [
-                    _way(r.setup),
-                    r.setup.batch_size,
-                    f"{1e3 * r.latency(50):.1f}",
-                    f"{1e3 * r.latency(99):.1f}",
-                    f"{r.wait_until_open()[0]:.1f}",
-                ]
-                for r in runners
-            ]
-        _note(game, rates[game])
-    means = [geometric_mean(column) for column in zip(*rows, strict=True)]
+            details = details or list(map(_timings, runners))
+            _note(game, {_way(runner.setup): runner.rate for runner in runners})
+    # Sorted, so that each contender is left with the way that is faster over all the games.
+    best = {s.contender: columns[s] for s in sorted(setups, key=lambda s: prod(columns[s]))}
+    rates = {
+        game: {setup.contender: best[setup.contender][row] for setup in setups}
+        for row, game in enumerate(games)
+    }
     leads = [lead(each) for each in rates.values()]
+    figures = [[*column, geometric_mean(column)] for column in (*columns.values(), leads, sizes)]
     lines = [
         [name, *row, times(ratio), size]
-        for name, row, ratio, size in zip(
-            [*games, "Geometric mean"],
-            [*rows, means],
-            [*leads, geometric_mean(leads)],
-            [*sizes, geometric_mean(sizes)],
-            strict=True,
-        )
+        for name, *row, ratio, size in zip([*games, "Geometric mean"], *figures, strict=True)
     ]
     setting = f"{plan.num_envs} envs on {usable_cores()} cores, envserver over TCP"
     title = f"{times(geometric_mean(leads))} the fastest peer: {setting}"
     draw_chart(rates, title, plan.output / "speed.png")
-    heading = ["Steps/s", *map(_way, chosen), "envserver (synchronous)", "Lead", "Bytes a step"]
+    heading = ["Steps/s", *map(_way, setups), "Lead", "Bytes a step"]
     saving = prod(STACK_SHAPE) * len(sizes) / sum(sizes)
     return "\n\n".join(
         [
