@@ -39,7 +39,7 @@ class Broker:
 
     def start(self) -> None:
         with open(os.devnull, "wb") as log:
-            self.process, self.address = launch_broker(self._config, log)
+            self.process, self.address = launch_broker({"owner": os.getpid(), **self._config}, log)
 
     def kill(self) -> None:
         """SIGKILL, and wait until its workers have let go of their ports."""
