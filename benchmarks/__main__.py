@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.comparisons import COMPARISONS, PEERS, Plan
 from benchmarks.runner import daemon
-from envserver.server.system import usable_cores
+from envserver.system import usable_cores
 
 _USUAL = [name for name in COMPARISONS if name != "sweep"]
 

@@ -11,7 +11,7 @@ from benchmarks.contenders import GYMNASIUM, OURS, VECTOR_PEERS, WRAPPERS, Setup
 from benchmarks.report import draw_chart, lead, table, times
 from benchmarks.runner import STACK_SHAPE, Runner, best_of, both_ways, daemon, race
 from envserver.envs.games import GAMES
-from envserver.server.system import usable_cores
+from envserver.system import usable_cores
 
 HEADLINE_GAMES = (
     "Pong",

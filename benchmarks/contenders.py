@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from envserver.envs.games import find_game
-from envserver.server.system import usable_cores
+from envserver.system import usable_cores
 
 OURS = "envserver"
 VECTOR_PEERS = ("EnvPool", "ale-py")

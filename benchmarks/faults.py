@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import psutil
 import zmq
 
-from envserver_client.broker_link import BrokerLink, Server
-from envserver_client.processes import launch_broker
+from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.brokers.processes import launch_broker
 from envserver_client.protocol import values
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.channel import new_context
@@ -65,7 +65,7 @@ class Broker:
 
     def ask(self, op: str, content: object = None, **fields: Any) -> Any:
         with new_context() as context:
-            link = BrokerLink(context, Server(parse_address(self.address)))
+            link = BrokerClient(context, Server(parse_address(self.address)))
             try:
                 return link.ask(op, 60.0, content, **fields)
             finally:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from envserver.engines import choice
-from envserver.engines.base import NO_LIMIT, RAM_SIZE, STATUS_COLUMNS, Console, Ints, LifeStop
+from envserver.engines.base import NO_LIMIT, RAM_SIZE, STATUS_COLUMNS, ConsoleConfig, Ints, LifeStop
 from envserver.engines.native import NativeEngine
-from envserver.server import worker
+from envserver.worker import process as worker
 
 _FILM_STEPS = 64
 _OPENING_STEPS = 200
 
 
 class IdleEngine:
-    def __init__(self, consoles: Sequence[Console], sticky: float) -> None:
+    def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float) -> None:
         count = len(consoles)
         film = _film(consoles[0], sticky)
         # There and back, so that the loop has no cut; repeated, so that a slice serves every env.
@@ -44,7 +44,7 @@ class IdleEngine:
     seed = new_game = hold = paint = _nothing
 
 
-def _film(console: Console, sticky: float) -> Any:
+def _film(console: ConsoleConfig, sticky: float) -> Any:
     engine = NativeEngine([console], sticky)
     engine.seed(0, 0)
     engine.new_game(0)

@@ -21,7 +21,7 @@ import typer
 from benchmarks.namespaces import Host, Network
 from benchmarks.report import table
 from benchmarks.runner import daemon
-from envserver.server.keyring import Keyring
+from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect, shard_link
 from envserver_client.protocol.messages import encode
 from envserver_client.protocol.updates import STACKS

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import envserver
 from benchmarks.faults import Broker, DeafClient
 from benchmarks.laps import compare, lap
-from envserver_client import journal
+from envserver_client.shard import journal
 
 _PESTER_SECONDS = 0.01
 _FILLING_PESTERS = 2000

@@ -19,7 +19,7 @@ import typer
 
 from benchmarks.report import table
 from benchmarks.runner import STACK_SHAPE, daemon
-from envserver.server.keyring import Keyring
+from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect, journal
 
 CORES = (64, 1000, 10_000)

@@ -22,7 +22,7 @@ import envserver
 from benchmarks.laps import compare, lap
 from benchmarks.runner import daemon
 from envserver import RemoteVectorEnv
-from envserver.server.operator import reach
+from envserver.broker.operator import reach
 
 _TILES = 16  # as on the page
 _SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts

@@ -9,7 +9,7 @@ from envserver_client import (
     connect,
     evaluate,
 )
-from envserver_client.opening import make
+from envserver_client.connecting import make
 
 __all__ = [
     "EnvServerError",

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 
 from envserver.envs.games import GAMES
-from envserver_client.opening import Addresses, connect_or_make
+from envserver_client.connecting import Addresses, connect_or_make
 from envserver_client.vector_env import RemoteVectorEnv
 
 

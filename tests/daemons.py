@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from envserver.server.operator import reach
+from envserver.broker.operator import reach
 
 
 def command(*arguments):

@@ -69,7 +69,7 @@ def test_from_a_wheel_built_from_the_source_archive(source, tmp_path):
     names = zipfile.ZipFile(wheel).namelist()
     tops = {name.split("/")[0] for name in names if "dist-info" not in name}
     assert tops == {"envserver", "envserver_client"}
-    assert "envserver/dashboard/static/index.html" in names
+    assert "envserver/monitoring/dashboard/static/index.html" in names
     result, _ = bench_after_installing(wheel, tmp_path)
     assert result["steps_per_second"] > 0
     assert result["engine"] == "native"

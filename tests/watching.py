@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 import av
 
-from envserver.server.operator import find_daemon
-from envserver.server.viewer import Viewer
+from envserver.broker.operator import find_daemon
+from envserver.monitoring.viewer import Viewer
 from envserver_client.protocol.channel import new_context
 
 AWKWARD_NAME = '<img src=x onerror="window.owned=1">\'[red]\\&amp;\n\x1b[2Jé'

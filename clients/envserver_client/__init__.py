@@ -1,7 +1,7 @@
 """The client of envserver. It needs no compiler and no emulator."""
 
+from envserver_client.connecting import connect
 from envserver_client.evaluation import evaluate
-from envserver_client.opening import connect
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_env import RemoteVectorEnv

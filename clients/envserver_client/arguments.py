@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from envserver_client.pool.results import Flags
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.protocol.settings import check_seed
 from envserver_client.protocol.table import Ints
-from envserver_client.results import Flags
 
 
 def read_env_ids(env_ids: Any, num_envs: int) -> Ints | None:

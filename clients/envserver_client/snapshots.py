@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from envserver_client.arguments import pick
-from envserver_client.journal import chunks
-from envserver_client.pool import Pool
+from envserver_client.pool.remote import Pool
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, SnapshotError
 from envserver_client.protocol.messages import Message
 from envserver_client.protocol.settings import LIVE_SWITCHES
 from envserver_client.protocol.table import Ints
 from envserver_client.protocol.updates import pack_rows
-from envserver_client.shard_link import Request
+from envserver_client.shard.client import Request
+from envserver_client.shard.journal import chunks
 
 _PER_ENV = ("game", "rom_md5", "mode", "difficulty")
 # A state carries the switches itself, and the others do not change how an env plays.

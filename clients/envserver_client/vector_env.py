@@ -13,8 +13,9 @@ from gymnasium.vector.utils import batch_space
 
 from envserver_client import checkpoint, snapshots
 from envserver_client.arguments import pick, read_env_ids, read_reset_options, read_seeds
-from envserver_client.moves import Moves
-from envserver_client.pool import Pool, pack, unpack
+from envserver_client.pool.remote import Pool, pack, unpack
+from envserver_client.pool.results import Infos, Results, Step
+from envserver_client.pool.steps import Moves
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import (
     ArgumentError,
@@ -33,8 +34,7 @@ from envserver_client.protocol.settings import (
 )
 from envserver_client.protocol.table import Ints
 from envserver_client.protocol.updates import pack_rows
-from envserver_client.results import Infos, Results, Step
-from envserver_client.shard_link import Request
+from envserver_client.shard.client import Request
 from envserver_client.snapshots import Snapshot
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from envserver.cli import bench, cluster, games, keygen, record, serve, status, stop, verify
-from envserver.server.figures import printable
+from envserver.monitoring.figures import printable
 from envserver_client import EnvServerError, __version__
 from envserver_client.protocol.errors import RemoteError
 

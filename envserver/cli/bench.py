@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from typer import Argument, Option
 
-from envserver.server.operator import find_daemon
-from envserver_client.opening import connect, make
+from envserver.broker.operator import find_daemon
+from envserver_client.brokers.ray_lookup import is_ray
+from envserver_client.connecting import connect, make
 from envserver_client.protocol.settings import real
-from envserver_client.ray_lookup import is_ray
 
 _WARM_UP_STEPS = 5
 _REFRESH_SECONDS = 0.25

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from envserver.server.config import Config
-from envserver.server.keyring import write_private
-from envserver_client.broker_link import BrokerLink, Server
+from envserver.broker.config import Config
+from envserver.transport.keyring import write_private
+from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.brokers.ray_lookup import LOCAL, joined, whereabouts
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import ArgumentError, EnvServerError
 from envserver_client.protocol.keys import ClientKey
 from envserver_client.protocol.settings import real
-from envserver_client.ray_lookup import LOCAL, joined, whereabouts
 
 _DEFAULT = Config()
 _ANSWER_SECONDS = 3.0
@@ -110,7 +110,7 @@ def _describe(report: dict[str, Any] | None) -> dict[str, Any]:
         return {"state": "waiting"}
     place = {name: report[name] for name in ("address", "node", "cpus")}
     server = Server(parse_address(report["address"]), ClientKey(*report["key"]))
-    with new_context() as context, closing(BrokerLink(context, server)) as link:
+    with new_context() as context, closing(BrokerClient(context, server)) as link:
         try:
             return {"state": "running", **link.ask("status", _ANSWER_SECONDS), **place}
         except EnvServerError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from envserver.server.keyring import Keyring, default_folder
+from envserver.transport.keyring import Keyring, default_folder
 from envserver_client.protocol.errors import ArgumentError
 
 

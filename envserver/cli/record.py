@@ -12,13 +12,13 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option, echo
 
+from envserver.broker.operator import Operator, find_daemon, reach
 from envserver.engines.base import Bytes
 from envserver.extras import require_extra
-from envserver.server.operator import Operator, find_daemon, reach
-from envserver.server.peek import MOST_ENVS
-from envserver.server.pictures import Picture
-from envserver.server.viewer import Viewer, envs_of
-from envserver_client.opening import connect, make
+from envserver.monitoring.peek import MOST_ENVS
+from envserver.monitoring.pictures import Picture
+from envserver.monitoring.viewer import Viewer, envs_of
+from envserver_client.connecting import connect, make
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import AccessError, ArgumentError, DeadlineError
 

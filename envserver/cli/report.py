@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from envserver.server.figures import duration, printable
+from envserver.monitoring.figures import duration, printable
 
 
 def render(status: dict[str, Any]) -> RenderableType:

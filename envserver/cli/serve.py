@@ -10,12 +10,12 @@ from typing import IO, Annotated, Any
 
 import typer
 
+from envserver.broker import daemon
+from envserver.broker.config import DASHBOARD_PORT, Config
+from envserver.broker.operator import reach
+from envserver.broker.records import state_folder
 from envserver.cli.settings import gather
-from envserver.server import daemon
-from envserver.server.config import DASHBOARD_PORT, Config
-from envserver.server.operator import reach
-from envserver.server.records import state_folder
-from envserver_client.processes import launch_broker
+from envserver_client.brokers.processes import launch_broker
 from envserver_client.protocol.errors import ArgumentError
 
 _VARIABLES = """

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from envserver.server.config import numeric_host
+from envserver.broker.config import numeric_host
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, ConnectError, nearest
 from envserver_client.protocol.settings import Check, real, whole

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from envserver.broker.operator import Operator, reach
 from envserver.cli.stop import AddressArgument
-from envserver.server.operator import Operator, reach
 from envserver_client.protocol.errors import ConnectError, DeadlineError
 
 _REFRESH_SECONDS = 1.0

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from envserver.server.operator import reach
+from envserver.broker.operator import reach
 from envserver_client.protocol.errors import DeadlineError
 
 _EXIT_SECONDS = 15.0

@@ -8,8 +8,8 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envserver.cluster.keeper import Keeper, live_nodes, new_keys
+from envserver_client.brokers.ray_lookup import actors, whereabouts
 from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
-from envserver_client.ray_lookup import actors, whereabouts
 
 _STOP_SECONDS = 15.0
 

@@ -9,9 +9,9 @@ from typing import Any
 import ray
 import zmq
 
-from envserver.server.keyring import Keyring, write_private
-from envserver.server.records import state_folder
-from envserver_client.processes import launch_broker
+from envserver.broker.records import state_folder
+from envserver.transport.keyring import Keyring, write_private
+from envserver_client.brokers.processes import launch_broker
 
 _STOP_SECONDS = 10.0
 

@@ -32,7 +32,7 @@ STOPPED = 7  # 0 or 1: whether that `run` met a reason to stop, even on its last
 STATUS_COLUMNS = 8
 
 
-class Slot(IntEnum):
+class PictureSlot(IntEnum):
     """The pictures of a console."""
 
     SCREEN = 0
@@ -73,7 +73,7 @@ class Painter(Protocol):
 
 
 @dataclass(frozen=True)
-class Console:
+class ConsoleConfig:
     """What one console plays. The caller has checked the game, mode and difficulty."""
 
     game: str
@@ -99,7 +99,7 @@ class Engine(Protocol):
     frame_limits: Ints
     """`(n,)`, set by the caller: a `run` stops when EPISODE_FRAME reaches it. NO_LIMIT at first."""
 
-    def __init__(self, consoles: Sequence[Console], sticky: float) -> None:
+    def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float) -> None:
         """Make the consoles. Each must be given to `seed` or `load` before any other use.
 
         `sticky` is ALE's `repeat_action_probability`, which it rounds to a 32-bit float.
@@ -138,13 +138,13 @@ class Engine(Protocol):
         Returns the consoles that stopped, or that have fewer lives than before, in the given order.
         """
 
-    def hold(self, index: int, first: Slot, second: Slot) -> None:
+    def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         """Make these two pictures, as they are before the call, the held pair."""
 
-    def paint(self, index: int, first: Slot, second: Slot) -> None:
+    def paint(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         """Paint two pictures into `self.frames[index]`."""
 
-    def picture(self, index: int, slot: Slot) -> Bytes:
+    def picture(self, index: int, slot: PictureSlot) -> Bytes:
         """A copy of one picture."""
 
     def poke(self, index: int, address: int, value: int) -> None:

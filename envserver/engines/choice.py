@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 from envserver import native
-from envserver.engines.base import Console, Engine
+from envserver.engines.base import ConsoleConfig, Engine
 
 # Imported on demand: loading ale-py would slow the start of a native worker.
 ENGINES = {
     "native": ("envserver.engines.native", "NativeEngine"),
-    "ale": ("envserver.engines.ale", "AleEngine"),
+    "ale": ("envserver.engines.ale.engine", "AleEngine"),
 }
 CONSOLE_BYTES = {"native": 200_000, "ale": 1_000_000}
 """A bound on the memory of one console, for the estimate of a pool's."""
@@ -27,7 +27,7 @@ def why_not_native(cartridges: Iterable[tuple[str, bytes, int | None, int | None
     return None
 
 
-def make_engine(name: str, consoles: Sequence[Console], sticky: float) -> Engine:
+def make_engine(name: str, consoles: Sequence[ConsoleConfig], sticky: float) -> Engine:
     module, attribute = ENGINES[name]
     engine: Engine = getattr(import_module(module), attribute)(consoles, sticky)
     return engine

@@ -13,10 +13,10 @@ from envserver.engines.base import (
     STATUS_COLUMNS,
     STOPPED,
     Bytes,
-    Console,
+    ConsoleConfig,
     Ints,
     LifeStop,
-    Slot,
+    PictureSlot,
 )
 from envserver.native import _core
 
@@ -24,7 +24,7 @@ from envserver.native import _core
 class NativeEngine:
     """A batch of consoles in C. One thread at a time may use it; the long calls release the GIL."""
 
-    def __init__(self, consoles: Sequence[Console], sticky: float) -> None:
+    def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float) -> None:
         count = len(consoles)
         painter = consoles[0].painter if consoles else None
         self.status = np.zeros((count, STATUS_COLUMNS), np.int64)
@@ -72,20 +72,20 @@ class NativeEngine:
         if capture and self._python_painters:
             for index in indices.tolist():
                 if index in self._python_painters and not self.status[index, STOPPED]:
-                    self.paint(index, Slot.FIRST, Slot.SECOND)
+                    self.paint(index, PictureSlot.FIRST, PictureSlot.SECOND)
         return eventful
 
-    def hold(self, index: int, first: Slot, second: Slot) -> None:
+    def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         self._batch.hold(index, first, second)
 
-    def paint(self, index: int, first: Slot, second: Slot) -> None:
+    def paint(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         if painter := self._python_painters.get(index):
             pictures = self.picture(index, first), self.picture(index, second)
             painter.paint(*pictures, self.frames[index])
         else:
             self._batch.paint(index, first, second)
 
-    def picture(self, index: int, slot: Slot) -> Bytes:
+    def picture(self, index: int, slot: PictureSlot) -> Bytes:
         return np.frombuffer(self._batch.picture(index, slot), np.uint8).reshape(-1, SCREEN_WIDTH)
 
     def poke(self, index: int, address: int, value: int) -> None:

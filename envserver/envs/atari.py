@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from envserver.engines.base import Bytes, Console, Slot
+from envserver.engines.base import Bytes, ConsoleConfig, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
@@ -64,7 +64,9 @@ class AtariBatch:
         ]
         paths = {game: str(game.rom_path) for game in plan.roms}
         consoles = [
-            Console(s.game.rom_id, plan.roms[s.game], paths[s.game], s.mode, s.difficulty, painter)
+            ConsoleConfig(
+                s.game.rom_id, plan.roms[s.game], paths[s.game], s.mode, s.difficulty, painter
+            )
             for s, painter in zip(seats, painters, strict=True)
         ]
         sticky = settings["repeat_action_probability"]
@@ -115,7 +117,7 @@ class AtariBatch:
 
     def screen(self, row: int) -> tuple[Bytes, Tv]:
         """The console's picture as palette indices, and the palette that they index."""
-        return self._engine.picture(row, Slot.SCREEN), self._seats[row].game.tv
+        return self._engine.picture(row, PictureSlot.SCREEN), self._seats[row].game.tv
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         seat, episodes = self._seats[row], self._episodes

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines import base
-from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, Slot
+from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, PictureSlot
 from envserver.envs.noops import NoopStream, make_stream
 from envserver.envs.pixels import GeneralPainter
-from envserver.envs.plan import Plan, Seat
+from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
 from envserver_client.protocol.table import Ints, Rows, select
 
@@ -22,7 +22,7 @@ class Episodes:
     def __init__(
         self,
         plan: Plan,
-        seats: list[Seat],
+        seats: list[GameConfig],
         engine: Engine,
         painters: list[GeneralPainter | None],
         seeds: list[int],
@@ -132,15 +132,26 @@ class Episodes:
         unplayed = self._skip - played
         if rule == "dropped":
             if unplayed == 0 and self._skip > 1 and self._max_pooling:
-                a, b, c = (engine.picture(row, s) for s in (Slot.FIRST, Slot.SECOND, Slot.PENDING))
+                a, b, c = (
+                    engine.picture(row, s)
+                    for s in (PictureSlot.FIRST, PictureSlot.SECOND, PictureSlot.PENDING)
+                )
                 frame = self.overrides[row] = np.empty(painter.shape, np.uint8)
                 painter.paint_three(a, b, c, frame)
                 return
         elif unplayed == 0:
-            engine.hold(row, Slot.PENDING if self._skip > 1 else Slot.SCREEN, Slot.SCREEN)
+            engine.hold(
+                row,
+                PictureSlot.PENDING if self._skip > 1 else PictureSlot.SCREEN,
+                PictureSlot.SCREEN,
+            )
         elif unplayed == 1:
-            engine.hold(row, Slot.PENDING, Slot.SECOND if rule == "stale" else Slot.PENDING)
-        engine.paint(row, Slot.FIRST, Slot.SECOND)
+            engine.hold(
+                row,
+                PictureSlot.PENDING,
+                PictureSlot.SECOND if rule == "stale" else PictureSlot.PENDING,
+            )
+        engine.paint(row, PictureSlot.FIRST, PictureSlot.SECOND)
 
     # Resets
 
@@ -189,8 +200,8 @@ class Episodes:
             self._play(row, FIRE, 1)
         if self._paints:
             if profile.last_picture != "stale":
-                self._engine.hold(row, Slot.SCREEN, Slot.SCREEN)
-            self._engine.paint(row, Slot.SCREEN, Slot.SCREEN)
+                self._engine.hold(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
+            self._engine.paint(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
         return goes_on
 
     def _fire_steps(self, row: int, seed: int | None) -> None:

@@ -24,7 +24,7 @@ _TRIAL_PICTURES = 8
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameFormat:
     """How two pictures become a frame."""
 
     colour: bool
@@ -59,7 +59,7 @@ class GeneralPainter:
 
     kernel: object | None = None
 
-    def __init__(self, look: Look, tv: Tv, height: int) -> None:
+    def __init__(self, look: FrameFormat, tv: Tv, height: int) -> None:
         self._look = look
         self._tv = tv
         self._rows = min(height, look.rows or height)
@@ -101,7 +101,7 @@ class GeneralPainter:
 class KernelPainter(GeneralPainter):
     """Paints pairs with the C kernel. Only for looks that `suits` accepts."""
 
-    def __init__(self, look: Look, tv: Tv, height: int) -> None:
+    def __init__(self, look: FrameFormat, tv: Tv, height: int) -> None:
         super().__init__(look, tv, height)
         frame_height, frame_width = self.shape
         self.kernel = _core.new_painter(
@@ -109,7 +109,7 @@ class KernelPainter(GeneralPainter):
         )
 
     @staticmethod
-    def suits(look: Look, height: int) -> bool:
+    def suits(look: FrameFormat, height: int) -> bool:
         """Whether the look is gray, max-pooled and shrunk by OpenCV's general area method."""
         if look.colour or not look.size or (look.pooling, look.interpolation) != ("max", "area"):
             return False
@@ -124,7 +124,7 @@ class KernelPainter(GeneralPainter):
 
 
 @cache
-def make_painter(look: Look, tv: Tv, height: int) -> GeneralPainter:
+def make_painter(look: FrameFormat, tv: Tv, height: int) -> GeneralPainter:
     """The quickest exact painter for pictures of `height` rows."""
     general = GeneralPainter(look, tv, height)
     if not native.AVAILABLE or not KernelPainter.suits(look, height):

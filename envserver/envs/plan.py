@@ -12,7 +12,7 @@ from envserver import native
 from envserver.engines.base import RAM_SIZE, SCREEN_WIDTH
 from envserver.engines.choice import why_not_native
 from envserver.envs.games import ALL_ACTIONS, Game, parse_id, unknown_game
-from envserver.envs.pixels import Look
+from envserver.envs.pixels import FrameFormat
 from envserver.envs.profiles import PROFILES, Profile
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.version import __version__
@@ -43,7 +43,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Seat:
+class GameConfig:
     """What one env plays."""
 
     game: Game
@@ -56,8 +56,8 @@ class Seat:
 class Plan:
     settings: dict[str, Any]
     profile: Profile
-    seats: list[Seat]
-    look: Look | None
+    seats: list[GameConfig]
+    look: FrameFormat | None
     """None when the observations are RAM."""
     frame_shape: tuple[int, ...]
     roms: dict[Game, bytes]
@@ -88,7 +88,7 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
     modes = _per_env("mode", settings["mode"], games, [game.modes for game in games])
     levels = [game.difficulties for game in games]
     difficulties = _per_env("difficulty", settings["difficulty"], games, levels)
-    seats = list(map(Seat, games, modes, difficulties, action_sets))
+    seats = list(map(GameConfig, games, modes, difficulties, action_sets))
 
     settings["engine"] = _engine(settings, seats, roms)
     settings["game"] = _one_or_all([game.name for game in games])
@@ -131,7 +131,7 @@ def _action_sets(
     return [ALL_ACTIONS] * len(games)
 
 
-def _engine(settings: dict[str, Any], seats: list[Seat], roms: dict[Game, bytes]) -> str:
+def _engine(settings: dict[str, Any], seats: list[GameConfig], roms: dict[Game, bytes]) -> str:
     if settings["engine"] == "ale":
         return "ale"
     if settings["continuous"]:
@@ -147,7 +147,7 @@ def _engine(settings: dict[str, Any], seats: list[Seat], roms: dict[Game, bytes]
 
 def _look(
     settings: dict[str, Any], profile: Profile, heights: set[int]
-) -> tuple[Look | None, tuple[int, ...]]:
+) -> tuple[FrameFormat | None, tuple[int, ...]]:
     if settings["info_rgb"] and len(heights) > 1:
         raise ArgumentError(f"info_rgb needs screens of one height, not {sorted(heights)}.")
     if settings["obs_type"] == "ram":
@@ -160,7 +160,7 @@ def _look(
         shape: tuple[int, ...] = (kept.pop(), SCREEN_WIDTH)
     else:
         shape = (size[1], size[0])
-    look = Look(
+    look = FrameFormat(
         colour=settings["obs_type"] == "rgb",
         size=None if size is None else (size[0], size[1]),
         pooling=settings["pooling"],

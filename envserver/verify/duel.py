@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from envserver.engines.base import GAME_OVER, LIVES, NOOP, RAM_SIZE, REWARD, Bytes, Console, Slot
+from envserver.engines.base import (
+    GAME_OVER,
+    LIVES,
+    NOOP,
+    RAM_SIZE,
+    REWARD,
+    Bytes,
+    ConsoleConfig,
+    PictureSlot,
+)
 from envserver.verify.reference import PROBE_BITS, Reference, Status, offered
 from envserver.verify.rivals import (
     CAPTURING,
@@ -46,7 +55,9 @@ class Duel(Reference):
     `frames` then counts up to the frame that differed.
     """
 
-    def __init__(self, engine_type: EngineType, console: Console, seed: int, sticky: float) -> None:
+    def __init__(
+        self, engine_type: EngineType, console: ConsoleConfig, seed: int, sticky: float
+    ) -> None:
         super().__init__(console, seed, sticky)
         self.rivals = make_rivals(engine_type, console, seed, sticky)
         self.stepped = self.rivals[CAPTURING]
@@ -57,7 +68,7 @@ class Duel(Reference):
         status, ram, screen = self.shown[0]
         for running, engine in self.rivals.items():
             self._compare_state(running, status, ram)
-            _compare_picture(engine.picture(0, Slot.SCREEN), screen, "screen", running)
+            _compare_picture(engine.picture(0, PictureSlot.SCREEN), screen, "screen", running)
 
     def new_game(self) -> None:
         for engine in self.rivals.values():
@@ -78,11 +89,11 @@ class Duel(Reference):
             self.frames += 1
             play_frame(watched, action)
             self._compare_state(EVERY_FRAME, status, ram)
-            _compare_picture(watched.picture(0, Slot.SCREEN), screen, "screen", EVERY_FRAME)
+            _compare_picture(watched.picture(0, PictureSlot.SCREEN), screen, "screen", EVERY_FRAME)
         play_step(self.stepped, action, capture=True)
         self._compare_state(CAPTURING, self.step_status(), shown[-1].ram)
         for slot, frame in offered(len(shown), self.stopped).items():
-            field = "screen" if slot is Slot.SCREEN else f"{slot.name.lower()} picture"
+            field = "screen" if slot is PictureSlot.SCREEN else f"{slot.name.lower()} picture"
             _compare_picture(self.stepped.picture(0, slot), shown[frame].screen, field, CAPTURING)
         if not self.stopped:
             _compare_picture(self.stepped.frames[0], self.painted(), "painted frame", CAPTURING)

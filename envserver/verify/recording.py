@@ -12,7 +12,7 @@ from pathlib import Path
 import msgpack
 from xxhash import xxh3_64
 
-from envserver.engines.base import PLAYED, RAM_SIZE, STOPPED, Console, Engine, Slot
+from envserver.engines.base import PLAYED, RAM_SIZE, STOPPED, ConsoleConfig, Engine, PictureSlot
 from envserver.verify.reference import ACTION_COUNT, STEP_FRAMES, Reference, Status, offered
 from envserver.verify.rivals import CAPTURING, EVERY_FRAME, play_frame, play_step
 from envserver_client.protocol.errors import EnvServerError
@@ -64,7 +64,7 @@ def moves_of(script: bytes) -> Iterator[tuple[int, ...]]:
 class Recorder(Reference):
     """Notes each move, and digests what the two native consoles must show after it."""
 
-    def __init__(self, console: Console, seed: int, sticky: float) -> None:
+    def __init__(self, console: ConsoleConfig, seed: int, sticky: float) -> None:
         super().__init__(console, seed, sticky)
         self._script = bytearray()
         self._scripts: dict[str, bytearray] = {}
@@ -125,13 +125,13 @@ def _replay(script: bytes, engine: Engine, capturing: bool, progress: Callable[[
     digest, row = xxh3_64(), engine.status[0].data
     update, status, ram = digest.update, row[: len(Status._fields)], engine.ram[0].data
 
-    def look(*slots: Slot) -> None:
+    def look(*slots: PictureSlot) -> None:
         update(status)
         update(ram)
         for slot in slots:
             update(engine.picture(0, slot).data)
 
-    screen, unreported = Slot.SCREEN, 0
+    screen, unreported = PictureSlot.SCREEN, 0
     look(screen)
     for kind, first, second in moves_of(script):
         if kind == NEW_GAME:

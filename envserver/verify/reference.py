@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode
 
-from envserver.engines.base import RAM_SIZE, Bytes, Console, Slot
+from envserver.engines.base import RAM_SIZE, Bytes, ConsoleConfig, PictureSlot
 
 STEP_FRAMES = 4
 ACTION_COUNT = 18
@@ -32,19 +32,19 @@ class Frame(NamedTuple):
     screen: Bytes
 
 
-def offered(played: int, stopped: bool) -> dict[Slot, int]:
+def offered(played: int, stopped: bool) -> dict[PictureSlot, int]:
     """The pictures that a capturing step leaves, and which of its frames each must be."""
     if not stopped:
-        return {Slot.FIRST: STEP_FRAMES - 2, Slot.SECOND: STEP_FRAMES - 1}
+        return {PictureSlot.FIRST: STEP_FRAMES - 2, PictureSlot.SECOND: STEP_FRAMES - 1}
     if played >= STEP_FRAMES - 1:
-        return {Slot.PENDING: STEP_FRAMES - 2, Slot.SCREEN: played - 1}
-    return {Slot.SCREEN: played - 1}
+        return {PictureSlot.PENDING: STEP_FRAMES - 2, PictureSlot.SCREEN: played - 1}
+    return {PictureSlot.SCREEN: played - 1}
 
 
 class Reference:
     """ALE alone. A subclass follows each of its moves, to compare it or to record it."""
 
-    def __init__(self, console: Console, seed: int, sticky: float) -> None:
+    def __init__(self, console: ConsoleConfig, seed: int, sticky: float) -> None:
         self.console = console
         self.frames = 0
         """Frames played, not counting those inside resets."""
@@ -114,7 +114,7 @@ class Reference:
         return Frame(Status(reward, ale.lives(), int(ale.game_over()), *counters), ram, screen)
 
 
-def _load(console: Console, seed: int, sticky: float) -> ALEInterface:
+def _load(console: ConsoleConfig, seed: int, sticky: float) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
     ale.setInt("random_seed", seed)

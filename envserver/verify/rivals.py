@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from envserver.engines.base import Console, Engine, LifeStop
+from envserver.engines.base import ConsoleConfig, Engine, LifeStop
 from envserver.verify.reference import ACTION_COUNT, STEP_FRAMES
 
-EngineType = Callable[[Sequence[Console], float], Engine]
+EngineType = Callable[[Sequence[ConsoleConfig], float], Engine]
 
 EVERY_FRAME, CAPTURING = "every frame", "capturing"
 
@@ -18,7 +18,7 @@ _NEVER, _ANY_DROP = LifeStop.NEVER, LifeStop.ANY_DROP
 
 
 def make_rivals(
-    engine_type: EngineType, console: Console, seed: int, sticky: float
+    engine_type: EngineType, console: ConsoleConfig, seed: int, sticky: float
 ) -> dict[str, Engine]:
     """Two engines of one console each, so that neither can lean on what the other has drawn.
 

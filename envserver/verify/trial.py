@@ -8,9 +8,9 @@ from random import Random
 
 import ale_py
 
-from envserver.engines.base import Console
+from envserver.engines.base import ConsoleConfig
 from envserver.envs.games import find_game
-from envserver.envs.pixels import Look, make_painter
+from envserver.envs.pixels import FrameFormat, make_painter
 from envserver.verify.duel import Duel, Mismatch
 from envserver.verify.methods import METHODS
 from envserver.verify.recording import NEW_GAME, POKE, Recorder, Recording, matches, moves_of
@@ -24,7 +24,7 @@ FRAMES_PER_SEED = 20_000  # at least, since ALE is slow to load a ROM
 MOST_SEEDS = 3
 STICKINESS = (0.25, 0.0)  # by turns, from seed to seed
 REPORT_EVERY = 1000  # frames
-USUAL_LOOK = Look(colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None)
+USUAL_LOOK = FrameFormat(colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Round:
     """The part of a trial that is played from one seed."""
 
     trial: Trial
-    console: Console
+    console: ConsoleConfig
     seed: int
     sticky: float
     frames: int
@@ -77,7 +77,7 @@ def _ignore(frames: int) -> None:
 def rounds_of(trial: Trial) -> list[Round]:
     game = find_game(trial.game)
     painter = make_painter(USUAL_LOOK, game.tv, game.height)
-    console = Console(
+    console = ConsoleConfig(
         game.rom_id, game.read_rom(), str(game.rom_path), trial.mode, trial.difficulty, painter
     )
     count = min(MOST_SEEDS, max(1, trial.frames // FRAMES_PER_SEED))

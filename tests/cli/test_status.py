@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import envserver
-from envserver.server.figures import printable
+from envserver.monitoring.figures import printable
 from tests.daemons import command, wait_until
 from tests.watching import AWKWARD_NAME, playing, pool_named
 

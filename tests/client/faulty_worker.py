@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from envserver.server import worker
-from envserver.server.shard import Shard
+from envserver.envs.shard import Shard
+from envserver.worker import process as worker
 
 
 def main():

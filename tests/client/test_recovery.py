@@ -16,13 +16,13 @@ import pytest
 
 import envserver
 from benchmarks.faults import Broker, FaultyRelay, Mishap
-from envserver_client import journal, watchdog
 from envserver_client.protocol.errors import (
     CallOrderError,
     DeadlineError,
     RemoteError,
     WorkerError,
 )
+from envserver_client.shard import journal, watchdog
 from tests.client.runs import ENGINES, STICKY, digest, play, script
 from tests.daemons import is_gone, wait_until
 
@@ -246,7 +246,7 @@ def test_an_interrupt_anywhere_in_a_step_loses_and_doubles_nothing(twins, fault,
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_interrupts_all_through_a_recovery(twins, monkeypatch):
-    monkeypatch.setattr("envserver_client.pool._SLICE_SECONDS", 0.002)
+    monkeypatch.setattr("envserver_client.pool.remote._SLICE_SECONDS", 0.002)
     envs = twins.envs
     kill(envs)
     envs.send([1, 2, 3])

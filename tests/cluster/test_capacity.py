@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envserver_client.broker_link import Server
-from envserver_client.capacity import Capacity, share_out
+from envserver_client.brokers.calls import Server
+from envserver_client.brokers.capacity import Capacity, share_out
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.errors import LimitError
 

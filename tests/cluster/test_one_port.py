@@ -11,7 +11,7 @@ import pytest
 
 import envserver
 from benchmarks.namespaces import Network
-from envserver.server.keyring import Keyring
+from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import WorkerError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import Daemon, wait_until

@@ -28,7 +28,7 @@ print(ray.available_resources().get("CPU", 0), "CPUs free")
 CLIENT_ALONE = """
 import sys
 sys.modules["envserver"] = None
-from envserver_client.ray_lookup import joined, whereabouts
+from envserver_client.brokers.ray_lookup import joined, whereabouts
 with joined({address!r}):
     print(",".join(report["address"] for report in whereabouts().values()))
 """

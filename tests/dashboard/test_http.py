@@ -14,10 +14,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import envserver
-from envserver.server.config import Config
-from envserver.server.keyring import Keyring
-from envserver.server.operator import reach
-from envserver.server.page import Page
+from envserver.broker.config import Config
+from envserver.broker.operator import reach
+from envserver.broker.page import Page
+from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import ArgumentError
 from tests.daemons import Daemon, is_gone, wait_until
 from tests.watching import AWKWARD_NAME

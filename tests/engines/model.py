@@ -3,7 +3,7 @@
 import numpy as np
 
 from envserver.engines import base
-from envserver.engines.base import LifeStop, Slot
+from envserver.engines.base import LifeStop, PictureSlot
 from tests.engines.oracle import load_ale
 
 
@@ -47,7 +47,7 @@ class Model:
         self.score += self.reward
         if capture and not self.stopped:
             self.pair = [screens[max(frames - 2, 0)], screens[-1]]
-            self.paint(Slot.FIRST, Slot.SECOND)
+            self.paint(PictureSlot.FIRST, PictureSlot.SECOND)
         elif capture and 1 <= frames - 1 <= self.played:
             self.pending = screens[frames - 2]
         return self.stopped or ale.lives() < first_lives
@@ -64,13 +64,13 @@ class Model:
             painter.paint(self.picture(first), self.picture(second), self.frame)
 
     def picture(self, slot):
-        if slot == Slot.SCREEN:
+        if slot == PictureSlot.SCREEN:
             return self.ale.getScreen()
-        return self.pending if slot == Slot.PENDING else self.pair[slot - Slot.FIRST]
+        return self.pending if slot == PictureSlot.PENDING else self.pair[slot - PictureSlot.FIRST]
 
     def slots(self):
         """Those that are defined now."""
-        return [slot for slot in Slot if self.picture(slot) is not None]
+        return [slot for slot in PictureSlot if self.picture(slot) is not None]
 
     def check(self, engine, index, pictures=True):
         ale = self.ale

@@ -8,7 +8,7 @@ from ale_py import ALEInterface, LoggerMode
 
 from envserver import native
 from envserver.engines import base
-from envserver.engines.base import Console, LifeStop, Slot
+from envserver.engines.base import ConsoleConfig, LifeStop, PictureSlot
 from envserver.envs.games import GAMES
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -20,7 +20,7 @@ both_engines = pytest.mark.parametrize("name", ["ale", pytest.param("native", ma
 @cache
 def console(game, mode=None, difficulty=None, painter=None):
     facts = GAMES[game]
-    return Console(game, facts.read_rom(), str(facts.rom_path), mode, difficulty, painter)
+    return ConsoleConfig(game, facts.read_rom(), str(facts.rom_path), mode, difficulty, painter)
 
 
 def load_ale(game, seed=0, sticky=0.0, mode=None, difficulty=None):
@@ -49,7 +49,7 @@ def assert_same(engine, ale, index=0):
     assert status[base.LIVES] == ale.lives()
     assert status[base.GAME_OVER] == ale.game_over(with_truncation=False)
     assert np.array_equal(engine.ram[index], ale.getRAM())
-    assert np.array_equal(engine.picture(index, Slot.SCREEN), ale.getScreen())
+    assert np.array_equal(engine.picture(index, PictureSlot.SCREEN), ale.getScreen())
 
 
 def play_both(engine, ale, actions, frames=4, index=0):
@@ -67,6 +67,6 @@ def random_actions(count, seed=0):
 
 def view(engine, index=0):
     """All that a caller can see of a console, but for its painted frame."""
-    slots = Slot.SCREEN, Slot.FIRST, Slot.SECOND
+    slots = PictureSlot.SCREEN, PictureSlot.FIRST, PictureSlot.SECOND
     pictures = (engine.picture(index, slot).tobytes() for slot in slots)
     return engine.status[index].tolist(), engine.ram[index].tobytes(), *pictures

@@ -6,8 +6,9 @@ import msgpack
 import numpy as np
 import pytest
 
-from envserver.engines import ale_snapshot, ale_tape
-from envserver.engines.ale import AleEngine
+from envserver.engines.ale import snapshot as ale_snapshot
+from envserver.engines.ale import tape as ale_tape
+from envserver.engines.ale.engine import AleEngine
 from tests.engines.oracle import (
     assert_same,
     console,

@@ -9,10 +9,10 @@ import pytest
 from ale_py import ALEInterface
 
 from envserver.engines import base
-from envserver.engines.base import NOOP, LifeStop, Slot
+from envserver.engines.base import NOOP, LifeStop, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver.envs.games import GAMES
-from envserver.envs.pixels import GeneralPainter, Look, make_painter
+from envserver.envs.pixels import FrameFormat, GeneralPainter, make_painter
 from tests.engines.model import Model
 from tests.engines.oracle import (
     assert_same,
@@ -27,7 +27,7 @@ from tests.engines.oracle import (
 
 pytestmark = both_engines
 
-GRAY = Look(False, (84, 84), "max", "gray_first", None)
+GRAY = FrameFormat(False, (84, 84), "max", "gray_first", None)
 BREAKOUT_LIVES = 0x39
 BANK_HEIST_LIVES = 0x55
 
@@ -203,7 +203,7 @@ def test_a_picture_is_the_callers_own(name):
     engine = started(name, "pong")
     run(engine, NOOP)
     before = view(engine)
-    for slot in Slot.SCREEN, Slot.FIRST, Slot.SECOND:
+    for slot in PictureSlot.SCREEN, PictureSlot.FIRST, PictureSlot.SECOND:
         engine.picture(0, slot)[...] = 1
     assert view(engine) == before
 

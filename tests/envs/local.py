@@ -9,7 +9,7 @@ from envserver.engines.choice import why_not_native
 from envserver.envs.atari import AtariBatch
 from envserver.envs.games import find_game
 from envserver.envs.plan import make_plan
-from envserver.server.shard import Shard
+from envserver.envs.shard import Shard
 from envserver_client.protocol import table as t
 from envserver_client.protocol.settings import check_options
 

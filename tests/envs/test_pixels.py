@@ -11,14 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envserver import native
-from envserver.engines.ale_state import with_program
+from envserver.engines.ale.state import with_program
 from envserver.envs import pixels
 from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import GeneralPainter, KernelPainter, Look, make_painter, to_rgb
+from envserver.envs.pixels import FrameFormat, GeneralPainter, KernelPainter, make_painter, to_rgb
 from tests.engines.oracle import load_ale, random_actions
 
 ORDERS = ["gray_first", "pool_first", "resize_first"]
-USUAL = Look(False, (84, 84), "max", "gray_first", None)
+USUAL = FrameFormat(False, (84, 84), "max", "gray_first", None)
 POOLS = {
     "max": lambda layers: np.max(layers, axis=0),
     "mean": lambda layers: np.ceil(np.mean(layers, axis=0)).astype(np.uint8),
@@ -53,7 +53,9 @@ def painted(painter, *pictures):
 )
 def test_real_frames_match_ales_own_colours_and_grays(game, tv):
     ale = load_ale(game)
-    looks = [Look(False, (84, 84), "max", order, rows) for order in ORDERS for rows in (None, 210)]
+    looks = [
+        FrameFormat(False, (84, 84), "max", order, rows) for order in ORDERS for rows in (None, 210)
+    ]
     for step in range(25):
         shots = []
         for action in random_actions(12, step):
@@ -91,7 +93,7 @@ def test_every_index_that_a_game_can_draw_has_ales_colour_and_gray(game, tv, str
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(
     look=st.builds(
-        Look,
+        FrameFormat,
         colour=st.booleans(),
         size=st.none() | st.tuples(st.integers(1, 300), st.integers(1, 300)),
         pooling=st.sampled_from(list(POOLS)),
@@ -114,7 +116,7 @@ def test_any_look_follows_its_recipe(look, tv, height, seed):
 @needs_native
 def test_the_usual_looks_get_the_kernel():
     for order, height in itertools.product(ORDERS, [210, 250]):
-        painter = make_painter(Look(False, (84, 84), "max", order, None), "ntsc", height)
+        painter = make_painter(FrameFormat(False, (84, 84), "max", order, None), "ntsc", height)
         assert painter.kernel is not None
     assert make_painter(USUAL, "ntsc", 210) is make_painter(USUAL, "ntsc", 210)
 
@@ -140,4 +142,4 @@ def test_without_the_c_core_opencv_paints(monkeypatch):
 
 @pytest.mark.parametrize("size", [(80, 105), (160, 210), (161, 84), (84, 211)])
 def test_whole_ratios_and_enlargements_are_left_to_opencv(size):
-    assert not KernelPainter.suits(Look(False, size, "max", "gray_first", None), 210)
+    assert not KernelPainter.suits(FrameFormat(False, size, "max", "gray_first", None), 210)

@@ -5,12 +5,12 @@ from unittest import mock
 
 import numpy as np
 
-from envserver.engines.base import Console, LifeStop
+from envserver.engines.base import ConsoleConfig, LifeStop
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
-from envserver.envs.pixels import Look, make_painter
+from envserver.envs.pixels import FrameFormat, make_painter
 
-LOOK = Look(colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None)
+LOOK = FrameFormat(colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None)
 
 # A game for each kind of cartridge, none of which has a menu to get through.
 CARTRIDGES = {
@@ -29,7 +29,7 @@ CARTRIDGES = {
 def console(name, rom=None):
     game = GAMES[name]
     painter = make_painter(LOOK, game.tv, game.height)
-    return Console(name, rom or game.read_rom(), str(game.rom_path), None, None, painter)
+    return ConsoleConfig(name, rom or game.read_rom(), str(game.rom_path), None, None, painter)
 
 
 def started(name, rom=None, *, count=1, portable=False, sticky=0.25):

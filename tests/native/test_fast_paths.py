@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from envserver.engines.base import GAME_OVER, PLAYED, Slot
+from envserver.engines.base import GAME_OVER, PLAYED, PictureSlot
 from envserver.envs.games import GAMES
 from tests.native.consoles import CARTRIDGES, started, step
 from tests.native.programs import noisy_rom, random_rom
@@ -51,10 +51,12 @@ def test_a_short_frame_shows_the_rows_that_a_skipped_one_left():
         crowd.poke(index, 0, 7 * index)
     for number, frames in enumerate(np.random.default_rng(0).integers(3, 7, size=400)):
         step(crowd, [0, 0, 0], frames=frames)
-        for slot in [None] * (frames - 2) + [Slot.FIRST, Slot.SECOND]:
+        for slot in [None] * (frames - 2) + [PictureSlot.FIRST, PictureSlot.SECOND]:
             step(alone, 0, frames=1)
             if slot:
-                assert np.array_equal(crowd.picture(0, slot), alone.picture(0, Slot.SCREEN)), number
+                assert np.array_equal(
+                    crowd.picture(0, slot), alone.picture(0, PictureSlot.SCREEN)
+                ), number
         assert crowd.status[0, PLAYED] == frames
 
 
@@ -65,5 +67,5 @@ def test_a_remembered_opening_is_the_one_that_would_be_played(name):
     remembered.seed(2, 0)
     remembered.new_game(2)
     for engine, index in (remembered, 2), (played, 0):
-        engine.hold(index, Slot.SCREEN, Slot.SCREEN)
+        engine.hold(index, PictureSlot.SCREEN, PictureSlot.SCREEN)
     assert remembered.save(2) == played.save(0)

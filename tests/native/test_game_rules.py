@@ -17,8 +17,8 @@ from random import Random
 
 import pytest
 
-from envserver.engines import ale_state
-from envserver.engines.ale_machine import make_machine
+from envserver.engines.ale import state as ale_state
+from envserver.engines.ale.machine import make_machine
 from envserver.engines.base import NOOP, RAM_SIZE
 from envserver.envs.games import GAMES
 from tests.engines.oracle import console

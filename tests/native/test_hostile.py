@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from envserver.engines.base import LifeStop, Slot
+from envserver.engines.base import LifeStop, PictureSlot
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
 from tests.native.consoles import CARTRIDGES, console, started, step
@@ -110,7 +110,7 @@ def test_a_rom_of_the_wrong_size_is_refused():
 def test_a_console_that_was_never_seeded_is_harmless():
     engine = NativeEngine([console("montezuma_revenge")], 0)
     step(engine, 0)
-    assert engine.picture(0, Slot.PENDING).shape == (210, 160)
+    assert engine.picture(0, PictureSlot.PENDING).shape == (210, 160)
 
 
 def test_a_bad_call_changes_nothing():
@@ -131,7 +131,7 @@ def test_a_bad_call_changes_nothing():
     with pytest.raises(ValueError, match="continuous"):
         engine.run(both, noops, 4, never, True, np.ones(2, np.float32))
     with pytest.raises(ValueError, match="picture"):
-        engine.hold(0, Slot.SCREEN, 4)
+        engine.hold(0, PictureSlot.SCREEN, 4)
     assert engine.save(0) == before
 
 
@@ -149,7 +149,7 @@ def test_other_threads_run_during_a_step_but_may_not_use_the_engine():
     refusal = ""
     while not refusal and player.is_alive():
         try:
-            engine.picture(0, Slot.SCREEN)
+            engine.picture(0, PictureSlot.SCREEN)
         except RuntimeError as error:
             refusal = str(error)
     done.set()

@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import GeneralPainter, KernelPainter, Look
+from envserver.envs.pixels import FrameFormat, GeneralPainter, KernelPainter
 
 _core = pytest.importorskip("envserver.native._core")
 
@@ -24,7 +24,7 @@ cases = given(
 
 
 def painters(portable, size, order, tv, height):
-    look = Look(False, size, "max", order, None)
+    look = FrameFormat(False, size, "max", order, None)
     assume(KernelPainter.suits(look, height))
     with mock.patch.dict(os.environ, ENVSERVER_PORTABLE=portable):
         return KernelPainter(look, tv, height), GeneralPainter(look, tv, height)

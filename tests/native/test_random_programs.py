@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ale_py import ALEInterface, LoggerMode
 
-from envserver.engines.base import Slot
+from envserver.engines.base import PictureSlot
 from envserver.envs.games import GAMES
 from tests.native.consoles import started, step
 from tests.native.programs import random_rom
@@ -26,6 +26,8 @@ def test_a_random_program_runs_as_on_ale(seed, cut_frames, tmp_path):
     engine = started(name, rom, sticky=0)
     for frame in range(60):
         assert np.array_equal(engine.ram[0], ale.getRAM()), f"frame {frame}"
-        assert np.array_equal(engine.picture(0, Slot.SCREEN), ale.getScreen()), f"frame {frame}"
+        assert np.array_equal(engine.picture(0, PictureSlot.SCREEN), ale.getScreen()), (
+            f"frame {frame}"
+        )
         ale.act(frame % 18)
         step(engine, frame % 18, frames=1)

@@ -11,11 +11,11 @@ from functools import cache
 import numpy as np
 from gymnasium import spaces
 
-from envserver.server.meter import Meter
-from envserver.server.opening import Allowance
-from envserver.server.session import Session
+from envserver.monitoring.meter import Meter
+from envserver.worker.opening import Allowance
+from envserver.worker.session import Session
 from envserver_client import Snapshot, checkpoint
-from envserver_client.mirror import Mirror
+from envserver_client.pool.observations import Mirror
 from envserver_client.protocol import values
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.protocol.messages import Message, compress, decode, decompress, encode

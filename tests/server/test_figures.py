@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envserver.server.figures import History, Rate, pace, printable, scores, seconds_left
-from envserver.server.meter import Meter
+from envserver.monitoring.figures import History, Rate, pace, printable, scores, seconds_left
+from envserver.monitoring.meter import Meter
 
 
 @given(st.lists(st.lists(st.integers(-(10**6), 10**6), max_size=8), min_size=1, max_size=3))

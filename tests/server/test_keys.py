@@ -11,8 +11,8 @@ import pytest
 import zmq
 
 import envserver
-from envserver.server.config import Config
-from envserver.server.keyring import Keyring
+from envserver.broker.config import Config
+from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import AccessError, ArgumentError
 from tests.daemons import Daemon, run, wait_until
 from tests.protocol.raw import Peer, Shard, actions, document

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import envserver
-from envserver.server.peek import MOST_ENVS, TAPE_BYTES, Tape
-from envserver.server.pictures import Picture
+from envserver.monitoring.peek import MOST_ENVS, TAPE_BYTES, Tape
+from envserver.monitoring.pictures import Picture
 from envserver_client.protocol.errors import AccessError, LimitError, ProtocolError
 from tests.watching import pool_named, viewing
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import envserver
-from envserver.server.ports import Ports
+from envserver.broker.ports import Ports
 from envserver_client.protocol.addresses import Address
 from tests.daemons import Daemon, is_gone, run, wait_until
 

@@ -5,7 +5,7 @@ import pytest
 pytest.importorskip("envserver.native._core")
 
 from envserver.engines import base
-from envserver.engines.base import Slot
+from envserver.engines.base import PictureSlot
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
 from envserver.verify import reference
@@ -89,9 +89,9 @@ def recordings(request, tmp_path_factory):
     [
         ("ram", False, "RAM", "byte 127"),
         ("ram", True, "RAM", "byte 127"),
-        (Slot.SCREEN.name, False, "screen", "row 209, column 159"),
-        (Slot.FIRST.name, True, "first picture", "row 209, column 159"),
-        (Slot.SECOND.name, True, "second picture", "1 differ"),
+        (PictureSlot.SCREEN.name, False, "screen", "row 209, column 159"),
+        (PictureSlot.FIRST.name, True, "first picture", "row 209, column 159"),
+        (PictureSlot.SECOND.name, True, "second picture", "1 differ"),
         ("frames", True, "painted frame", "row 83, column 83"),
         (base.REWARD, False, "reward", "native 1, ALE 0"),
         (base.REWARD, True, "reward", "native 1, ALE 0"),

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from envserver_client.adapters.forms import split
-from envserver_client.opening import Addresses, connect_or_make
+from envserver_client.connecting import Addresses, connect_or_make
+from envserver_client.pool.results import Step
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import SAME_STEP, check_seed
-from envserver_client.results import Step
 from envserver_client.vector_env import RemoteVectorEnv
 
 __all__ = ["make_atari_envs"]

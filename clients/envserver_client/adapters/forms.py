@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from envserver_client.pool.results import Infos
 from envserver_client.protocol.deltas import Bytes
-from envserver_client.results import Infos
 
 
 def planes(stacks: Bytes) -> Bytes:

@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from envserver_client.adapters.forms import planes, split
-from envserver_client.opening import Addresses, connect_or_make
+from envserver_client.connecting import Addresses, connect_or_make
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, nearest
 from envserver_client.protocol.settings import SAME_STEP, check_seed, flag

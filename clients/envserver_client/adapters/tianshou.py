@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from envserver_client.adapters.envpool.flavours import GymnasiumEnvPool
-from envserver_client.results import Infos
+from envserver_client.pool.results import Infos
 
 __all__ = ["make_async_envs"]
 

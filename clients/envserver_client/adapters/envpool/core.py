@@ -9,10 +9,10 @@ from gymnasium import spaces
 from envserver_client.adapters.envpool.config import read_config, read_seeds
 from envserver_client.adapters.forms import planes
 from envserver_client.arguments import read_env_ids
-from envserver_client.opening import connect_or_make
+from envserver_client.connecting import connect_or_make
+from envserver_client.pool.results import Flags, Infos
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentTypeError
-from envserver_client.results import Flags, Infos
 
 _SCREEN_ROWS = 210  # EnvPool keeps no more of a taller screen
 _Self = TypeVar("_Self", bound="EnvPool")

@@ -1,0 +1,184 @@
+"""Which broker serves each shard of a pool."""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Protocol
+
+from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.brokers.capacity import Capacity, share_out, survey
+from envserver_client.brokers.lease import LeaseKeeper
+from envserver_client.protocol.channel import Context
+from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
+
+log = logging.getLogger("envserver")
+
+_HELLO_SECONDS = 5.0
+_CLOSE_SECONDS = 1.5
+_LAST_WORD_SECONDS = 0.1
+_REST_SECONDS = 0.3
+_SURVEY_SECONDS = 1.0
+
+
+class Directory(Protocol):
+    """Where a pool's brokers are found."""
+
+    patience: float
+    """Seconds of a broker's silence before its shards move to another."""
+
+    def servers(self) -> list[Server]:
+        """The brokers as they are now."""
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class FixedDirectory:
+    listed: list[Server]
+    patience: float = 3.0
+
+    def servers(self) -> list[Server]:
+        return self.listed
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+@dataclass
+class Post:
+    """A shard, and the worker that is meant to be serving it."""
+
+    envs: range
+    server: Server
+    worker: str = field(default_factory=lambda: secrets.token_hex(16))
+    """A secret: whoever knows it can step the shard."""
+    generation: int = 0
+    port: int = 0
+    pid: int = 0
+
+    def __str__(self) -> str:
+        envs = self.envs
+        served = f"env {envs[0]}" if len(envs) == 1 else f"envs {envs[0]} to {envs[-1]}"
+        return f"worker {self.pid} ({served}, on {self.server.address.host} port {self.port})"
+
+    def vacate(self) -> None:
+        self.worker, self.generation = secrets.token_hex(16), self.generation + 1
+
+
+class Placement:
+    def __init__(self, context: Context, directory: Directory, description: dict[str, Any]) -> None:
+        """`description` is what brokers are told of the pool."""
+        self.posts: list[Post] = []
+        self._context, self._directory, self._description = context, directory, description
+        self._token = secrets.token_hex(16)
+        self._links: dict[Server, BrokerClient] = {}
+        self._used: set[Server] = set()
+        self._staffed: dict[range, Server] = {}
+        """Where each shard last got a worker."""
+        self._surveyed: list[Server] = []
+        self._survey_expires = 0.0
+        self._without_us: list[Capacity] = []
+        self._failures: dict[Server, tuple[float, EnvServerError]] = {}
+        self._lease = LeaseKeeper(context, self._token, lambda: {p.server for p in self.posts})
+
+    def open(self, num_workers: int | None, preferred: int, timeout: float) -> None:
+        """Start the workers. By default there is one a core, and `preferred` if that is more."""
+        capacities, errors = survey(self._directory.servers(), min(timeout, _HELLO_SECONDS))
+        for error in errors:
+            if not isinstance(error, ConnectError | DeadlineError):
+                raise error
+        if len(errors) > 1 and not capacities:
+            raise ConnectError(f"None of the {len(errors)} brokers answers. {errors[0]}")
+        for error in errors:
+            if not capacities:
+                raise error
+            log.warning("Going on without one broker. %s", error)
+        if num_workers is None:
+            cores = sum(min(capacity.cores, capacity.free) for capacity in capacities)
+            free = sum(capacity.free for capacity in capacities)
+            num_workers = max(1, cores, min(preferred, free))
+        num_envs = self._description["num_envs"]
+        servers = share_out(capacities, min(num_workers, num_envs))
+        edges = [-(-k * num_envs // len(servers)) for k in range(len(servers) + 1)]
+        self.posts = list(map(Post, (range(*pair) for pair in pairwise(edges)), servers))
+        for server in dict.fromkeys(servers):
+            self.staff([post for post in self.posts if post.server == server], timeout)
+
+    def staff(self, posts: list[Post], timeout: float) -> None:
+        """Have their server start the workers of these posts, unless it already has."""
+        server = posts[0].server
+        self._used.add(server)
+        shards = [
+            {
+                "first": p.envs.start,
+                "count": len(p.envs),
+                "worker": p.worker,
+                "generation": p.generation,
+            }
+            for p in posts
+        ]
+        content = {**self._description, "shards": shards}
+        answer = self._ask(server, "open", timeout, content, pool=self._token)
+        for post, worker in zip(posts, answer["workers"], strict=True):
+            post.port, post.pid = worker["port"], worker["pid"]
+            self._staffed[post.envs] = server
+        self._lease.note_lease(answer["lease"])
+
+    def check(self, post: Post, timeout: float) -> dict[str, Any]:
+        report: dict[str, Any] = self._ask(post.server, "check", timeout, of=post.worker)
+        return report
+
+    def refuge(self, server: Server, silence: float, timeout: float) -> Server | None:
+        """Another broker for a shard of one that has been no use for `silence` seconds."""
+        if silence < self._directory.patience:
+            return None
+        with suppress(EnvServerError):
+            others = [each for each in self._directory.servers() if each != server]
+            return share_out(self._room(others, timeout), 1)[0]
+        return None
+
+    def _room(self, servers: list[Server], timeout: float) -> list[Capacity]:
+        """A lost broker's shards share one survey, and each counts those that moved before it."""
+        if servers != self._surveyed or time.monotonic() > self._survey_expires:
+            staffed = Counter(self._staffed.values())
+            self._without_us = [
+                each.with_more(-staffed[each.server]) for each in survey(servers, timeout)[0]
+            ]
+            self._surveyed, self._survey_expires = servers, time.monotonic() + _SURVEY_SECONDS
+        ours = Counter(post.server for post in self.posts)
+        return [each.with_more(ours[each.server]) for each in self._without_us]
+
+    def _ask(
+        self, server: Server, op: str, timeout: float, content: Any = None, **more: Any
+    ) -> Any:
+        """Each of a silent broker's shards asks after it, and only the first need wait."""
+        if server in self._failures:
+            when, error = self._failures[server]
+            if time.monotonic() < when + _REST_SECONDS:
+                raise error.with_traceback(None)
+        if server not in self._links:
+            self._links[server] = BrokerClient(self._context, server)
+        try:
+            return self._links[server].ask(op, timeout, content, **more)
+        except DeadlineError as error:
+            self._failures[server] = time.monotonic(), error
+            raise
+
+    def close(self) -> bool:
+        """Free the workers, as far as their brokers answer. True if every socket is closed."""
+        ended = self._lease.close()
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        serving = {post.server for post in self.posts}
+        for server in self._used:
+            with suppress(EnvServerError):
+                left = deadline - time.monotonic() if server in serving else 0.0
+                wait = max(_LAST_WORD_SECONDS, left)
+                self._links[server].ask("close", wait, pool=self._token)
+        for link in self._links.values():
+            link.close()
+        self._directory.close()
+        return ended

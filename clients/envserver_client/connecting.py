@@ -1,0 +1,111 @@
+"""The two ways to open a pool."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+
+from envserver_client.brokers.calls import Server
+from envserver_client.brokers.placement import Directory, FixedDirectory
+from envserver_client.brokers.private import PrivateBroker
+from envserver_client.brokers.ray_directory import RayDirectory
+from envserver_client.brokers.ray_lookup import is_ray
+from envserver_client.pool.remote import Pool, Terms
+from envserver_client.protocol import limits
+from envserver_client.protocol.addresses import parse_address
+from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, LimitError
+from envserver_client.protocol.keys import find_client_key
+from envserver_client.protocol.settings import Check, check_options, flag, real, whole
+from envserver_client.vector_env import RemoteVectorEnv
+
+Source = str | Callable[[], gymnasium.Env[Any, Any]]
+Sources = Source | Sequence[Source]
+Addresses = str | Sequence[str] | None
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"{name} must be a string, not {value!r}.")
+    if len(value) > limits.NAME_LENGTH:
+        raise LimitError(f"{name} is past the limit of {limits.NAME_LENGTH} characters.")
+    return value.encode(errors="replace").decode()
+
+
+def _count(name: str, value: Any) -> int:
+    """People write a long run's length as 1e7."""
+    return int(
+        whole(1)(name, int(value) if isinstance(value, float) and value.is_integer() else value)
+    )
+
+
+_TERMS: dict[str, Check] = {
+    "num_workers": whole(1, limits.WORKERS),
+    "batch_size": whole(1, limits.ENVS),
+    "timeout": real(0.001, 1e9),
+    "recover": flag,
+    "relay": flag,
+    "name": _text,
+    "total_steps": _count,
+}
+
+
+def connect(
+    address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Any
+) -> RemoteVectorEnv:
+    """Open a pool on a daemon, across a list of them, or on a Ray cluster's brokers.
+
+    None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
+    """
+    key = options.pop("key", None)
+    return _open(lambda terms: _directory(address, key, terms.timeout), env_id, num_envs, options)
+
+
+def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
+    """Open a pool on a private server, which ends with it. The options are those of `connect`."""
+    options.pop("key", None)  # a private server has its own secret
+    return _open(lambda _: PrivateBroker(), env_id, num_envs, options)
+
+
+def connect_or_make(
+    address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Any
+) -> RemoteVectorEnv:
+    """For the adapters: a private server, unless there is an address or ENVSERVER_ADDRESS."""
+    if address is None and not os.environ.get("ENVSERVER_ADDRESS"):
+        return make(env_id, num_envs, **options)
+    return connect(address, env_id, num_envs, **options)
+
+
+def _open(
+    directory: Callable[[Terms], Directory], env_id: Any, num_envs: Any, options: dict[str, Any]
+) -> RemoteVectorEnv:
+    given = {name: options.pop(name, None) for name in _TERMS}
+    terms = Terms(**{n: _TERMS[n](n, value) for n, value in given.items() if value is not None})
+    checked = check_options(options, [*_TERMS, "key", "num_envs"])
+    sources = list(env_id) if isinstance(env_id, list | tuple) else [env_id]
+    if not sources or not all(isinstance(source, str) or callable(source) for source in sources):
+        raise ArgumentTypeError(f"Expected an env id, a factory or a list of them, not {env_id!r}.")
+    sources = [_text("An env id", each) if isinstance(each, str) else each for each in sources]
+    num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)
+    if len(sources) not in (1, num_envs):
+        raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")
+    if (terms.batch_size or 0) > num_envs:
+        raise ArgumentError(f"batch_size is {terms.batch_size}, and there are {num_envs} envs.")
+    return RemoteVectorEnv(Pool(directory(terms), sources, num_envs, checked, terms))
+
+
+def _directory(address: Addresses, key: object, timeout: float) -> Directory:
+    if address is None and not (address := os.environ.get("ENVSERVER_ADDRESS")):
+        raise ArgumentError("Give a daemon's address, or set ENVSERVER_ADDRESS, or use make().")
+    if isinstance(address, str):
+        address = address.split(",")
+    listed = address if isinstance(address, list | tuple) else [address]
+    if not listed:
+        raise ArgumentError("The list of addresses is empty.")
+    if any(map(is_ray, listed)):
+        if len(listed) > 1:
+            raise ArgumentError("A Ray address stands for all of its brokers, so give it alone.")
+        return RayDirectory(str(listed[0]).strip(), timeout)
+    client_key = find_client_key(key)
+    servers = (Server(parse_address(each), client_key) for each in listed)
+    return FixedDirectory(list(dict.fromkeys(servers)))

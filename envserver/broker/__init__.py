@@ -1,0 +1,1 @@
+"""The broker: one process for each machine, which starts, watches and stops workers."""

@@ -1,0 +1,93 @@
+"""The settings of a broker."""
+
+import ipaddress
+import secrets
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from envserver.extras import require_extra
+from envserver.system import usable_cores, usable_memory
+from envserver.transport.keyring import Keyring, default_folder
+from envserver_client.protocol import limits
+from envserver_client.protocol.addresses import DEFAULT_PORT, Address
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.settings import real, whole
+
+DASHBOARD_PORT = 8555
+_WORKERS_A_CORE = 4
+_FEWEST_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Config:
+    """Plain data, so that it can be handed to another process. 0 stands for a machine's default."""
+
+    host: str = "127.0.0.1"
+    port: int = DEFAULT_PORT
+    strict_port: bool = False
+    cores: int = 0
+    max_workers: int = 0
+    max_pool_memory: int = 0
+    """In MiB."""
+    lease: float = 60.0
+    keys: str | None = None
+    insecure: bool = False
+    allow_pickle: bool = False
+    dashboard: bool = False
+    dashboard_host: str = "127.0.0.1"
+    dashboard_port: int | None = None
+    dashboard_token: str | None = None
+    owner: int | None = None
+    """A process whose end stops the broker."""
+    secret: str | None = None
+    """If set, the broker is private: every request must carry this."""
+    worker_module: str = "envserver.worker.process"
+
+    def resolved(self) -> "Config":
+        """Checked, with a numeric host and with the machine's defaults filled in."""
+        whole(0, 65_535)("--port", self.port)
+        whole(0, limits.WORKERS)("--max-workers", self.max_workers)
+        whole(0)("--max-pool-memory", self.max_pool_memory)
+        real(0.1, 1e9)("--lease", self.lease)
+        host = numeric_host(self.host)
+        cores = self.cores or usable_cores()
+        workers = min(max(_WORKERS_A_CORE * cores, _FEWEST_WORKERS), limits.WORKERS)
+        config = replace(
+            self,
+            host=host,
+            cores=cores,
+            max_workers=self.max_workers or workers,
+            max_pool_memory=self.max_pool_memory or usable_memory() >> 21,
+            keys=self._key_folder(host),
+        )
+        return config._with_dashboard() if self.dashboard else config
+
+    def _with_dashboard(self) -> "Config":
+        """The page shows every pool, so it has a token wherever a stranger may be about."""
+        require_extra("dashboard", "--dashboard")
+        host, token = numeric_host(self.dashboard_host), self.dashboard_token
+        if not token and (self.keys or not ipaddress.ip_address(host).is_loopback):
+            token = secrets.token_urlsafe(24)
+        return replace(self, dashboard_host=host, dashboard_token=token)
+
+    def _key_folder(self, host: str) -> str | None:
+        if self.keys and self.insecure:
+            raise ArgumentError("--keys and --insecure contradict each other.")
+        if not self.keys and (self.insecure or ipaddress.ip_address(host).is_loopback):
+            return None
+        keyring = Keyring(Path(self.keys or default_folder()).expanduser().absolute())
+        if not self.keys and not keyring.server_file.exists():
+            raise ArgumentError(
+                f"Other machines can reach {host}, so it needs keys: run `envserver keygen` first, "
+                "or pass --insecure to admit anyone."
+            )
+        keyring.own_key()
+        return str(keyring.folder)
+
+    @property
+    def keyring(self) -> Keyring | None:
+        return Keyring(Path(self.keys)) if self.keys else None
+
+
+def numeric_host(host: str) -> str:
+    return Address("0.0.0.0" if host == "*" else host.strip("[]"), 0).resolved().host

@@ -1,0 +1,171 @@
+"""The broker: one poll loop that hands out workers. It is off the data path."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from setproctitle import setproctitle
+
+from envserver.broker.config import Config
+from envserver.broker.page import Page
+from envserver.broker.pools import Pools
+from envserver.broker.ports import Ports
+from envserver.broker.relay import Relay
+from envserver.broker.supervisor import Supervisor
+from envserver.monitoring import meter as m
+from envserver.monitoring.figures import pace
+from envserver.transport.listener import Listener, is_secret
+from envserver_client.protocol import limits, values
+from envserver_client.protocol.addresses import Address
+from envserver_client.protocol.channel import new_context, readable
+from envserver_client.protocol.errors import AccessError, ProtocolError, WorkerError
+from envserver_client.protocol.messages import Message, encode
+from envserver_client.version import __version__
+
+_TICK_SECONDS = 0.25
+
+
+class Broker:
+    def __init__(self, config: Config) -> None:
+        """Take the ports. `config` must be resolved."""
+        self.config = config
+        self.operator_token = secrets.token_hex(16)
+        self.stopping = False
+        self._started = time.monotonic()
+        wanted = Address(config.host, config.port)
+        self._ports = Ports(wanted, config.max_workers, config.strict_port)
+        self._page = None
+        if config.dashboard:
+            bound = Address(*self._ports.broker.getsockname()[:2])
+            self._page = Page(config, bound, self.operator_token)
+        self._context = new_context()
+        self._listener = Listener(self._context, self._ports.broker, config.keyring)
+        self.address = self._listener.address
+        self.key = config.keyring.own_key() if config.keyring else None
+        self._relay = Relay(self._context, self._listener, self.key)
+        self._supervisor = Supervisor(config, self._ports, self.operator_token)
+        self._pools = Pools(self._supervisor, config.max_workers, config.lease)
+        self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
+            "hello": self._hello,
+            "open": self._open,
+            "renew": self._renew,
+            "check": self._check,
+            "close": self._close,
+            "status": self._status,
+            "stop": self._stop,
+        }
+
+    def run(self) -> None:
+        """Serve until `stopping` is set. Call it from the main thread, which workers die with."""
+        next_tick = 0.0
+        while not self.stopping:
+            for ready in readable([*self._listener.sockets, *self._relay.peers], _TICK_SECONDS):
+                if ready in self._relay.peers:
+                    self._relay.bring_back(ready)
+                else:
+                    self._listener.serve(ready, self._handle)
+            if (now := time.monotonic()) >= next_tick:
+                next_tick = now + _TICK_SECONDS
+                self._tick(now)
+
+    def dashboard(self, with_token: bool) -> str | None:
+        """The page's URL, if there is one."""
+        if self._page is None:
+            return None
+        return self._page.url if with_token else self._page.url.partition("/?")[0]
+
+    def close(self) -> None:
+        if self._page is not None:
+            self._page.close()
+        for token in list(self._pools.by_token):
+            self._pools.close(token, "ends with the broker")
+        self._relay.keep_only(())
+        self._listener.close()
+        self._ports.close()
+        self._context.term()
+
+    def _tick(self, now: float) -> None:
+        self._supervisor.reap()
+        self._pools.tick(now)
+        if self._page is not None:
+            self._page.tick(now)
+        self._relay.keep_only(self._pools.by_worker)
+        rate = sum(pool.rate.per_second for pool in self._pools.by_token.values())
+        setproctitle(f"envserver broker {self.address} {pace(rate, None)}")
+        if self.config.owner not in (None, os.getppid()):
+            self.stopping = True
+
+    def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
+        if "worker" in request.header:
+            slot = self._pools.by_worker.get(request.field("worker", str))
+            if slot is None or slot.worker.fate:
+                raise WorkerError("This broker does not have the worker that the request names.")
+            self._relay.forward(peer, slot.worker, data)
+            return None
+        if self.config.secret and not is_secret(request.header.get("secret"), self.config.secret):
+            raise AccessError("This broker is private to the program that started it.")
+        op, seq = request.field("op", str), request.field("seq", int)
+        if op not in self._operations:
+            raise ProtocolError(f"A broker has no operation {op!r}.")
+        return encode({"seq": seq}, [values.pack(self._operations[op](request))])
+
+    def _hello(self, request: Message) -> dict[str, Any]:
+        return {
+            "version": __version__,
+            "cores": self.config.cores,
+            "workers": len(self._pools.by_worker),
+            "max_workers": self.config.max_workers,
+            "lease": self.config.lease,
+            "request_bytes": limits.REQUEST_BYTES,
+        }
+
+    def _open(self, request: Message) -> dict[str, Any]:
+        content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
+        workers = self._pools.open(request.field("pool", str), content, time.monotonic())
+        listed = [{"port": worker.port, "pid": worker.pid} for worker in workers]
+        return {"workers": listed, "lease": self.config.lease}
+
+    def _renew(self, request: Message) -> dict[str, Any]:
+        return {"known": self._pools.renew(request.field("pool", str), time.monotonic())}
+
+    def _check(self, request: Message) -> dict[str, Any]:
+        """What has become of a worker that is not answering its client."""
+        self._supervisor.reap()
+        slot = self._pools.by_worker.get(request.field("of", str))
+        if slot is None:
+            return {"fate": "is unknown to its broker, which has restarted or let the lease expire"}
+        figures = slot.meter.values
+        state = {"listening": bool(figures[m.LISTENING]), "busy": bool(figures[m.BUSY])}
+        return {"fate": slot.worker.fate, **state, **slot.worker.vitals()}
+
+    def _close(self, request: Message) -> dict[str, Any]:
+        self._pools.close(request.field("pool", str), "closes")
+        return {}
+
+    def _status(self, request: Message) -> dict[str, Any]:
+        self._supervisor.reap()
+        now = time.monotonic()
+        history = request.field("history", bool, False)
+        pools = [pool.status(now, history) for pool in self._pools.by_token.values()]
+        return {
+            **self._hello(request),
+            "address": str(self.address),
+            "pid": os.getpid(),
+            "ports": self._ports.numbers,
+            "keys": self.key is not None,
+            "uptime": now - self._started,
+            "steps": self._pools.closed_steps + sum(pool["steps"] for pool in pools),
+            "dashboard": self.dashboard(with_token=self._is_operator(request)),
+            "pools": pools,
+        }
+
+    def _stop(self, request: Message) -> dict[str, Any]:
+        if not self._is_operator(request):
+            raise AccessError("Only the user who started a daemon can stop it, from its machine.")
+        self.stopping = True
+        return {}
+
+    def _is_operator(self, request: Message) -> bool:
+        return is_secret(request.header.get("token"), self.operator_token)

@@ -1,0 +1,69 @@
+"""Reaching a daemon as the person who runs it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from envserver.broker.records import Record, running_daemons
+from envserver.transport.keyring import Keyring
+from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.protocol.addresses import DEFAULT_PORT, Address, parse_address
+from envserver_client.protocol.channel import new_context
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.keys import find_client_key
+
+_ANSWER_SECONDS = 5.0
+
+
+@dataclass
+class Operator:
+    link: BrokerClient
+    record: Record | None
+    """None if the daemon is another user's or another machine's: then only a client's rights."""
+
+    def ask(self, op: str, **fields: Any) -> dict[str, Any]:
+        token = self.record.token if self.record else ""
+        answer: dict[str, Any] = self.link.ask(op, _ANSWER_SECONDS, token=token, **fields)
+        return answer
+
+
+@contextmanager
+def reach(address: str | None, key: Path | None = None) -> Iterator[Operator]:
+    """With no address: ENVSERVER_ADDRESS, or this user's only daemon, or the default port."""
+    server, record = find_daemon(address, key)
+    with new_context() as context:
+        link = BrokerClient(context, server)
+        try:
+            yield Operator(link, record)
+        finally:
+            link.close()
+
+
+def find_daemon(address: str | None, key: Path | None) -> tuple[Server, Record | None]:
+    records = running_daemons()
+    address = address or os.environ.get("ENVSERVER_ADDRESS")
+    if not address and len(records) > 1:
+        listed = ", ".join(record.address for record in records)
+        raise ArgumentError(f"Several daemons are running. Name one of {listed}.")
+    wanted = parse_address(
+        address or (records[0].address if records else f"127.0.0.1:{DEFAULT_PORT}")
+    )
+    record = next((each for each in records if _is_at(each, wanted.resolved().local())), None)
+    if record is None or key is not None:
+        return Server(wanted, find_client_key(key)), record
+    return Server(wanted, Keyring(Path(record.keys)).own_key() if record.keys else None), record
+
+
+def _is_at(record: Record, address: Address) -> bool:
+    own = parse_address(record.address)
+    return own == address or (record.everywhere and own.port == address.port and _is_ours(address))
+
+
+def _is_ours(address: Address) -> bool:
+    interfaces = psutil.net_if_addrs().values()
+    return any(entry.address == address.host for entries in interfaces for entry in entries)

@@ -1,0 +1,115 @@
+"""Worker processes: starting, watching and ending them."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from envserver.broker.config import Config
+from envserver.broker.ports import Ports
+from envserver.monitoring import meter as m
+from envserver.monitoring.meter import Meter
+from envserver_client.brokers.processes import launch
+from envserver_client.protocol.errors import WorkerError
+
+log = logging.getLogger(__name__)
+
+_KILL_SECONDS = 1.0
+
+
+class WorkerProcess:
+    def __init__(self, worker_id: str, process: subprocess.Popen[bytes], bound: socket.socket):
+        self.id, self.process, self.socket = worker_id, process, bound
+        self.pid = process.pid
+        self.port: int = bound.getsockname()[1]
+        self.fate: str | None = None
+        """How it ended, once it has."""
+        self._probe = psutil.Process(self.pid)
+
+    def vitals(self) -> dict[str, Any]:
+        """Its CPU seconds, resident bytes, and whether it is runnable or suspended."""
+        vitals = {"cpu_seconds": 0.0, "memory": 0, "runnable": False, "suspended": False}
+        if self.fate is None:
+            with suppress(psutil.Error), self._probe.oneshot():
+                state = self._probe.status()
+                vitals["cpu_seconds"] = sum(self._probe.cpu_times()[:2])
+                vitals["memory"] = self._probe.memory_info().rss
+                vitals["runnable"] = state == psutil.STATUS_RUNNING
+                vitals["suspended"] = state == psutil.STATUS_STOPPED
+        return vitals
+
+
+class Supervisor:
+    def __init__(self, config: Config, ports: Ports, operator_token: str) -> None:
+        self._config, self._ports, self._operator_token = config, ports, operator_token
+        self._live: list[WorkerProcess] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._live)
+
+    def spawn(self, worker_id: str, label: str, meter: Meter, core: int | None) -> WorkerProcess:
+        config, bound = self._config, self._ports.take()
+        meter.values[m.LISTENING] = meter.values[m.BUSY] = 0
+        settings = {
+            "id": worker_id,
+            "label": label,
+            "core": core,
+            "parent": os.getpid(),
+            "operator_token": self._operator_token,
+            "socket_fd": bound.fileno(),
+            "meter_fd": meter.fd,
+            "keys": config.keys,
+            "pickles": config.allow_pickle,
+            "pool_bytes": config.max_pool_memory << 20,
+        }
+        try:
+            # An env's prints go to the log: stdout is for results.
+            fds = bound.fileno(), meter.fd
+            process = launch(config.worker_module, settings, pass_fds=fds, stdout=2)
+        except OSError as error:
+            self._ports.give_back(bound)
+            raise WorkerError(f"The server cannot start a worker: {error}") from None
+        self._live.append(worker := WorkerProcess(worker_id, process, bound))
+        return worker
+
+    def reap(self) -> None:
+        """Take note of the workers that have ended."""
+        for worker in [each for each in self._live if each.process.poll() is not None]:
+            if worker.fate is None:
+                worker.fate = _fate(worker.process.returncode)
+                log.warning("The worker %d %s", worker.pid, worker.fate)
+                _kill_group(worker)
+            self._live.remove(worker)
+            self._ports.give_back(worker.socket)
+
+    def kill(self, workers: list[WorkerProcess]) -> None:
+        """End workers, and whatever processes their envs have started."""
+        doomed = [worker for worker in workers if worker.fate is None]
+        for worker in doomed:
+            worker.fate = "was ended by its broker"
+            _kill_group(worker)
+        deadline = time.monotonic() + _KILL_SECONDS
+        for worker in doomed:
+            with suppress(subprocess.TimeoutExpired):  # it keeps its port until it has gone
+                worker.process.wait(max(0.0, deadline - time.monotonic()))
+        self.reap()
+
+
+def _kill_group(worker: WorkerProcess) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker.pid, signal.SIGKILL)
+
+
+def _fate(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}; the server's log may say why"
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"was killed by signal {-status}"

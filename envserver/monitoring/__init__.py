@@ -1,0 +1,1 @@
+"""What people see of a running pool: figures, pictures and the dashboard."""

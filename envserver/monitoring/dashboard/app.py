@@ -1,0 +1,147 @@
+"""The routes. The page asks for all that it shows, so a slow or hidden page gets nothing."""
+
+import asyncio
+import base64
+import json
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import WSMsgType, web
+from aiohttp.typedefs import Handler
+
+from envserver.envs.palettes import colours
+from envserver.monitoring.dashboard import guard, metrics
+from envserver.monitoring.dashboard.source import MOST_VIEWERS, Source
+from envserver.monitoring.peek import MOST_ENVS
+from envserver_client.protocol.errors import ArgumentError, EnvServerError
+
+_STATIC = Path(__file__).with_name("static")
+_PEEK_SECONDS = 0.5
+_SHORTEST_TURN = 1 / 30
+_LARGEST_QUESTION = 4096
+_WISHES = ("tiles", "focus", "replay")
+
+
+def make_app(source: Source, token: str | None) -> web.Application:
+    @web.middleware
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if token is None:
+            guard.check_local(request)
+        elif request.path != "/healthz" and not request.path.startswith("/static/"):
+            guard.check_token(request, token)
+        try:
+            return await handler(request)
+        except EnvServerError:
+            raise web.HTTPServiceUnavailable(text="The broker is not answering.\n") from None
+
+    async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(guard.HEADERS)
+
+    routes = _Routes(source)
+    app = web.Application(middlewares=[admit])
+    app.on_response_prepare.append(add_headers)
+    app.router.add_get("/", routes.page)
+    app.router.add_get("/healthz", routes.health)
+    app.router.add_get("/status", routes.status)
+    app.router.add_get("/metrics", routes.metrics)
+    app.router.add_get("/live/status", routes.live_status)
+    app.router.add_get(r"/live/pools/{id:\d{1,15}}", routes.live_pool)
+    app.router.add_get("/static/palettes.js", routes.palettes)
+    app.router.add_static("/static", _STATIC)
+    return app
+
+
+class _Routes:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._sockets = 0
+
+    async def page(self, request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(_STATIC / "index.html")
+
+    async def palettes(self, request: web.Request) -> web.Response:
+        tables = {"ntsc": colours("ntsc").tolist(), "pal": colours("pal").tolist()}
+        return web.Response(
+            text=f"export default {json.dumps(tables)};", content_type="text/javascript"
+        )
+
+    async def health(self, request: web.Request) -> web.Response:
+        await self._source.status(max_age=1.0)
+        return web.Response(text="ok\n")
+
+    async def status(self, request: web.Request) -> web.Response:
+        status = await self._source.status()
+        pools = [{k: v for k, v in pool.items() if k != "history"} for pool in status["pools"]]
+        return web.json_response({**status, "pools": pools})
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        body = metrics.exposition(await self._source.status())
+        return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+
+    async def live_status(self, request: web.Request) -> web.StreamResponse:
+        return await self._converse(request, lambda _: self._source.status(max_age=0.5))
+
+    async def live_pool(self, request: web.Request) -> web.StreamResponse:
+        source, number = self._source, int(request.match_info["id"])
+
+        async def answer(question: Any) -> dict[str, Any]:
+            wish = _read_wish(question)
+            for max_age in (2.0, 0.0):
+                for pool in (await source.status(max_age))["pools"]:
+                    if pool["id"] == number:
+                        return await peek(pool, wish)
+            raise ArgumentError(f"There is no pool {number}.")
+
+        async def peek(pool: dict[str, Any], wish: dict[str, list[int]]) -> dict[str, Any]:
+            seen: dict[str, Any] = await source.in_thread(
+                partial(viewer.peek, pool, _PEEK_SECONDS, "", **wish)
+            )
+            return seen
+
+        with closing(source.viewer()) as viewer:
+            return await self._converse(request, answer)
+
+    async def _converse(
+        self, request: web.Request, answer: Callable[[Any], Awaitable[dict[str, Any]]]
+    ) -> web.StreamResponse:
+        """A WebSocket with an answer to each question, both in JSON, and bytes in base64."""
+        if self._sockets >= MOST_VIEWERS:
+            raise web.HTTPTooManyRequests(text="Too many pages are open.\n")
+        line = web.WebSocketResponse(max_msg_size=_LARGEST_QUESTION, compress=False, heartbeat=30)
+        self._sockets += 1
+        try:
+            await line.prepare(request)
+            async for message in line:
+                if message.type != WSMsgType.TEXT:
+                    break
+                started = time.monotonic()
+                try:
+                    reply = await answer(json.loads(message.data))
+                except (EnvServerError, ValueError, RecursionError) as error:
+                    reply = {"error": str(error)}
+                with suppress(ConnectionError):
+                    await line.send_str(json.dumps(reply, default=_base64))
+                await asyncio.sleep(started + _SHORTEST_TURN - time.monotonic())
+        finally:
+            self._sockets -= 1
+        return line
+
+
+def _read_wish(question: Any) -> dict[str, list[int]]:
+    if isinstance(question, dict) and all(
+        name in _WISHES
+        and isinstance(envs, list)
+        and len(envs) <= MOST_ENVS
+        and all(type(env) is int for env in envs)
+        for name, envs in question.items()
+    ):
+        return question
+    raise ArgumentError(f"A question lists at most {MOST_ENVS} envs under {', '.join(_WISHES)}.")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

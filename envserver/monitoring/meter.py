@@ -1,0 +1,39 @@
+"""A shard's running figures, in memory that its worker shares with the broker.
+
+The broker so reads them at no cost to a step, even while the worker is busy or stuck. They outlive
+a worker, and go on counting in its replacement.
+"""
+
+import mmap
+import os
+
+from envserver.system import anonymous_file
+
+# Written by the worker.
+LISTENING, BUSY, STEPS, GAMES, SCORE_SUM, SCORE_SQUARES, SCORE_MIN, SCORE_MAX = range(8)
+EMULATING, ENCODING = 8, 9  # seconds
+# Written by the broker, about the whole pool, for the worker's process title.
+RATE, SECONDS_LEFT = 10, 11
+_BYTES = 8 * 12
+
+
+class Meter:
+    def __init__(self, fd: int | None = None) -> None:
+        """A new meter, or the one behind an inherited descriptor."""
+        self.fd = anonymous_file(_BYTES) if fd is None else fd
+        self._memory = mmap.mmap(self.fd, _BYTES)
+        self.values = memoryview(self._memory).cast("d")
+
+    def count_game(self, score: int) -> None:
+        values = self.values
+        first = not values[GAMES]
+        values[SCORE_MIN] = score if first else min(values[SCORE_MIN], score)
+        values[SCORE_MAX] = score if first else max(values[SCORE_MAX], score)
+        values[SCORE_SUM] += score
+        values[SCORE_SQUARES] += score * score
+        values[GAMES] += 1
+
+    def close(self) -> None:
+        self.values.release()
+        self._memory.close()
+        os.close(self.fd)

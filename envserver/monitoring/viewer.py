@@ -1,0 +1,78 @@
+"""The asking end of a peek: pictures from the workers of one pool."""
+
+import time
+from typing import Any
+
+from envserver.monitoring.peek import MOST_ENVS, TAPE_BYTES
+from envserver_client.brokers.calls import Server
+from envserver_client.protocol import values
+from envserver_client.protocol.channel import Channel, Context, Socket, readable
+from envserver_client.protocol.messages import decode, encode
+
+_LARGEST_REPLY = 2 * MOST_ENVS * TAPE_BYTES
+
+
+class Viewer:
+    """Never has more than one question waiting at a worker, however slow that worker is."""
+
+    def __init__(self, context: Context, server: Server, token: str) -> None:
+        self._context, self._server, self._token = context, server, token
+        self._channels: dict[int, Channel] = {}
+        """By the worker's pid, since the next worker may have the same port."""
+        self._waiting: set[Socket] = set()
+
+    def peek(
+        self, pool: dict[str, Any], seconds: float, camera: str = "", **wish: list[int]
+    ) -> dict[str, Any]:
+        """What the workers show within `seconds`. A later answer joins the next call's.
+
+        `pool` is from the broker's status, and `wish` is described in `peek.py`.
+        """
+        workers = {worker["pid"]: worker for worker in pool["workers"] if worker["alive"]}
+        for pid in self._channels.keys() - workers.keys():
+            self._drop(pid)
+        request = encode(
+            {"op": "peek", "seq": 1, "token": self._token},
+            [values.pack({"camera": camera, **wish})],
+        )
+        wanted, asked = {env for envs in wish.values() for env in envs}, set()
+        for pid, worker in workers.items():
+            if any(0 <= env - worker["first_env"] < worker["num_envs"] for env in wanted):
+                channel = self._channel(pid, worker["port"])
+                if channel.socket not in self._waiting:
+                    channel.send(request)
+                    asked.add(channel.socket)
+        self._waiting |= asked
+        return self._collect(asked or self._waiting, time.monotonic() + seconds)
+
+    def _collect(self, awaited: set[Socket], deadline: float) -> dict[str, Any]:
+        seen: dict[str, Any] = {"tiles": {}, "film": {}}
+        while awaited & self._waiting and (left := deadline - time.monotonic()) > 0:
+            for ready in readable(self._waiting, left):
+                self._waiting.remove(ready)
+                answer = values.unpack(decode(ready.recv()).checked().part(0), _LARGEST_REPLY)
+                for name in ("tiles", "film"):
+                    seen[name].update(answer.pop(name, {}))
+                seen.update(answer)
+        return seen
+
+    def _channel(self, pid: int, port: int) -> Channel:
+        if pid not in self._channels:
+            address = self._server.address.resolved()._replace(port=port)
+            self._channels[pid] = Channel(self._context, address, self._server.key)
+        return self._channels[pid]
+
+    def _drop(self, pid: int) -> None:
+        channel = self._channels.pop(pid)
+        self._waiting.discard(channel.socket)
+        channel.close()
+
+    def close(self) -> None:
+        for pid in list(self._channels):
+            self._drop(pid)
+
+
+def envs_of(pool: dict[str, Any]) -> list[int]:
+    """The envs of a pool that are on this machine."""
+    spans = ((worker["first_env"], worker["num_envs"]) for worker in pool["workers"])
+    return [env for first, count in spans for env in range(first, first + count)]

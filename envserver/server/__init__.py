@@ -1,1 +1,0 @@
-"""The broker and its workers."""

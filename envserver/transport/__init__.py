@@ -1,0 +1,1 @@
+"""The listening end of a connection, and the keys that guard it."""

@@ -1,0 +1,1 @@
+"""The worker: one process for each shard, which answers its learner's requests."""

@@ -1,0 +1,74 @@
+"""The worker process: one socket loop around one session."""
+
+import json
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from setproctitle import setproctitle
+
+from envserver.logs import log_to_stderr
+from envserver.monitoring import meter as m
+from envserver.monitoring.figures import pace
+from envserver.monitoring.meter import Meter
+from envserver.monitoring.peek import Peephole
+from envserver.system import die_with, keep_freed_memory, run_as_batch_job
+from envserver.transport.keyring import Keyring
+from envserver.transport.listener import Listener, is_secret
+from envserver.worker.opening import Allowance
+from envserver.worker.session import Session
+from envserver_client.protocol.channel import new_context, readable
+from envserver_client.protocol.errors import AccessError, WorkerError
+from envserver_client.protocol.messages import Message
+
+_TITLE_SECONDS = 1
+
+
+class Worker:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._id: str = config["id"]
+        self._operator_token: str = config["operator_token"]
+        self._label: str = config["label"]
+        self._meter = Meter(config["meter_fd"])
+        self._session = Session(
+            Allowance(config["pickles"], config["pool_bytes"], config["core"]), self._meter
+        )
+        self._peephole = Peephole(lambda: self._meter.values[m.STEPS])
+        keyring = Keyring(Path(config["keys"])) if config["keys"] else None
+        self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
+
+    def run(self) -> None:
+        run_as_batch_job()  # not before now, or ZeroMQ's thread would inherit it
+        figures = self._meter.values
+        figures[m.LISTENING] = 1
+        next_title = 0.0
+        while True:
+            if (now := time.monotonic()) >= next_title:
+                next_title = now + _TITLE_SECONDS
+                left = figures[m.SECONDS_LEFT] or None
+                setproctitle(f"envserver worker {self._label} {pace(figures[m.RATE], left)}")
+            for ready in readable(self._listener.sockets, _TITLE_SECONDS):
+                figures[m.BUSY] = 1
+                self._listener.serve(ready, self._handle)
+                figures[m.BUSY] = 0
+            if self._peephole.tapes:
+                self._peephole.follow(self._session.shard)
+
+    def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
+        if is_secret(request.header.get("worker"), self._id):
+            return self._session.answer(request)
+        if request.header.get("op") != "peek":
+            raise WorkerError("This port does not serve the worker that the request names.")
+        if not is_secret(request.header.get("token"), self._operator_token):
+            raise AccessError("Only the user who started a daemon can watch its pools.")
+        return self._peephole.answer(self._session.shard, request)
+
+
+def main() -> None:
+    config = json.load(sys.stdin)
+    die_with(config["parent"])
+    keep_freed_memory()
+    log_to_stderr("worker")
+    Worker(config).run()

@@ -1,0 +1,232 @@
+"""A worker's side of the protocol: each request becomes a call on the shard, exactly once."""
+
+import logging
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envserver.envs.shard import Shard
+from envserver.monitoring import meter as m
+from envserver.monitoring.meter import Meter
+from envserver.worker.opening import Allowance, open_shard
+from envserver_client.protocol import values
+from envserver_client.protocol.actions import check_action_list, check_actions
+from envserver_client.protocol.errors import (
+    AccessError,
+    ArgumentError,
+    CallOrderError,
+    EnvServerError,
+    LimitError,
+    ProtocolError,
+    RemoteError,
+)
+from envserver_client.protocol.messages import Message, Part, decode, encode, error_reply, field
+from envserver_client.protocol.settings import check_seed
+from envserver_client.protocol.table import Rows
+from envserver_client.protocol.updates import STACKS, Update, checksum, pack_updates, unpack_rows
+
+log = logging.getLogger(__name__)
+
+Outcome = Message | list[Update]
+
+
+class Session:
+    def __init__(self, allowance: Allowance, meter: Meter) -> None:
+        self.shard: Shard | None = None
+        self._allowance, self._meter = allowance, meter
+        self._client_python: object = None
+        self._replaying = False
+        self._no_deltas = False
+        """Set once the client has missed a frame."""
+        self._seq = 0
+        self._outcome: Outcome = Message({})
+        self._states: list[bytes] = []
+        self._operations: dict[str, Callable[[Shard, Message], Outcome]] = {
+            "step": self._step,
+            "reset": self._reset,
+            "call": self._call,
+            "set_attr": self._set_attr,
+            "snapshot": self._snapshot,
+            "restore": self._restore,
+            "rebuild": self._rebuild,
+            "replay": self._replay,
+            "finish": self._finish,
+        }
+
+    def answer(self, request: Message) -> bytes | None:
+        """The reply to a request, or None to one that a newer request has overtaken."""
+        seq = request.field("seq", int)
+        if seq < 1:
+            raise ProtocolError(f"Sequence numbers start at 1, and this is {seq}.")
+        if seq < self._seq:
+            return None
+        started = perf_counter()
+        figures = self._meter.values
+        emulating = figures[m.EMULATING]
+        if seq > self._seq:
+            self._seq, self._states = seq, []
+            self._outcome = self._outcome_of(request)
+        reply = self._outcome
+        if isinstance(reply, list):
+            reply = self._packed(reply, request.header.get("encoding") == STACKS)
+        data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
+        if request.header.get("op") not in ("init", "replay"):  # these are mostly emulation
+            figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
+        return data
+
+    def _packed(self, updates: list[Update], whole: bool) -> Message:
+        assert self.shard is not None
+        try:
+            return pack_updates(self.shard.whole(updates) if whole or self._no_deltas else updates)
+        except EnvServerError as error:
+            self._no_deltas = True
+            self.shard.abandon(updates[0].rows)
+            return error_reply(RemoteError(f"An env's info or observation is at fault. {error}"))
+
+    def _outcome_of(self, request: Message) -> Outcome:
+        """An exception other than our own errors leaves the envs in doubt, and ends the worker."""
+        try:
+            outcome = self._perform(request)
+        except EnvServerError as error:
+            return error_reply(error)
+        except RecursionError:  # from the words of a refusal
+            return error_reply(
+                ProtocolError("The request holds a value that is nested too deeply.")
+            )
+        changed = isinstance(outcome, list) or request.header["op"] == "set_attr"
+        if changed and request.header.get("keep"):
+            assert self.shard is not None
+            try:
+                self._states = self.shard.snapshot(None)
+            except EnvServerError as error:
+                log.warning("No snapshot for the client's journal: %s", error)
+        return outcome
+
+    def _perform(self, request: Message) -> Outcome:
+        op = request.field("op", str)
+        if op == "init":
+            return self._init(request)
+        if op not in self._operations:
+            raise ProtocolError(f"A worker has no operation {op!r}.")
+        if self.shard is None:
+            raise CallOrderError(f"This worker has no envs yet: send init before {op}.")
+        return self._operations[op](self.shard, request)
+
+    def _read(self, part: Part) -> Any:
+        return values.unpack(part, pickles=self._check_pickles)
+
+    def _check_pickles(self) -> None:
+        if not self._allowance.pickles:
+            raise AccessError(
+                "Factories and other objects travel as pickles, which run code on the server. "
+                "It must be started with --allow-pickle."
+            )
+        ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+        if self._client_python != ours:
+            raise AccessError(
+                f"A pickle from Python {self._client_python} may crash this server's Python {ours}."
+                " Use the same minor version on both, or a registered id."
+            )
+
+    def _init(self, request: Message) -> Message:
+        self._client_python = request.header.get("python")
+        try:
+            self.shard = open_shard(self._read(request.part(0)), self._allowance)
+        except MemoryError:
+            raise LimitError("The server has too little memory for this pool.") from None
+        batch = self.shard.batch
+        names = "observation_space", "action_space", "depth", "frame_bytes", "settings", "metadata"
+        return _document({name: getattr(batch, name) for name in names})
+
+    def _step(self, shard: Shard, request: Message) -> Outcome:
+        rows = _rows(shard, request)
+        count = len(shard.envs if rows is None else rows)
+        actions = self._actions(shard.batch.action_space, request.part(1), count)
+        started = perf_counter()
+        updates = shard.step(rows, actions, _ignore if self._replaying else self._meter.count_game)
+        figures = self._meter.values
+        figures[m.EMULATING] += perf_counter() - started
+        if not self._replaying:
+            figures[m.STEPS] += count
+        return shard.stream(updates)
+
+    def _actions(self, space: spaces.Space[Any], data: Part, count: int) -> Any:
+        if isinstance(space, spaces.Discrete):
+            if len(data) != 8 * count:
+                raise ArgumentError(f"{len(data)} bytes are not {count} actions of 8 bytes each.")
+            return check_actions(space, np.frombuffer(data, "<i8"), count)
+        if isinstance(space, spaces.Box):
+            return check_actions(space, self._read(data), count)
+        return check_action_list(space, self._read(data), count)
+
+    def _reset(self, shard: Shard, request: Message) -> Outcome:
+        rows, content = _rows(shard, request), self._read(request.part(1))
+        count = len(shard.listed(rows))
+        seeds = [check_seed(seed) for seed in field(content, "seeds", list, [None] * count)]
+        if len(seeds) != count:
+            raise ArgumentError(f"There are {len(seeds)} seeds for {count} envs.")
+        may_continue = field(content, "may_continue", bool, False)
+        started = perf_counter()
+        updates = shard.reset(rows, seeds, content.get("options"), may_continue)
+        self._meter.values[m.EMULATING] += perf_counter() - started
+        return shard.stream(updates)
+
+    def _call(self, shard: Shard, request: Message) -> Message:
+        listed, content = shard.listed(_rows(shard, request)), self._read(request.part(1))
+        name = field(content, "name", str)
+        args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
+        return _document([shard.batch.call(row, name, args, kwargs) for row in listed])
+
+    def _set_attr(self, shard: Shard, request: Message) -> Message:
+        listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))
+        if not isinstance(given, list) or len(given) != len(listed):
+            raise ArgumentError(f"Expected a list of values for {len(listed)} envs.")
+        shard.batch.set_attr(listed, request.field("name", str), given)
+        return Message({})
+
+    def _snapshot(self, shard: Shard, request: Message) -> Message:
+        return Message({}, shard.snapshot(_rows(shard, request)))
+
+    def _restore(self, shard: Shard, request: Message) -> Outcome:
+        if not request.header.get("trial"):
+            return shard.restore(_rows(shard, request), request.parts[1:])
+        shard.try_restore(_rows(shard, request), request.parts[1:])
+        return Message({})
+
+    def _rebuild(self, shard: Shard, request: Message) -> Message:
+        shard.rebuild(_rows(shard, request), request.parts[1:])
+        return Message({})
+
+    def _replay(self, shard: Shard, request: Message) -> Message:
+        """Repeat a lost worker's requests, which have been counted and answered once already."""
+        earlier = [decode(part) for part in request.parts]
+        if any(message.header.get("op") in ("init", "replay") for message in earlier):
+            raise ProtocolError("A replay cannot hold an init or another replay.")
+        self._replaying = True
+        try:
+            for message in earlier:
+                self._perform(message)
+        finally:
+            self._replaying = False
+        return Message({"checksum": checksum(shard.batch.table, shard.stacks)})
+
+    def _finish(self, shard: Shard, request: Message) -> Message:
+        self.shard = None
+        shard.batch.close()
+        return Message({})
+
+
+def _rows(shard: Shard, request: Message) -> Rows:
+    return unpack_rows(request.part(0), len(shard.envs))
+
+
+def _document(content: object) -> Message:
+    return Message({}, [values.pack(content, other=repr)])
+
+
+def _ignore(score: int) -> None:
+    """A replayed game was counted when it was first played."""
