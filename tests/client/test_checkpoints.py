@@ -1,5 +1,4 @@
 import hashlib
-import json
 import os
 import pickle
 import resource
@@ -13,7 +12,6 @@ import envserver
 from envserver_client import checkpoint
 from envserver_client.protocol.errors import ArgumentError, SnapshotError
 from envserver_client.protocol.states import pack_state, unpack_state
-from tests.client import old_checkpoints
 from tests.client.runs import ENGINES, STICKY, digest, play
 
 
@@ -171,12 +169,3 @@ def test_an_unfit_file_is_refused_by_name_and_changes_nothing(envs, tmp_path, ca
     with pytest.raises(SnapshotError, match=rf"unfit\.envs.*{words}"):
         envs.load(file)
     assert envs.snapshot() == before
-
-
-@pytest.mark.parametrize("name", ["v1-native", "v1-ale"])
-def test_a_checkpoint_of_an_earlier_release_plays_on(connect, name):
-    record = json.loads((old_checkpoints.FOLDER / f"{name}.json").read_text())
-    options = {"engine": "ale"} if record["engine"] == "ale" else {}
-    envs = connect(old_checkpoints.GAME, old_checkpoints.NUM_ENVS, **options)
-    envs.load(old_checkpoints.FOLDER / f"{name}.envs")
-    assert old_checkpoints.sequel(envs) == record["sequel"]

@@ -1,0 +1,148 @@
+"""Checkpoints and pickled snapshots that earlier releases saved must open and play on for ever."""
+
+import json
+import pickle
+from functools import cache
+from pathlib import Path
+
+import ale_py
+import lz4.block
+import msgpack
+import numpy as np
+import pytest
+
+import envserver
+from envserver.envs.games import GAMES, find_game
+from envserver.envs.profiles import PROFILES
+from envserver_client.checkpoint import VERSION
+from tests.released.digests import digest, play_on, restore_file
+
+HERE = Path(__file__).parent
+FORMATS = sorted(HERE.glob("format*"))
+FIXTURES = {
+    folder / name: fixture
+    for folder in FORMATS
+    for name, fixture in json.loads((folder / "index.json").read_text())["fixtures"].items()
+}
+ENGINES = ["native", "ale"]
+TERMINATED, GAME_OVER = 1, 7  # places in a state's table
+CARTRIDGE_KINDS = {"2K", "4K", "F8", "F6", "F8SC", "F6SC", "E0", "FE", "DPC"}
+
+each_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+each_engine = pytest.mark.parametrize("engine", ENGINES)
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_saved_pool_plays_on_as_it_did_in_its_release(connect, path):
+    fixture = FIXTURES[path]
+    envs = connect(fixture["games"], **fixture["options"])
+    assert play_on(envs, restore_file(envs, path)) == fixture["expected"]
+    assert min(fixture["expected"]["episodes"]) > 0, "an env was never reset"
+
+
+@each_engine
+def test_a_checkpoint_with_default_settings_plays_on(connect, engine):
+    envs = connect("ALE/Breakout-v5", 2, **({"engine": "ale"} if engine == "ale" else {}))
+    envs.load(HERE / "breakout" / f"v1-{engine}.envs")
+    script = (np.arange(2) + step * step // 7 for step in range(100))
+    expected = json.loads((HERE / "breakout" / f"v1-{engine}.json").read_text())["sequel"]
+    assert digest([envs.step(actions % 4)[:4] for actions in script]) == expected
+
+
+@each_format
+@each_engine
+def test_a_pickle_gives_a_snapshot_that_knows_its_envs(folder, engine):
+    whole = pickle.loads((folder / f"{engine}-whole.pickle").read_bytes())
+    indexed = pickle.loads((folder / f"{engine}-indexed.pickle").read_bytes())
+    assert type(whole) is type(indexed) is envserver.Snapshot
+    assert (whole.env_ids, whole[1].env_ids, indexed.env_ids) == ((0, 1), (1,), (1,))
+    assert (len(whole), len(indexed)) == (2, 1)
+
+
+# The rest checks that the fixtures hold what they should. It reads them as docs/checkpoints.md
+# describes, without the project's own reader.
+
+
+def test_every_version_of_the_file_has_fixtures():
+    versions = {path.read_bytes()[8] for path in FIXTURES if path.suffix == ".envs"}
+    assert versions == set(range(1, VERSION + 1))
+
+
+def contents(path):
+    """The settings in a fixture, and each env's state, decompressed."""
+    if path.suffix == ".envs":
+        body = msgpack.unpackb(path.read_bytes()[12:-32])
+        settings, states = body["settings"], body["states"]
+    else:
+        snapshot = pickle.loads(path.read_bytes())
+        settings, states = snapshot._settings, snapshot._states
+    return settings, [lz4.block.decompress(state[4:]) for state in states]
+
+
+def saved_settings(folder, engine):
+    every = [contents(path)[0] for path in FIXTURES if path.parent == folder]
+    return [settings for settings in every if settings["engine"] == engine]
+
+
+def listed(setting):
+    return setting if isinstance(setting, list) else [setting]
+
+
+@cache
+def cartridge_kind(name):
+    """ALE names the kind of cartridge in its own saved state."""
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.loadROM(str(find_game(name).rom_path))
+    state = ale.cloneState().serialize()
+    start = state.index(b"Cartridge")
+    return state[start : start + state[start - 4]].decode().removeprefix("Cartridge")
+
+
+@each_format
+@each_engine
+def test_the_fixtures_cover_every_cartridge_kind_and_profile(folder, engine):
+    pools = saved_settings(folder, engine)
+    games = {game for settings in pools for game in listed(settings["game"])}
+    assert set(map(cartridge_kind, games)) == CARTRIDGE_KINDS
+    assert {find_game(game).tv for game in games} == {"ntsc", "pal"}
+    assert {settings["profile"] for settings in pools} == set(PROFILES)
+    assert {settings["obs_type"] for settings in pools} == {"grayscale", "rgb", "ram"}
+    for name in ("mode", "difficulty"):
+        assert any(any(listed(settings[name])) for settings in pools)
+    assert all(settings["repeat_action_probability"] > 0 for settings in pools)
+
+
+@pytest.mark.heavy
+def test_no_game_has_another_kind_of_cartridge():
+    assert {cartridge_kind(game.name) for game in GAMES.values()} == CARTRIDGE_KINDS
+
+
+@each_format
+@each_engine
+@pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"sb3"}))  # sb3 resets at once
+def test_the_fixtures_hold_a_lost_life_and_an_ended_game(folder, engine, profile):
+    _, states = contents(folder / f"{engine}-profile-{profile}.envs")
+    tables = [np.frombuffer(msgpack.unpackb(state)["env"]["table"], "<i8") for state in states]
+    flags = [(column[TERMINATED], column[GAME_OVER]) for column in tables]
+    assert flags == [(0, 0), (1, 0), (1, 1)]
+
+
+def holds_part_of(rom, data):
+    """Whether 32 varied bytes of the ROM are in `data`, as bytes or as ALE's 32-bit fields."""
+    pieces = [rom[at : at + 32] for at in range(0, len(rom), 32)]
+    views = [data, *(data[offset::4] for offset in range(4))]
+    return any(piece in view for piece in pieces if len(set(piece)) >= 16 for view in views)
+
+
+def test_no_fixture_holds_rom_bytes():
+    for path, fixture in FIXTURES.items():
+        data = b"".join(contents(path)[1])
+        for game in set(fixture["games"]):
+            assert not holds_part_of(find_game(game).read_rom(), data), (path.name, game)
+
+
+def test_rom_bytes_would_be_found():
+    rom = find_game("Pong").read_rom()
+    assert holds_part_of(rom, b"x" + rom[100:200])
+    assert holds_part_of(rom, b"x" + np.array(list(rom[100:200]), "<i4").tobytes())
