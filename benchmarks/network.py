@@ -22,9 +22,10 @@ from benchmarks.namespaces import Host, Network
 from benchmarks.report import table
 from benchmarks.runner import daemon
 from envserver.transport.keyring import Keyring
-from envserver_client import RemoteVectorEnv, connect, shard_link
+from envserver_client import RemoteVectorEnv, connect
 from envserver_client.protocol.messages import encode
 from envserver_client.protocol.updates import STACKS
+from envserver_client.shard import connection
 
 MEGABITS = 100
 DELAY_MS = 5
@@ -75,7 +76,7 @@ def _encoding(whole_stacks: bool) -> Iterator[None]:
     """The protocol has whole stacks for simple clients, and this client no option to ask."""
     with ExitStack() as stack:
         if whole_stacks:
-            stack.enter_context(mock.patch.object(shard_link, "encode", _asking_for_stacks))
+            stack.enter_context(mock.patch.object(connection, "encode", _asking_for_stacks))
         yield
 
 

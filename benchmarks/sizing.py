@@ -20,7 +20,8 @@ import typer
 from benchmarks.report import table
 from benchmarks.runner import STACK_SHAPE, daemon
 from envserver.transport.keyring import Keyring
-from envserver_client import RemoteVectorEnv, connect, journal
+from envserver_client import RemoteVectorEnv, connect
+from envserver_client.shard import journal
 
 CORES = (64, 1000, 10_000)
 SHARD_ENVS = 32

@@ -58,10 +58,3 @@ def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, dict[
     if not mask.any():
         raise ArgumentError("options['reset_mask'] must select at least one env.")
     return mask.copy(), rest
-
-
-def pick(items: Any, places: Ints | slice) -> Any:
-    """The items at these places, of an array or a list."""
-    if isinstance(items, list) and not isinstance(places, slice):
-        return [items[place] for place in places.tolist()]
-    return items[places]

@@ -44,10 +44,14 @@ def from_bytes(data: bytes) -> Snapshot:
         raise _DamagedError("It is not an envserver checkpoint.")
     if len(content) < _START.size or hashlib.sha256(content).digest() != digest:
         raise _DamagedError("It is damaged or cut short: its checksum is wrong.")
-    if (version := _START.unpack_from(content)[1]) != VERSION:
+    if (version := _START.unpack_from(content)[1]) not in _READERS:
         raise SnapshotError(f"Its format is version {version}, and this release reads {VERSION}.")
+    return _READERS[version](content[_START.size :])
+
+
+def _read_version_1(document: memoryview) -> Snapshot:
     try:
-        body = values.unpack(content[_START.size :], len(content))
+        body = values.unpack(document, _START.size + len(document))
         settings, states = field(body, "settings", dict), field(body, "states", list)
     except EnvServerError as error:
         raise _DamagedError(f"It is malformed. {error}") from None
@@ -55,6 +59,10 @@ def from_bytes(data: bytes) -> Snapshot:
     if not named or not states or not all(type(state) is bytes for state in states):
         raise _DamagedError("It is malformed: it needs plain settings, and a state for each env.")
     return Snapshot(tuple(range(len(states))), tuple(states), settings)
+
+
+_READERS = {1: _read_version_1}
+"""A reader for every version that has been released. Each gives a snapshot of today's form."""
 
 
 def _is_plain(value: object) -> bool:

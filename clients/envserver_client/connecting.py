@@ -11,7 +11,8 @@ from envserver_client.brokers.placement import Directory, FixedDirectory
 from envserver_client.brokers.private import PrivateBroker
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
-from envserver_client.pool.remote import Pool, Terms
+from envserver_client.pool.base import ClientOptions
+from envserver_client.pool.remote import RemotePool
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, LimitError
@@ -39,7 +40,7 @@ def _count(name: str, value: Any) -> int:
     )
 
 
-_TERMS: dict[str, Check] = {
+_CLIENT_OPTIONS: dict[str, Check] = {
     "num_workers": whole(1, limits.WORKERS),
     "batch_size": whole(1, limits.ENVS),
     "timeout": real(0.001, 1e9),
@@ -58,7 +59,7 @@ def connect(
     None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
     """
     key = options.pop("key", None)
-    return _open(lambda terms: _directory(address, key, terms.timeout), env_id, num_envs, options)
+    return _open(lambda client: _directory(address, key, client.timeout), env_id, num_envs, options)
 
 
 def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
@@ -77,11 +78,16 @@ def connect_or_make(
 
 
 def _open(
-    directory: Callable[[Terms], Directory], env_id: Any, num_envs: Any, options: dict[str, Any]
+    directory: Callable[[ClientOptions], Directory],
+    env_id: Any,
+    num_envs: Any,
+    options: dict[str, Any],
 ) -> RemoteVectorEnv:
-    given = {name: options.pop(name, None) for name in _TERMS}
-    terms = Terms(**{n: _TERMS[n](n, value) for n, value in given.items() if value is not None})
-    checked = check_options(options, [*_TERMS, "key", "num_envs"])
+    given = {name: options.pop(name, None) for name in _CLIENT_OPTIONS}
+    client = ClientOptions(
+        **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None}
+    )
+    checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"])
     sources = list(env_id) if isinstance(env_id, list | tuple) else [env_id]
     if not sources or not all(isinstance(source, str) or callable(source) for source in sources):
         raise ArgumentTypeError(f"Expected an env id, a factory or a list of them, not {env_id!r}.")
@@ -89,9 +95,9 @@ def _open(
     num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)
     if len(sources) not in (1, num_envs):
         raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")
-    if (terms.batch_size or 0) > num_envs:
-        raise ArgumentError(f"batch_size is {terms.batch_size}, and there are {num_envs} envs.")
-    return RemoteVectorEnv(Pool(directory(terms), sources, num_envs, checked, terms))
+    if (client.batch_size or 0) > num_envs:
+        raise ArgumentError(f"batch_size is {client.batch_size}, and there are {num_envs} envs.")
+    return RemoteVectorEnv(RemotePool(directory(client), sources, num_envs, checked, client))
 
 
 def _directory(address: Addresses, key: object, timeout: float) -> Directory:

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from envserver_client import checkpoint, snapshots
-from envserver_client.arguments import pick, read_env_ids, read_reset_options, read_seeds
-from envserver_client.pool.remote import Pool, pack, unpack
+from envserver_client.arguments import read_env_ids, read_reset_options, read_seeds
+from envserver_client.pool.base import Pool
 from envserver_client.pool.results import Infos, Results, Step
-from envserver_client.pool.steps import Moves
+from envserver_client.pool.steps import StepQueue
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import (
     ArgumentError,
@@ -24,7 +24,6 @@ from envserver_client.protocol.errors import (
     SnapshotError,
 )
 from envserver_client.protocol.limits import NAME_LENGTH
-from envserver_client.protocol.messages import Message
 from envserver_client.protocol.settings import (
     DISABLED,
     LIVE_SWITCHES,
@@ -33,8 +32,6 @@ from envserver_client.protocol.settings import (
     check_attribute,
 )
 from envserver_client.protocol.table import Ints
-from envserver_client.protocol.updates import pack_rows
-from envserver_client.shard.client import Request
 from envserver_client.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -63,30 +60,30 @@ class RemoteVectorEnv(_Base):
     viewer = None  # Gymnasium 0.29's `close` reads it
 
     def __init__(self, pool: Pool) -> None:
-        facts = pool.facts
+        spec = pool.spec
         self._pool = pool
         self._finalizer = weakref.finalize(self, pool.close, _HURRIED_SECONDS)
         self.closed = False
-        self.num_envs = pool.num_envs
-        self.single_observation_space = facts["observation_space"]
-        self.single_action_space = facts["action_space"]
+        self.num_envs = pool.layout.num_envs
+        self.single_observation_space = spec.observation_space
+        self.single_action_space = spec.action_space
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
-        self.settings: dict[str, Any] = deepcopy(facts["settings"])
+        self.settings: dict[str, Any] = deepcopy(spec.settings)
         self.autoreset_mode = AutoresetMode(self.settings["autoreset_mode"])
-        self.metadata = {**facts["metadata"], "autoreset_mode": self.autoreset_mode}
+        self.metadata = {**spec.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self.settings["render_mode"]
         self.is_vector_env = True
-        self._results = Results(pool.mirror, self.single_observation_space, facts["settings"])
-        self._moves = Moves(pool, self._results)
-        self.batch_size = self._moves.batch_size
-        self.settings.update(num_envs=self.num_envs, num_workers=len(pool.shards))
+        self._results = Results(pool.observations, self.single_observation_space, spec.settings)
+        self._steps = StepQueue(pool, self._results)
+        self.batch_size = self._steps.batch_size
+        self.settings.update(num_envs=self.num_envs, num_workers=len(pool.layout.shards))
 
     def _ids(self, env_ids: Any) -> Ints | None:
         self._pool.check_usable()
         return read_env_ids(env_ids, self.num_envs)
 
-    # Moving
+    # Stepping
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
@@ -98,31 +95,30 @@ class RemoteVectorEnv(_Base):
         if mask is not None:
             if ids is not None:
                 raise ArgumentError("Give env_ids or a reset_mask, not both.")
-            self._check_bystanders(np.flatnonzero(~mask).tolist())
+            self._check_left_out(np.flatnonzero(~mask))
             chosen = np.flatnonzero(mask)
-        self._pool.run(self._moves.resets(chosen, seeds, options, may_continue=mask is not None))
-        return self._seen(ids, mask)
+        self._steps.reset(chosen, seeds, options, may_continue=mask is not None)
+        return self._observe(ids, mask)
 
-    def _check_bystanders(self, envs: list[int]) -> None:
+    def _check_left_out(self, envs: Ints) -> None:
         """A masked reset shows every env, so those that it leaves must have something to show."""
-        if waiting := self._moves.pending().intersection(envs):
-            raise CallOrderError(f"Env {min(waiting)} has a result waiting. Call recv() first.")
+        self._steps.check_not_pending(envs)
         self._pool.settle()
-        for env in envs:
-            if self._pool.mirror.table[t.PHASE, env] == t.UNSTARTED:
+        for env in envs.tolist():
+            if self._pool.observations.table[t.PHASE, env] == t.UNSTARTED:
                 raise CallOrderError(f"Env {env} has not been reset, and the mask leaves it out.")
 
-    def _seen(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
-        if self._moves.first_ready:
-            ids = self._moves.latest = np.arange(self.num_envs) if ids is None else ids
-        return self._results.seen(ids, mask=mask)
+    def _observe(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
+        if self._steps.first_ready:
+            ids = self._steps.latest = np.arange(self.num_envs) if ids is None else ids
+        return self._results.observe(ids, mask=mask)
 
     def step(self, actions: Any, env_ids: Any = None) -> Step:
         """`send`, then `recv`."""
-        if self._moves.outstanding and not self._moves.first_ready:
+        if self._steps.outstanding and not self._steps.first_ready:
             raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
         self.send(actions, env_ids)
-        return self._moves.receive()
+        return self._steps.receive()
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start a step and return at once.
@@ -130,16 +126,16 @@ class RemoteVectorEnv(_Base):
         With a `batch_size` below `num_envs`, the default envs are those of the latest result.
         """
         ids = self._ids(env_ids)
-        self._moves.send(actions, self._moves.latest if ids is None else ids)
+        self._steps.send(actions, self._steps.latest if ids is None else ids)
 
     def recv(self) -> Step:
         """The result of the oldest `send`; with a `batch_size`, of the first envs to be ready."""
         self._pool.check_usable()
-        return self._moves.receive()
+        return self._steps.receive()
 
     def async_reset(self, *, seed: Any = None, env_ids: Any = None) -> None:
         """Start new games and return at once. Their first observations come from `recv`."""
-        self._moves.send_resets(self._ids(env_ids), read_seeds(seed, self.num_envs))
+        self._steps.send_resets(self._ids(env_ids), read_seeds(seed, self.num_envs))
 
     # Attributes
 
@@ -150,22 +146,13 @@ class RemoteVectorEnv(_Base):
         """Each env's attribute, or its result if it can be called."""
         ids = self._ids(env_ids)
         count = self.num_envs if ids is None else len(ids)
-        if self._pool.exact and name == "clone_state":
+        if self._pool.spec.supports_snapshots and name == "clone_state":
             snapshot = self.snapshot(ids)
             return tuple(snapshot[place] for place in range(count))
-        if self._pool.exact and name == "restore_state" and len(args) == 1:
+        if self._pool.spec.supports_snapshots and name == "restore_state" and len(args) == 1:
             self.restore(args[0], range(count) if ids is None else ids)
             return (None,) * count
-        content = pack({"name": _name(name), "args": list(args), "kwargs": kwargs})
-        pieces = self._pool.split(ids)
-        requests = [
-            Request(shard, Message({"op": "call"}, [pack_rows(rows), content]))
-            for shard, rows, _ in pieces
-        ]
-        results = np.empty(count, object)
-        for (_, _, places), reply in zip(pieces, self._pool.run(requests), strict=True):
-            results[places] = np.fromiter(unpack(reply.part(0)), object)
-        return tuple(results)
+        return self._pool.call(ids, _name(name), args, kwargs)
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
         return self.call(name, env_ids=env_ids)
@@ -177,15 +164,10 @@ class RemoteVectorEnv(_Base):
         values = list(values) if isinstance(values, list | tuple) else [values] * count
         if len(values) != count:
             raise ArgumentError(f"There are {len(values)} values for {count} envs.")
-        switch = self._pool.exact and name in LIVE_SWITCHES
-        if self._pool.exact:
+        switch = self._pool.spec.supports_snapshots and name in LIVE_SWITCHES
+        if self._pool.spec.supports_snapshots:
             values = check_attribute(name, values)
-        header = {"op": "set_attr", "name": _name(name)}
-        requests = [
-            Request(shard, Message(header, [pack_rows(rows), pack(pick(values, places))]))
-            for shard, rows, places in self._pool.split(ids)
-        ]
-        self._pool.run(requests)
+        self._pool.set_attr(ids, _name(name), values)
         if switch:
             self._note_switch(name)
 
@@ -195,12 +177,11 @@ class RemoteVectorEnv(_Base):
 
     def lives(self) -> list[int]:
         """Each env's lives at its latest result, with no round trip."""
-        lives: list[int] = self._pool.mirror.table[t.LIVES].tolist()
+        lives: list[int] = self._pool.observations.table[t.LIVES].tolist()
         return lives
 
     def stats(self) -> dict[str, Any]:
-        counts = {name: n for name, n in vars(self._pool.tally).items() if isinstance(n, int)}
-        return {**counts, "workers": self._pool.workers()}
+        return {**vars(self._pool.stats), "workers": self._pool.workers()}
 
     # Snapshots
 
@@ -213,10 +194,9 @@ class RemoteVectorEnv(_Base):
         ids = self._ids(env_ids)
         if ids is None:
             ids = snapshots.destination(self._pool, snapshot)
-        requests = snapshots.restores(self._pool, snapshot, ids)
-        self._pool.run(requests)
-        self._moves.forget(ids)
-        return self._seen(ids)
+        snapshots.restore(self._pool, snapshot, ids)
+        self._steps.forget(ids)
+        return self._observe(ids)
 
     def save(self, path: str | os.PathLike[str], keep: int | None = None) -> Path:
         """Write a checkpoint and return its path. A folder keeps the newest `keep`, or 3."""
@@ -238,7 +218,7 @@ class RemoteVectorEnv(_Base):
     # Closing
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._pool.close(min(_GRACE_SECONDS, self._pool.terms.timeout))
+        self._pool.close(min(_GRACE_SECONDS, self._pool.options.timeout))
         self._finalizer.detach()
 
     def __enter__(self) -> "RemoteVectorEnv":

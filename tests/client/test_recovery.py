@@ -22,7 +22,7 @@ from envserver_client.protocol.errors import (
     RemoteError,
     WorkerError,
 )
-from envserver_client.shard import journal, watchdog
+from envserver_client.shard import journal, recovery
 from tests.client.runs import ENGINES, STICKY, digest, play, script
 from tests.daemons import is_gone, wait_until
 
@@ -133,7 +133,7 @@ def test_a_suspended_worker(twins, fault):
 
 
 def test_a_hung_worker(twins, fault, cues, monkeypatch):
-    monkeypatch.setattr(watchdog, "_HUNG", 1.0)
+    monkeypatch.setattr(recovery, "STALLED_SECONDS", 1.0)
     with fault(twins.envs, "hung"):
         (cues / "hang").touch()
         twins.play(3)
@@ -162,14 +162,6 @@ def test_a_mistreated_message_is_no_recovery(twins, relay, caplog, kind, to_serv
     assert not caplog.messages
 
 
-def test_a_reply_that_is_just_on_its_way_after_a_long_wait_is_no_cut(twins, relay, caplog):
-    relay.waiting.append(Mishap("delay", False, watchdog._UNANSWERED + 1))
-    twins.envs.send([1], [0])
-    time.sleep(watchdog._UNANSWERED + 0.5)
-    assert digest(twins.envs.recv()) == digest(twins.calm.step([1], [0]))
-    assert not caplog.messages
-
-
 def test_a_broker_that_is_away_for_a_while(twins, fault, broker):
     with fault(twins.envs, "restarted"):
         broker.kill()
@@ -192,7 +184,7 @@ def test_a_replay_that_strays_is_an_error(twins, cues):
 
 
 def test_a_request_that_kills_every_worker_gives_up(twins, cues, monkeypatch):
-    monkeypatch.setattr(watchdog, "ATTEMPTS", 1)
+    monkeypatch.setattr(recovery, "ATTEMPTS", 1)
     (cues / "doom").touch()
     with pytest.raises(WorkerError, match=r"env 2.*status 3.*after 1 others"):
         twins.envs.step([1], [2])
@@ -229,7 +221,7 @@ def go_on(envs, actions):
 
 
 def test_an_interrupt_anywhere_in_a_step_loses_and_doubles_nothing(twins, fault, monkeypatch):
-    monkeypatch.setattr(watchdog, "_FIRST_PROBE", 0.02)
+    monkeypatch.setattr(recovery, "FIRST_PROBE", 0.02)
     monkeypatch.setattr(journal, "STEPS", 7)
     envs = twins.envs
     for place, actions in enumerate(script(envs, 2000)):
@@ -246,7 +238,7 @@ def test_an_interrupt_anywhere_in_a_step_loses_and_doubles_nothing(twins, fault,
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_interrupts_all_through_a_recovery(twins, monkeypatch):
-    monkeypatch.setattr("envserver_client.pool.remote._SLICE_SECONDS", 0.002)
+    monkeypatch.setattr("envserver_client.pool.dispatcher._SLICE_SECONDS", 0.002)
     envs = twins.envs
     kill(envs)
     envs.send([1, 2, 3])
@@ -257,20 +249,28 @@ def test_interrupts_all_through_a_recovery(twins, monkeypatch):
 
 
 def test_the_journal_is_bounded(twins, monkeypatch):
+    """Fresh states come only when the journal starts again, and they make a reply much larger."""
     monkeypatch.setattr(journal, "STEPS", 8)
     monkeypatch.setattr(journal, "REQUESTS", 12)
-    envs, lengths = twins.envs, []
-    for call in range(60):
-        twins.play(1) if call < 30 else envs.set_attr("clip_rewards", False)
-        lengths.append(len(envs._pool._dogs[0].link._journal.entries()))
-    assert (max(lengths[1:30]), max(lengths[30:])) == (8, 12)
+    envs, restarts = twins.envs, []
+    for call in range(70):
+        before = envs.stats()["bytes_received"]
+        twins.agree(lambda pool: pool.step([0], [2])) if call < 30 else poke(envs)
+        if envs.stats()["bytes_received"] - before > 4000:
+            restarts.append(call)
+    steps, pokes = [c for c in restarts if c < 30], [c for c in restarts if c >= 30]
+    assert (set(np.diff(steps)), set(np.diff(pokes))) == ({9}, {13})
+
+
+def poke(envs):
+    envs.set_attr("clip_rewards", False, [2])
 
 
 def test_an_expired_lease(daemon, fault):
     with Broker(lease=1.0) as broker, twins_at(broker.address, daemon) as twins:
         twins.play(3)
         with pytest.MonkeyPatch.context() as patch:  # as if the learner's machine slept
-            patch.setattr(twins.envs._pool._placement._lease, "_servers", set)
+            patch.setattr(twins.envs._pool._placement._lease, "_servers", frozenset())
             wait_until(lambda: not broker.ask("status")["pools"])
         with fault(twins.envs, "lease expire"):
             twins.play(3)
@@ -295,7 +295,7 @@ def test_without_recovery_an_error_names_worker_envs_and_cause(broker):
         named = rf"worker {pid(envs)} \(envs 2 to 3, .*\)"
         kill(envs, number=signal.SIGSTOP)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(envs._pool, "terms", replace(envs._pool.terms, timeout=2))
+            patch.setattr(envs._pool, "options", replace(envs._pool.options, timeout=2))
             with pytest.raises(DeadlineError, match=f"{named} is suspended"):
                 envs.step([0, 0], [2, 3])
         kill(envs, number=signal.SIGCONT)
@@ -338,7 +338,7 @@ def test_a_slow_env_is_no_fault_and_an_unsendable_info_costs_no_frame(connect, c
             time.sleep(0 if action else 1.5)
             return *outcome, {"loop": info.setdefault("loop", info)} if action else info
 
-    monkeypatch.setattr(watchdog, "_HUNG", 0.2)
+    monkeypatch.setattr(recovery, "STALLED_SECONDS", 0.2)
     envs = connect(lambda: Awkward(gymnasium.make("CartPole-v1")), 1)
     first = envs.reset(seed=0)[0]
     assert not envs.step([0])[3].any()

@@ -15,7 +15,7 @@ from envserver.monitoring.meter import Meter
 from envserver.worker.opening import Allowance
 from envserver.worker.session import Session
 from envserver_client import Snapshot, checkpoint
-from envserver_client.pool.observations import Mirror
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.protocol.messages import Message, compress, decode, decompress, encode
@@ -65,10 +65,10 @@ def value(data):
 
 
 def update(data):
-    mirror = Mirror([range(2)], 2, 16)
-    mirror.shards[0].apply(decode(data), None)
+    cache = ObservationCache([range(2)], 2, 16)
+    cache.shards[0].apply(decode(data), None)
     if not len(decode(data).parts[0]):  # every env moved, so the compiled path serves too
-        mirror.shards[0].apply(decode(data), mirror.new_stacks(2))
+        cache.shards[0].apply(decode(data), cache.new_stacks(2))
 
 
 def request(data):

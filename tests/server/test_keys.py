@@ -116,7 +116,7 @@ def test_a_worker_refuses_them_too(envs, key):
     failures = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
     failures |= zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     for content in unfit_keys(key).values():
-        with Peer(port, content, worker=envs._pool._placement.posts[0].worker) as peer:
+        with Peer(port, content, worker=envs._pool._placement.assignments[0].worker) as peer:
             peer.socket.disconnect(f"tcp://127.0.0.1:{port}")
             with peer.socket.get_monitor_socket(failures) as monitor:
                 peer.socket.connect(f"tcp://127.0.0.1:{port}")
@@ -132,7 +132,7 @@ def test_one_client_cannot_touch_another_or_stop_the_daemon(envs, guarded, secon
         status = broker.ask("status").content
         placement = envs._pool._placement
         assert placement._token not in str(status)
-        assert placement.posts[0].worker not in str(status)
+        assert placement.assignments[0].worker not in str(status)
         (pool,) = status["pools"]
         with Peer(pool["workers"][0]["port"], read(second_key)) as worker:
             for peer in (worker, broker):

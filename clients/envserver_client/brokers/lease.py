@@ -1,7 +1,6 @@
 """The thread that renews a pool's leases, however long the learner pauses."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 from zmq import ZMQError
@@ -16,12 +15,16 @@ _SILENCES = 2  # then the connection may be a dead one that nobody closed
 
 
 class LeaseKeeper:
-    def __init__(self, context: Context, token: str, servers: Callable[[], set[Server]]) -> None:
-        self._context, self._token, self._servers = context, token, servers
+    def __init__(self, context: Context, token: str) -> None:
+        self._context, self._token = context, token
+        self._servers: frozenset[Server] = frozenset()
         self._pause = 10.0
         self._wake, self._closed = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="envserver lease", daemon=True)
         self._thread.start()
+
+    def renew_at(self, servers: frozenset[Server]) -> None:
+        self._servers = servers
 
     def note_lease(self, seconds: float) -> None:
         self._pause = min(self._pause, seconds / _RENEWALS_A_LEASE)
@@ -32,7 +35,7 @@ class LeaseKeeper:
         channels: dict[Server, Channel] = {}
         silences: dict[Server, int] = {}
         while not self._closed:
-            servers = self._servers()
+            servers = self._servers
             for server, channel in list(channels.items()):
                 silences[server] = 0 if _drain(channel) else silences[server] + 1
                 if server not in servers or silences[server] >= _SILENCES:

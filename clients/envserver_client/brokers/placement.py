@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -19,8 +19,8 @@ log = logging.getLogger("envserver")
 
 _HELLO_SECONDS = 5.0
 _CLOSE_SECONDS = 1.5
-_LAST_WORD_SECONDS = 0.1
-_REST_SECONDS = 0.3
+_SHORTEST_CLOSE_SECONDS = 0.1
+_FAILURE_MEMORY_SECONDS = 0.3
 _SURVEY_SECONDS = 1.0
 
 
@@ -48,13 +48,17 @@ class FixedDirectory:
         """It holds nothing."""
 
 
-@dataclass
-class Post:
+def _new_worker_id() -> str:
+    return secrets.token_hex(16)
+
+
+@dataclass(frozen=True)
+class ShardAssignment:
     """A shard, and the worker that is meant to be serving it."""
 
     envs: range
     server: Server
-    worker: str = field(default_factory=lambda: secrets.token_hex(16))
+    worker: str = field(default_factory=_new_worker_id)
     """A secret: whoever knows it can step the shard."""
     generation: int = 0
     port: int = 0
@@ -65,25 +69,23 @@ class Post:
         served = f"env {envs[0]}" if len(envs) == 1 else f"envs {envs[0]} to {envs[-1]}"
         return f"worker {self.pid} ({served}, on {self.server.address.host} port {self.port})"
 
-    def vacate(self) -> None:
-        self.worker, self.generation = secrets.token_hex(16), self.generation + 1
-
 
 class Placement:
     def __init__(self, context: Context, directory: Directory, description: dict[str, Any]) -> None:
         """`description` is what brokers are told of the pool."""
-        self.posts: list[Post] = []
+        self.assignments: list[ShardAssignment] = []
+        """By shard. Only this class writes to it."""
         self._context, self._directory, self._description = context, directory, description
         self._token = secrets.token_hex(16)
-        self._links: dict[Server, BrokerClient] = {}
+        self._brokers: dict[Server, BrokerClient] = {}
         self._used: set[Server] = set()
-        self._staffed: dict[range, Server] = {}
+        self._last_started: dict[range, Server] = {}
         """Where each shard last got a worker."""
         self._surveyed: list[Server] = []
         self._survey_expires = 0.0
         self._without_us: list[Capacity] = []
         self._failures: dict[Server, tuple[float, EnvServerError]] = {}
-        self._lease = LeaseKeeper(context, self._token, lambda: {p.server for p in self.posts})
+        self._lease = LeaseKeeper(context, self._token)
 
     def open(self, num_workers: int | None, preferred: int, timeout: float) -> None:
         """Start the workers. By default there is one a core, and `preferred` if that is more."""
@@ -104,66 +106,82 @@ class Placement:
         num_envs = self._description["num_envs"]
         servers = share_out(capacities, min(num_workers, num_envs))
         edges = [-(-k * num_envs // len(servers)) for k in range(len(servers) + 1)]
-        self.posts = list(map(Post, (range(*pair) for pair in pairwise(edges)), servers))
+        shards = (range(*pair) for pair in pairwise(edges))
+        self.assignments = list(map(ShardAssignment, shards, servers))
+        self._lease.renew_at(self._servers_in_use())
         for server in dict.fromkeys(servers):
-            self.staff([post for post in self.posts if post.server == server], timeout)
+            self.start_workers([k for k, each in enumerate(servers) if each == server], timeout)
 
-    def staff(self, posts: list[Post], timeout: float) -> None:
-        """Have their server start the workers of these posts, unless it already has."""
-        server = posts[0].server
+    def start_workers(self, shards: list[int], timeout: float) -> None:
+        """Have the one server of these shards start their workers, unless it already has."""
+        wanted = [self.assignments[shard] for shard in shards]
+        server = wanted[0].server
         self._used.add(server)
-        shards = [
+        described = [
             {
-                "first": p.envs.start,
-                "count": len(p.envs),
-                "worker": p.worker,
-                "generation": p.generation,
+                "first": each.envs.start,
+                "count": len(each.envs),
+                "worker": each.worker,
+                "generation": each.generation,
             }
-            for p in posts
+            for each in wanted
         ]
-        content = {**self._description, "shards": shards}
+        content = {**self._description, "shards": described}
         answer = self._ask(server, "open", timeout, content, pool=self._token)
-        for post, worker in zip(posts, answer["workers"], strict=True):
-            post.port, post.pid = worker["port"], worker["pid"]
-            self._staffed[post.envs] = server
+        for shard, each, worker in zip(shards, wanted, answer["workers"], strict=True):
+            self.assignments[shard] = replace(each, port=worker["port"], pid=worker["pid"])
+            self._last_started[each.envs] = server
+        self._lease.renew_at(self._servers_in_use())
         self._lease.note_lease(answer["lease"])
 
-    def check(self, post: Post, timeout: float) -> dict[str, Any]:
-        report: dict[str, Any] = self._ask(post.server, "check", timeout, of=post.worker)
+    def reassign(self, shard: int, server: Server | None = None) -> None:
+        """Give up a shard's worker. Its next is on this server, or on the same one."""
+        old = self.assignments[shard]
+        self.assignments[shard] = replace(
+            old, server=server or old.server, worker=_new_worker_id(), generation=old.generation + 1
+        )
+
+    def _servers_in_use(self) -> frozenset[Server]:
+        return frozenset(each.server for each in self.assignments)
+
+    def check(self, shard: int, timeout: float) -> dict[str, Any]:
+        """What the broker knows of a shard's worker."""
+        asked = self.assignments[shard]
+        report: dict[str, Any] = self._ask(asked.server, "check", timeout, of=asked.worker)
         return report
 
-    def refuge(self, server: Server, silence: float, timeout: float) -> Server | None:
+    def failover_target(self, server: Server, silence: float, timeout: float) -> Server | None:
         """Another broker for a shard of one that has been no use for `silence` seconds."""
         if silence < self._directory.patience:
             return None
         with suppress(EnvServerError):
             others = [each for each in self._directory.servers() if each != server]
-            return share_out(self._room(others, timeout), 1)[0]
+            return share_out(self._capacities(others, timeout), 1)[0]
         return None
 
-    def _room(self, servers: list[Server], timeout: float) -> list[Capacity]:
+    def _capacities(self, servers: list[Server], timeout: float) -> list[Capacity]:
         """A lost broker's shards share one survey, and each counts those that moved before it."""
         if servers != self._surveyed or time.monotonic() > self._survey_expires:
-            staffed = Counter(self._staffed.values())
+            started = Counter(self._last_started.values())
             self._without_us = [
-                each.with_more(-staffed[each.server]) for each in survey(servers, timeout)[0]
+                each.with_more(-started[each.server]) for each in survey(servers, timeout)[0]
             ]
             self._surveyed, self._survey_expires = servers, time.monotonic() + _SURVEY_SECONDS
-        ours = Counter(post.server for post in self.posts)
+        ours = Counter(each.server for each in self.assignments)
         return [each.with_more(ours[each.server]) for each in self._without_us]
 
     def _ask(
         self, server: Server, op: str, timeout: float, content: Any = None, **more: Any
     ) -> Any:
-        """Each of a silent broker's shards asks after it, and only the first need wait."""
+        """Every shard of a silent broker asks it the same, and only the first has to wait."""
         if server in self._failures:
             when, error = self._failures[server]
-            if time.monotonic() < when + _REST_SECONDS:
+            if time.monotonic() < when + _FAILURE_MEMORY_SECONDS:
                 raise error.with_traceback(None)
-        if server not in self._links:
-            self._links[server] = BrokerClient(self._context, server)
+        if server not in self._brokers:
+            self._brokers[server] = BrokerClient(self._context, server)
         try:
-            return self._links[server].ask(op, timeout, content, **more)
+            return self._brokers[server].ask(op, timeout, content, **more)
         except DeadlineError as error:
             self._failures[server] = time.monotonic(), error
             raise
@@ -172,13 +190,13 @@ class Placement:
         """Free the workers, as far as their brokers answer. True if every socket is closed."""
         ended = self._lease.close()
         deadline = time.monotonic() + _CLOSE_SECONDS
-        serving = {post.server for post in self.posts}
+        serving = self._servers_in_use()
         for server in self._used:
             with suppress(EnvServerError):
                 left = deadline - time.monotonic() if server in serving else 0.0
-                wait = max(_LAST_WORD_SECONDS, left)
-                self._links[server].ask("close", wait, pool=self._token)
-        for link in self._links.values():
+                wait = max(_SHORTEST_CLOSE_SECONDS, left)
+                self._brokers[server].ask("close", wait, pool=self._token)
+        for link in self._brokers.values():
             link.close()
         self._directory.close()
         return ended

@@ -1,4 +1,4 @@
-"""The client's copy of what its envs last showed: stacks, table and extras."""
+"""The observation cache: the client's copy of each env's latest stack, results and extras."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,14 +26,14 @@ class Ending(NamedTuple):
     extras: dict[str, Any]
 
 
-class Mirror:
+class ObservationCache:
     def __init__(self, shards: Sequence[range], depth: int, frame_bytes: int) -> None:
         self.num_envs = shards[-1].stop
         self.table = t.new_table(self.num_envs)
         self.extras: dict[str, NDArray[Any]] = {}
         self.endings: dict[int, Ending] = {}
         """By env. Each lasts until its env moves again."""
-        self.shards = [ShardMirror(self, envs, depth, frame_bytes) for envs in shards]
+        self.shards = [ShardCache(self, envs, depth, frame_bytes) for envs in shards]
         self._stack_shape = depth, frame_bytes
         self._shard_of = np.repeat(np.arange(len(shards)), list(map(len, shards)))
 
@@ -53,8 +53,8 @@ class Mirror:
         return out
 
 
-class ShardMirror:
-    def __init__(self, pool: Mirror, envs: range, depth: int, frame_bytes: int) -> None:
+class ShardCache:
+    def __init__(self, pool: ObservationCache, envs: range, depth: int, frame_bytes: int) -> None:
         self.envs = envs
         self.stacks = Stacks(len(envs), depth, frame_bytes)
         self._past_cache = pool.num_envs * depth * frame_bytes > _CACHE_BYTES
@@ -109,7 +109,7 @@ class ShardMirror:
     def checksum(self) -> int:
         return checksum(self._table, self.stacks)
 
-    def stand_ins(self) -> list[bytes]:
+    def placeholder_states(self) -> list[bytes]:
         """States for envs that have no snapshots: only what the learner last saw of them."""
         observations = self._extras.get("observations")
         states = []

@@ -1,260 +1,225 @@
-"""A pool as the client holds it: its shards, and the loop that waits for them."""
+"""A pool whose envs run in workers: each of its methods becomes a request to each shard."""
 
 import logging
-import os
 import secrets
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from envserver_client.brokers.placement import Directory, Placement
-from envserver_client.pool.observations import Mirror
+from envserver_client.pool.base import ClientOptions, Pool, PoolSpec
+from envserver_client.pool.dispatcher import Dispatcher
+from envserver_client.pool.layout import Layout, Piece, in_call_order
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import limits, values
-from envserver_client.protocol.channel import new_context, readable
-from envserver_client.protocol.errors import (
-    ArgumentError,
-    CallOrderError,
-    DeadlineError,
-    EnvServerError,
-    WorkerError,
-)
-from envserver_client.protocol.messages import Message, Part, check_request_size, error_reply
+from envserver_client.protocol.channel import new_context
+from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.protocol.messages import Header, Message, Part, check_request_size
 from envserver_client.protocol.table import Ints, Rows
-from envserver_client.shard.client import Request, ShardLink, Tally
-from envserver_client.shard.watchdog import Watchdog
+from envserver_client.protocol.updates import pack_rows
+from envserver_client.shard.exchange import Request, ShardSetup
+from envserver_client.shard.journal import chunks
 
 log = logging.getLogger("envserver")
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_SLICE_SECONDS = 0.1  # a signal that another thread took is noticed only between polls
+_STEP = {"op": "step"}
+_MOVES = ("step", "reset")
 
 
-@dataclass(frozen=True)
-class Terms:
-    """The client's own options, which do not change what the envs do."""
-
-    num_workers: int | None = None
-    batch_size: int | None = None
-    timeout: float = 60.0
-    recover: bool = True
-    relay: bool | None = None
-    name: str = ""
-    total_steps: int = 0
-
-
-class Pool:
+class RemotePool(Pool):
     def __init__(
         self,
         directory: Directory,
         sources: list[Any],
         num_envs: int,
-        options: dict[str, Any],
-        terms: Terms,
+        env_options: dict[str, Any],
+        options: ClientOptions,
     ) -> None:
-        self.num_envs, self.terms = num_envs, terms
-        self.tally = Tally()
-        self.closed = False
-        self._pid = os.getpid()
-        self.queue: list[Request] = []
-        """Requests that are not yet answered. Each shard takes its own in order."""
-        self._dogs: list[Watchdog] = []
+        super().__init__(options)
         self._context = new_context()
         description = {
             "env_id": _label(sources),
             "num_envs": num_envs,
-            "name": terms.name,
-            "total_steps": terms.total_steps,
+            "name": options.name,
+            "total_steps": options.total_steps,
         }
         self._placement = placement = Placement(self._context, directory, description)
         try:
-            batches = -(-num_envs // (terms.batch_size or num_envs))
-            placement.open(terms.num_workers, batches, terms.timeout)
-            self.shards = [post.envs for post in placement.posts]
-            self._stops = np.array([envs.stop for envs in self.shards])
-            for post in placement.posts:
-                link = ShardLink(post, self.tally, terms.recover)
-                conduct = terms.timeout, terms.recover, terms.relay
-                self._dogs.append(Watchdog(link, self._context, placement, *conduct))
-            self._open(sources, options)
+            batches = -(-num_envs // (options.batch_size or num_envs))
+            placement.open(options.num_workers, batches, options.timeout)
+            self.layout = Layout([each.envs for each in placement.assignments])
+            self._dispatcher = Dispatcher(
+                self._context, placement, options, self.stats, self._use_reply
+            )
+            self._make_envs(sources, env_options)
         except BaseException:
             self.close(0.0)
             raise
 
-    def _open(self, sources: list[Any], options: dict[str, Any]) -> None:
+    def _make_envs(self, sources: list[Any], options: dict[str, Any]) -> None:
+        shards = self.layout.shards
         # The entropy of unseeded envs is ours, so that a new worker can replay them.
-        content = {"envs": sources, "num_envs": self.num_envs, "entropy": secrets.randbits(30)}
+        common = {"envs": sources, "num_envs": shards[-1].stop, "entropy": secrets.randbits(30)}
 
-        def openings(options: dict[str, Any]) -> Iterator[Message]:
-            for envs in self.shards:
-                share = {**content, "options": options, "first": envs.start, "count": len(envs)}
-                yield Message({"op": "init", "python": _PYTHON}, [pack(share)])
+        def init(envs: range, options: dict[str, Any]) -> Message:
+            content = {**common, "options": options, "first": envs.start, "count": len(envs)}
+            return _sized(Message({"op": "init", "python": _PYTHON}, [_pack(content)]))
 
-        requests = [Request(*pair) for pair in enumerate(openings(options))]
-        facts, *others = (unpack(reply.part(0)) for reply in self.run(requests))
-        engine = facts["settings"]["engine"]
-        if any(other["settings"]["engine"] != engine for other in others):
-            self._open(sources, {**options, "engine": "ale"})  # one machine lacks the native one
+        replies = self._replies([Request(k, init(envs, options)) for k, envs in enumerate(shards)])
+        spec, *others = (_read_spec(reply) for reply in replies)
+        engine = spec.settings["engine"]
+        if any(other.settings["engine"] != engine for other in others):
+            self._make_envs(sources, {**options, "engine": "ale"})  # one machine lacks the native
             return
-        spaces = "observation_space", "action_space"
-        if any(other[name] != facts[name] for other in others for name in spaces):
+        if any(_spaces(other) != _spaces(spec) for other in others):
             raise ArgumentError("The envs of a pool must have the same spaces, and these differ.")
-        self.facts: dict[str, Any] = facts
-        self.exact = engine != "gymnasium"
-        self.mirror = Mirror(self.shards, facts["depth"], facts["frame_bytes"])
-        pinned = openings({**options, "engine": engine} if self.exact else options)
-        for dog, mirror, opening in zip(self._dogs, self.mirror.shards, pinned, strict=True):
-            dog.link.mirror, dog.link.opening, dog.link.exact = mirror, opening, self.exact
-        if facts["settings"].get("c_extension") is False:
+        self.spec = spec
+        self._discrete = isinstance(spec.action_space, spaces.Discrete)
+        self.observations = ObservationCache(shards, spec.depth, spec.frame_bytes)
+        pinned = {**options, "engine": engine} if spec.supports_snapshots else options
+        for exchange, view in zip(
+            self._dispatcher.exchanges, self.observations.shards, strict=True
+        ):
+            exchange.configure(ShardSetup(init(view.envs, pinned), spec.supports_snapshots, view))
+        if spec.settings.get("c_extension") is False:
             _note_slow_path()
 
-    def split(self, ids: Ints | None) -> list[tuple[int, Rows, Ints | slice]]:
-        """For each shard that has any of these envs: its number, their rows, and their places."""
-        if ids is None:
-            return [(k, None, slice(envs.start, envs.stop)) for k, envs in enumerate(self.shards)]
-        order = ids.argsort()
-        pieces: list[tuple[int, Rows, Ints | slice]] = []
-        start = 0
-        for shard, stop in enumerate(ids.searchsorted(self._stops, sorter=order).tolist()):
-            if stop > start:
-                envs, places = self.shards[shard], order[start:stop]
-                whole = len(places) == len(envs)
-                pieces.append((shard, None if whole else ids[places] - envs.start, places))
-            start = stop
-        return pieces
+    # Steps and resets
 
-    def check_usable(self) -> None:
-        if self.closed:
-            raise CallOrderError("This pool is closed.")
-        if os.getpid() != self._pid:
-            raise CallOrderError("This pool belongs to the process that opened it, not to a fork.")
+    def step_job(self, piece: Piece, actions: Any, out: Bytes | None) -> Request:
+        if not self._discrete:
+            return _request(_STEP, piece.shard, piece.rows, _pack(actions), out=out)
+        parts = pack_rows(piece.rows), actions.astype("<i8", copy=False).tobytes()
+        return Request(piece.shard, Message(_STEP, parts), piece.rows, out)
 
-    def flush(self) -> None:
-        """Send what can be sent without waiting."""
-        if self._dispatch():
-            self._poll(0.0)
-            self._dispatch()
+    def reset_job(
+        self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
+    ) -> Request:
+        content = {"seeds": seeds, "options": options, "may_continue": may_continue}
+        return _request({"op": "reset"}, piece.shard, piece.rows, _pack(content))
 
-    def run(self, requests: list[Request]) -> list[Message]:
-        """Carry out requests, and return their replies or raise the first error among them."""
-        self.check_usable()
-        check_sizes(requests)
-        self.queue += requests
-        self.wait(lambda: all(request.reply for request in requests))
-        return [request.reply.checked() for request in requests if request.reply]
+    def submit(self, jobs: list[Request]) -> None:
+        self._dispatcher.submit(jobs)
+
+    def wait(self, enough: Callable[[], bool]) -> None:
+        self._dispatcher.wait(enough, self.options.timeout)
 
     def settle(self) -> None:
-        """Wait for every request that is still out."""
-        self.wait(lambda: not self.queue)
+        self.wait(self._dispatcher.idle)
 
-    def wait(self, enough: Callable[[], bool], timeout: float | None = None) -> None:
-        timeout = self.terms.timeout if timeout is None else timeout
-        deadline = time.monotonic() + timeout
-        self._dispatch()
-        while not enough():
-            self._poll(deadline)
-            self._dispatch()
-            if time.monotonic() >= deadline and not enough():
-                dog = self._dogs[self.queue[0].shard]
-                raise DeadlineError(
-                    f"No answer within {timeout:g} s: the {dog.link.post} {dog.trouble}. "
-                    "The request is still pending, so you may call recv(), reset() or close()."
-                )
+    def _use_reply(self, request: Request, reply: Message) -> None:
+        if "updates" in reply.header:
+            self.observations.shards[request.shard].apply(reply, request.out)
+        elif reply.header.get("error") == "remote" and request.message.header["op"] in _MOVES:
+            self.observations.shards[request.shard].abandon(request.rows)
 
-    def _dispatch(self) -> bool:
-        """Give each free shard its next request, and return whether any is left waiting."""
-        waiting = False
-        self.queue = [request for request in self.queue if request.reply is None]
-        for request in self.queue:
-            dog = self._dogs[request.shard]
-            if dog.link.request is None:
-                dog.expect(time.monotonic())
-                dog.link.begin(request)
-            elif dog.link.request is not request:
-                waiting = True
-        return waiting
+    def _replies(self, requests: list[Request]) -> list[Message]:
+        self.run(requests)
+        return [request.reply for request in requests if request.reply]
 
-    def _poll(self, deadline: float) -> None:
-        """Wait a moment, no later than `deadline`, and deal with what has happened."""
-        busy = [dog for dog in self._dogs if dog.link.request is not None]
-        now = time.monotonic()
-        until = min(deadline, now + _SLICE_SECONDS)
-        watchers = {}
-        for dog in busy:
-            until = min(until, dog.due)
-            if (channel := dog.link.channel) is not None:
-                watchers[channel.monitor], watchers[channel.socket] = dog.hear, dog.read
-        if not watchers:
-            time.sleep(max(0.0, until - now))
-        found = readable(watchers, until - now)
-        now = time.monotonic()
-        for ready in found:
-            watchers[ready](now)
-        for dog in busy:
-            if deadline and dog.link.request is not None and dog.due <= now:
-                self._probe(dog, deadline)
+    # Attributes and snapshots
 
-    def _probe(self, dog: Watchdog, deadline: float) -> None:
-        request = dog.link.request
-        try:
-            dog.probe(time.monotonic(), deadline)
-        except WorkerError as error:
-            # A step stays pending, since other shards have taken it. A query is dropped.
-            if request is None or request.message.header["op"] not in ("call", "snapshot"):
-                raise
-            request.reply, dog.link.request = error_reply(error), None
+    def call(
+        self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        content = _pack({"name": name, "args": list(args), "kwargs": kwargs})
+        pieces = self.layout.split(ids)
+        requests = [_request({"op": "call"}, p.shard, p.rows, content) for p in pieces]
+        results = [_unpack(reply.part(0)) for reply in self._replies(requests)]
+        return in_call_order(pieces, results, len(self.layout.listed(ids)))
+
+    def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
+        header, pieces = {"op": "set_attr", "name": name}, self.layout.split(ids)
+        self.run([_request(header, p.shard, p.rows, _pack(p.pick(values))) for p in pieces])
+
+    def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
+        pieces = self.layout.split(ids)
+        requests = [_request({"op": "snapshot"}, piece.shard, piece.rows) for piece in pieces]
+        states = [map(bytes, reply.parts) for reply in self._replies(requests)]
+        return in_call_order(pieces, states, len(self.layout.listed(ids)))
+
+    def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
+        requests = []
+        for piece in self.layout.split(ids):
+            theirs = piece.pick(states)
+            rows = np.arange(len(theirs)) if piece.rows is None else piece.rows
+            for run in chunks(theirs):
+                requests.append(_request({"op": "restore"}, piece.shard, rows[run], *theirs[run]))
+        if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
+            trial = {"op": "restore", "trial": True}
+            self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])
+        self.run(requests)
 
     def workers(self) -> list[dict[str, Any]]:
+        pairs = zip(self._placement.assignments, self._dispatcher.exchanges, strict=True)
         return [
             {
-                "pid": post.pid,
-                "port": post.port,
-                "broker": str(post.server.address),
-                "first_env": post.envs.start,
-                "num_envs": len(post.envs),
-                "relayed": dog.relaying,
+                "pid": assignment.pid,
+                "port": assignment.port,
+                "broker": str(assignment.server.address),
+                "first_env": assignment.envs.start,
+                "num_envs": len(assignment.envs),
+                "relayed": exchange.connection.relayed,
             }
-            for dog, post in zip(self._dogs, self._placement.posts, strict=True)
+            for assignment, exchange in pairs
         ]
 
-    def close(self, grace: float) -> None:
-        """`grace` is the seconds that users' own envs are given to finish, as a video must."""
-        if self.closed or os.getpid() != self._pid:
-            return
-        self.closed = True
+    # Closing
+
+    def _close(self, grace: float) -> None:
         try:
-            if grace and not self.exact and not self.queue:
-                self._finish(grace)
+            if grace and not self.spec.supports_snapshots and self._dispatcher.idle():
+                self._finish_envs(grace)
         finally:
-            for dog in self._dogs:
-                dog.close()
+            if hasattr(self, "_dispatcher"):
+                self._dispatcher.close()
             if self._placement.close():
                 self._context.destroy()
 
-    def _finish(self, grace: float) -> None:
-        for dog in self._dogs:
-            dog.recover = False
-        self.queue += [Request(k, Message({"op": "finish"})) for k in range(len(self._dogs))]
+    def _finish_envs(self, grace: float) -> None:
+        dispatcher = self._dispatcher
+        dispatcher.stop_recovering()
+        finish = Message({"op": "finish"})
         with suppress(EnvServerError):
-            self.wait(lambda: not self.queue, grace)
+            dispatcher.submit([Request(shard, finish) for shard in range(len(self.layout.shards))])
+            dispatcher.wait(dispatcher.idle, grace)
 
 
-def check_sizes(requests: list[Request]) -> None:
-    for request in requests:
-        check_request_size(limits.HEADER_BYTES + sum(map(len, request.message.parts)))
+def _request(
+    header: Header, shard: int, rows: Rows, *parts: Part, out: Bytes | None = None
+) -> Request:
+    return Request(shard, _sized(Message(header, [pack_rows(rows), *parts])), rows, out)
 
 
-def pack(content: object) -> bytes:
+def _sized(message: Message) -> Message:
+    """The message, unless a worker would refuse it as too large."""
+    check_request_size(limits.HEADER_BYTES + sum(map(len, message.parts)))
+    return message
+
+
+def _pack(content: object) -> bytes:
     return values.pack(content, other=values.as_pickle)
 
 
-def unpack(document: Part) -> Any:
+def _unpack(document: Part) -> Any:
     return values.unpack(document, limits.EXTRAS_BYTES, with_spaces=True)
+
+
+def _read_spec(reply: Message) -> PoolSpec:
+    document = _unpack(reply.part(0))
+    return PoolSpec(**{field.name: document[field.name] for field in fields(PoolSpec)})
+
+
+def _spaces(spec: PoolSpec) -> tuple[Any, Any]:
+    return spec.observation_space, spec.action_space
 
 
 def _label(sources: Sequence[Any]) -> str:

@@ -1,4 +1,4 @@
-"""From the mirror to what Gymnasium expects. Every array that leaves here is the caller's own."""
+"""From the observation cache to Gymnasium's results. The caller owns every array that leaves."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
-from envserver_client.pool.observations import Ending, Mirror
+from envserver_client.pool.observations import Ending, ObservationCache
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints
@@ -23,22 +23,24 @@ _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
 class Results:
-    def __init__(self, mirror: Mirror, space: Space[Any], settings: dict[str, Any]) -> None:
-        self._mirror, self._space, self._settings = mirror, space, settings
-        self._all_rows = np.ones(mirror.num_envs, bool)
+    def __init__(
+        self, cache: ObservationCache, space: Space[Any], settings: dict[str, Any]
+    ) -> None:
+        self._cache, self._space, self._settings = cache, space, settings
+        self._all_rows = np.ones(cache.num_envs, bool)
         self._atari = settings["engine"] != "gymnasium"
 
-    def seen(
+    def observe(
         self, ids: Ints | None, stacks: Bytes | None = None, mask: Flags | None = None
     ) -> tuple[Any, Infos]:
         """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
-        return self._seen(ids, self._table(ids), stacks, mask)
+        return self._observe(ids, self._table(ids), stacks, mask)
 
     def step(self, ids: Ints | None, stacks: Bytes | None) -> Step:
         table = self._table(ids)
         outcome = table[: t.TRUNCATED + 1]
-        observations, infos = self._seen(ids, table, stacks, None)
-        if endings := self._mirror.endings:
+        observations, infos = self._observe(ids, table, stacks, None)
+        if endings := self._cache.endings:
             listed = range(table.shape[1]) if ids is None else ids.tolist()
             found = {place: endings[env] for place, env in enumerate(listed) if env in endings}
             if found:
@@ -47,21 +49,21 @@ class Results:
         return observations, outcome[t.REWARD].view(np.float64), flags[0], flags[1], infos
 
     def _table(self, ids: Ints | None) -> Ints:
-        return self._mirror.table.copy() if ids is None else self._mirror.table.take(ids, axis=1)
+        return self._cache.table.copy() if ids is None else self._cache.table.take(ids, axis=1)
 
-    def _seen(
+    def _observe(
         self, ids: Ints | None, table: Ints, stacks: Bytes | None, mask: Flags | None
     ) -> tuple[Any, Infos]:
-        mirror = self._mirror
+        cache = self._cache
         extras = {
-            name: each.copy() if ids is None else each[ids] for name, each in mirror.extras.items()
+            name: each.copy() if ids is None else each[ids] for name, each in cache.extras.items()
         }
         if "observations" in extras:
             count = table.shape[1]
             empty: Any = create_empty_array(self._space, count)
             observations = concatenate(self._space, deepcopy(list(extras["observations"])), empty)
         else:
-            observations = self._shaped(mirror.read(ids) if stacks is None else stacks)
+            observations = self._shaped(cache.read(ids) if stacks is None else stacks)
         infos = self._infos(table, extras, mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
@@ -78,7 +80,7 @@ class Results:
         observations = np.full(count, None)
         extras = {
             name: np.zeros((count, *each.shape[1:]), each.dtype)
-            for name, each in self._mirror.extras.items()
+            for name, each in self._cache.extras.items()
         }
         for place, (column, stack, theirs) in endings.items():
             table[:, place], mask[place] = column, True

@@ -41,11 +41,17 @@ class Message(NamedTuple):
             raise ProtocolError(f"The message needs {index + 1} parts and has {len(self.parts)}.")
         return self.parts[index]
 
+    def error(self) -> EnvServerError | None:
+        """The error that this reply reports, if any."""
+        if "error" not in self.header:
+            return None
+        kind = BY_CODE.get(str(self.header["error"]), EnvServerError)
+        return kind(bytes(self.part(0)).decode(errors="replace"))
+
     def checked(self) -> "Message":
         """This reply, unless it reports an error, which is raised."""
-        if "error" in self.header:
-            kind = BY_CODE.get(str(self.header["error"]), EnvServerError)
-            raise kind(bytes(self.part(0)).decode(errors="replace"))
+        if error := self.error():
+            raise error
         return self
 
 

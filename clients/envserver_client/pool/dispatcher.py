@@ -1,0 +1,160 @@
+"""The loop that sends requests to the workers, and waits for their replies."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from envserver_client.brokers.placement import Placement
+from envserver_client.pool.base import ClientOptions
+from envserver_client.protocol.channel import Context, readable
+from envserver_client.protocol.errors import DeadlineError, EnvServerError, WorkerError
+from envserver_client.protocol.messages import Message, error_reply
+from envserver_client.shard import recovery
+from envserver_client.shard.connection import Connection, Stats
+from envserver_client.shard.exchange import Exchange, Request
+from envserver_client.shard.recovery import Policy, State
+from envserver_client.shard.watchdog import FaultLog, Watchdog
+
+_SLICE_SECONDS = 0.1  # a signal that another thread took is noticed only between polls
+_QUERIES = ("call", "snapshot")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        context: Context,
+        placement: Placement,
+        options: ClientOptions,
+        stats: Stats,
+        use_reply: Callable[[Request, Message], None],
+    ) -> None:
+        """`use_reply` gets each reply as it arrives, while other shards may still be working."""
+        self._placement, self._options, self._use_reply = placement, options, use_reply
+        self._faults = FaultLog(stats)
+        self._queue: list[Request] = []
+        """Requests that may be unanswered. Each shard takes its own in order."""
+        self._watchdogs: dict[int, Watchdog] = {}
+        """By shard, for those that are in trouble."""
+        self.exchanges = [
+            Exchange(Connection(context, each, bool(options.relay), stats), stats, options.recover)
+            for each in placement.assignments
+        ]
+
+    def idle(self) -> bool:
+        return all(map(Request.done, self._queue))
+
+    def submit(self, requests: list[Request]) -> None:
+        """Queue the requests, and send what can be sent without waiting."""
+        # No call comes between these two, so no interrupt can.
+        self._queue += requests
+        requests[0].submitted = True
+        if self._dispatch():
+            self._poll(None)
+            self._dispatch()
+
+    def wait(self, enough: Callable[[], bool], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        self._dispatch()
+        while not enough():
+            self._poll(deadline)
+            self._dispatch()
+            if time.monotonic() >= deadline and not enough():
+                shard = self._queue[0].shard
+                watchdog = self._watchdogs.get(shard)
+                raise DeadlineError(
+                    f"No answer within {timeout:g} s: the "
+                    f"{self.exchanges[shard].connection.assignment} "
+                    f"{watchdog.trouble() if watchdog else State.WORKING.value}. "
+                    "The request is still pending, so you may call recv(), reset() or close()."
+                )
+
+    def _dispatch(self) -> bool:
+        """Give each free shard its next request, and return whether any is left waiting."""
+        waiting = False
+        self._queue = [request for request in self._queue if request.reply is None]
+        for request in self._queue:
+            exchange = self.exchanges[request.shard]
+            if exchange.request is None:
+                exchange.begin(request)
+            elif exchange.request is not request:
+                waiting = True
+        return waiting
+
+    def _poll(self, deadline: float | None) -> None:
+        """Wait a moment, no later than `deadline`, and deal with what has happened.
+
+        With no deadline, take only what has already arrived.
+        """
+        busy = [k for k, exchange in enumerate(self.exchanges) if exchange.request is not None]
+        now = time.monotonic()
+        until = min(deadline or now, now + _SLICE_SECONDS)
+        handlers = {}
+        for shard in busy:
+            until = min(until, self._probe_at(shard))
+            if sockets := self.exchanges[shard].connection.sockets():
+                handlers[sockets[1]] = self._take_events, shard
+                handlers[sockets[0]] = self._take_message, shard
+        if not handlers:
+            time.sleep(max(0.0, until - now))
+        for ready in readable(handlers, until - now):
+            handle, shard = handlers[ready]
+            handle(shard)
+        if deadline:
+            now = time.monotonic()
+            for shard in busy:
+                if self.exchanges[shard].request is not None and self._probe_at(shard) <= now:
+                    self._probe(shard, deadline)
+
+    def _take_message(self, shard: int) -> None:
+        exchange = self.exchanges[shard]
+        try:
+            if (reply := exchange.receive()) is not None:
+                assert exchange.request is not None
+                self._use_reply(exchange.request, reply)
+                exchange.finish(reply)
+        except EnvServerError as error:
+            raise self._watchdog(shard).on_bad_reply(error) from error
+        if reply is None:
+            self._watchdog(shard).on_stray_message(time.monotonic())
+        elif shard in self._watchdogs and not self._watchdog(shard).is_needed():
+            del self._watchdogs[shard]
+
+    # The rest is for shards that are in trouble.
+
+    def _watchdog(self, shard: int) -> Watchdog:
+        """The shard's watchdog, new if need be, and up to date."""
+        if shard not in self._watchdogs:
+            exchange, options = self.exchanges[shard], self._options
+            snapshots = exchange.supports_snapshots
+            policy = Policy(options.timeout, options.recover, options.relay, snapshots)
+            self._watchdogs[shard] = Watchdog(
+                shard, exchange, self._placement, self._faults, policy
+            )
+        self._watchdogs[shard].observe()
+        return self._watchdogs[shard]
+
+    def _probe_at(self, shard: int) -> float:
+        if shard in self._watchdogs:
+            return self._watchdog(shard).probe_at
+        return self.exchanges[shard].connection.sent_at + recovery.FIRST_PROBE
+
+    def _take_events(self, shard: int) -> None:
+        self._watchdog(shard).on_events(time.monotonic())
+
+    def _probe(self, shard: int, deadline: float) -> None:
+        exchange = self.exchanges[shard]
+        try:
+            self._watchdog(shard).probe(deadline)
+        except WorkerError as error:
+            # A step stays pending, since other shards have taken it. A query is dropped.
+            if exchange.request is None or exchange.request.message.header["op"] not in _QUERIES:
+                raise
+            exchange.abandon(error_reply(error))
+
+    def stop_recovering(self) -> None:
+        self._options = replace(self._options, recover=False)
+        self._watchdogs.clear()
+
+    def close(self) -> None:
+        for exchange in self.exchanges:
+            exchange.connection.close()

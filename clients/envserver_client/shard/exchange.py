@@ -1,0 +1,168 @@
+"""The requests to one shard's worker: one is in flight at a time, and each counts exactly once.
+
+A KeyboardInterrupt may strike between any two calls here. So a request is finished in a single
+assignment, and whatever was cut short before that is made good by sending the request again.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.messages import Message, decode
+from envserver_client.protocol.table import Rows
+from envserver_client.protocol.updates import STACKS, states_of
+from envserver_client.shard.connection import Connection, Stats
+from envserver_client.shard.journal import Journal
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """A message for one shard, and in time its reply."""
+
+    shard: int
+    message: Message
+    rows: Rows = None
+    out: Bytes | None = None
+    """Where the stacks go if every env moves. Filling it need not wait for other shards."""
+    submitted: bool = False
+    reply: Message | None = None
+
+    def done(self) -> bool:
+        return self.reply is not None
+
+    def error(self) -> EnvServerError | None:
+        return self.reply.error() if self.reply else None
+
+
+class ShardView(Protocol):
+    """What the learner has seen of a shard, which a new worker must be brought to."""
+
+    def checksum(self) -> int: ...
+
+    def placeholder_states(self) -> list[bytes]: ...
+
+
+@dataclass(frozen=True)
+class ShardSetup:
+    """What it takes to start a shard again, known once its first worker has made the envs."""
+
+    init: Message
+    supports_snapshots: bool
+    view: ShardView
+
+
+class Exchange:
+    def __init__(self, connection: Connection, stats: Stats, keeps_journal: bool) -> None:
+        self.connection = connection
+        self.setup: ShardSetup | None = None
+        self.request: Request | None = None
+        """The request in flight."""
+        self.journal = Journal()
+        self._stats, self._keeps_journal = stats, keeps_journal
+        self._num_envs = len(connection.assignment.envs)
+        self._replays: list[Message] = []
+        """What a new worker must still be sent before the request."""
+        self._sent = b""
+        self._torn = False
+        """Whether the learner's stacks may hold part of a reply, and so be no base for a delta."""
+
+    @property
+    def supports_snapshots(self) -> bool:
+        return self.setup is not None and self.setup.supports_snapshots
+
+    def configure(self, setup: ShardSetup) -> None:
+        self.setup = setup
+
+    def begin(self, request: Request) -> None:
+        self.connection.advance()
+        self.request = request
+        self.send()
+
+    def send(self) -> None:
+        """Send, or send again, the message whose reply is awaited."""
+        if self.request is None:
+            return
+        header, parts = self._replays[0] if self._replays else self.request.message
+        if self._torn:
+            header = {**header, "encoding": STACKS}
+        if self.journal.is_full(self._num_envs) and self.supports_snapshots:
+            header = {**header, "keep": True}
+        self._sent = self.connection.send(header, parts)
+
+    def receive(self) -> Message | None:
+        """Read one message, and return it if it answers the request. Call `finish` after using it.
+
+        Raises if the message is malformed, or if a new worker cannot catch up.
+        """
+        reply = self.connection.receive()
+        if reply is None or self.request is None:
+            return None
+        if self._replays:
+            self._catch_up(reply)
+            return None
+        if "updates" in reply.header:
+            if self._torn and reply.header["encoding"] != STACKS:
+                return None
+            self._torn = True
+        return reply
+
+    def finish(self, reply: Message) -> None:
+        """Count the request as done, and note it in the journal."""
+        request, journal, steps = self.request, self.journal, self._stats.steps
+        assert request is not None
+        op = request.message.header["op"]
+        if "updates" in reply.header:
+            moved = self._num_envs if request.rows is None else len(request.rows)
+            steps += moved if op == "step" else 0
+            if self._keeps_journal and self.supports_snapshots:
+                states = states_of(reply)
+                journal = Journal(states) if states else journal.after(self._sent, moved)
+        elif op == "set_attr" and "error" not in reply.header and self._keeps_journal:
+            states = states_of(reply)
+            journal = Journal(states) if states else self._journal_with_attribute(request)
+        self.journal, self._torn, self._stats.steps = journal, False, steps
+        request.reply, self.request = reply, None
+
+    def abandon(self, reply: Message) -> None:
+        """Stop waiting for a request that changes nothing, and give it this reply."""
+        assert self.request is not None
+        self.request.reply, self.request = reply, None
+
+    def _journal_with_attribute(self, request: Request) -> Journal:
+        """Envs without snapshots never empty their journal, so it keeps only the last values."""
+        journal = self.journal
+        if not self.supports_snapshots:
+            header, parts = request.message
+            journal = Journal()
+            for entry in self.journal.entries():
+                earlier = decode(entry)
+                if (earlier.header["name"], earlier.parts[0]) != (header["name"], parts[0]):
+                    journal = journal.after(entry, 0)
+        return journal.after(self._sent, 0)
+
+    def restart(self) -> None:
+        """Make ready to talk to a new worker, which first has to catch up."""
+        replays = []
+        if (setup := self.setup) is not None:
+            journal = self.journal
+            if not setup.supports_snapshots:
+                journal = journal._replace(states=setup.view.placeholder_states())
+            replays = [setup.init, *journal.replays()]
+        self.connection.advance()
+        self._replays = replays
+
+    def _catch_up(self, reply: Message) -> None:
+        assert self.setup is not None
+        found = reply.checked().header.get("checksum")
+        last = len(self._replays) == 1 and found is not None
+        comparable = self.setup.supports_snapshots and not self._torn
+        if last and comparable and found != self.setup.view.checksum():
+            raise EnvServerError("it did not replay to the bytes of the worker that it replaces.")
+        rest = self._replays[1:]
+        try:
+            self.connection.advance()
+        finally:  # a number must never stand for two messages, nor a replay be sent under two
+            if self.connection.seq != reply.header["seq"]:
+                self._replays = rest
+        self.send()
