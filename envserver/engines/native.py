@@ -36,14 +36,14 @@ class NativeEngine:
             for index, console in enumerate(consoles)
             if console.painter is not None and console.painter.kernel is None
         }
-        seats: dict[tuple[str, bytes], list[_core._Seat]] = {}
+        by_game: dict[tuple[str, bytes], list[_core._Seat]] = {}
         for index, console in enumerate(consoles):
             kernel = console.painter.kernel if console.painter else None
-            seat = index, console.mode, console.difficulty or 0, kernel
-            seats.setdefault((console.game, console.rom), []).append(seat)
+            entry = index, console.mode, console.difficulty or 0, kernel
+            by_game.setdefault((console.game, console.rom), []).append(entry)
         sticky = float(np.float32(f"{float(np.float32(sticky)):.6g}"))  # ALE keeps it as text
         self._batch = _core.Batch(
-            tuple((game, rom, tuple(theirs)) for (game, rom), theirs in seats.items()),
+            tuple((game, rom, tuple(theirs)) for (game, rom), theirs in by_game.items()),
             math.ceil(sticky * 2**32),
             self.status,
             self.ram,
@@ -68,12 +68,14 @@ class NativeEngine:
     ) -> list[int]:
         if strengths is not None:
             raise ValueError("the native engine has no continuous actions")
-        eventful = self._batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
+        with_events = self._batch.run(
+            indices.tobytes(), actions.tobytes(), frames, life_stop, capture
+        )
         if capture and self._python_painters:
             for index in indices.tolist():
                 if index in self._python_painters and not self.status[index, STOPPED]:
                     self.paint(index, PictureSlot.FIRST, PictureSlot.SECOND)
-        return eventful
+        return with_events
 
     def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         self._batch.hold(index, first, second)

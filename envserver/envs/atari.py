@@ -10,7 +10,6 @@ from envserver.engines.base import Bytes, ConsoleConfig, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
-from envserver.envs.noops import restored_stream
 from envserver.envs.palettes import Tv
 from envserver.envs.pixels import make_painter, to_rgb
 from envserver.envs.plan import Plan
@@ -25,7 +24,6 @@ from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
 from envserver_client.protocol.table import Rows, select
 
-_FRAME_COUNTS = "opening_frames", "last_game_frames"
 # ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
 _STICK = np.array(
     [
@@ -49,9 +47,9 @@ class AtariBatch:
             0, 255, (self.depth, *plan.frame_shape), np.uint8
         )
         self._plan = plan
-        self._seats = seats = plan.seats[envs.start : envs.stop]
-        self._codes = np.array([seat.actions for seat in seats], np.uint8)
-        self._all = np.arange(len(seats))
+        self._configs = configs = plan.configs[envs.start : envs.stop]
+        self._codes = np.array([config.actions for config in configs], np.uint8)
+        self._all = np.arange(len(configs))
         self.action_space: Space[Any] = spaces.Discrete(self._codes.shape[1])
         if settings["continuous"]:
             low, high = np.array([[0, -np.pi, 0], [1, np.pi, 1]], np.float32)
@@ -59,22 +57,24 @@ class AtariBatch:
         self._reports_ram = settings["info_ram"] or bool(settings["ram_labels"])
 
         painters = [
-            None if plan.look is None else make_painter(plan.look, s.game.tv, s.game.height)
-            for s in seats
+            None
+            if plan.frame_format is None
+            else make_painter(plan.frame_format, s.game.tv, s.game.height)
+            for s in configs
         ]
         paths = {game: str(game.rom_path) for game in plan.roms}
         consoles = [
             ConsoleConfig(
                 s.game.rom_id, plan.roms[s.game], paths[s.game], s.mode, s.difficulty, painter
             )
-            for s, painter in zip(seats, painters, strict=True)
+            for s, painter in zip(configs, painters, strict=True)
         ]
         sticky = settings["repeat_action_probability"]
         self._engine = make_engine(settings["engine"], consoles, sticky)
-        self._episodes = Episodes(plan, seats, self._engine, painters, seeds)
+        self._episodes = Episodes(plan, configs, self._engine, painters, seeds)
         self.table = self._episodes.table
-        source = self._engine.ram if plan.look is None else self._engine.frames
-        self._frames = source.reshape(len(seats), -1)
+        source = self._engine.ram if plan.frame_format is None else self._engine.frames
+        self._frames = source.reshape(len(configs), -1)
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         if self.settings["continuous"]:
@@ -97,11 +97,10 @@ class AtariBatch:
 
     def frames(self, rows: Rows) -> Bytes:
         frames = self._frames
-        if overrides := self._episodes.overrides:
+        if replacements := self._episodes.take_replacement_frames():
             frames = frames.copy()
-            for row, frame in overrides.items():
+            for row, frame in replacements.items():
                 frames[row] = frame.ravel()
-            overrides.clear()
         return frames if rows is None else frames[rows]
 
     def extras(self, rows: Rows) -> dict[str, Any]:
@@ -117,10 +116,10 @@ class AtariBatch:
 
     def screen(self, row: int) -> tuple[Bytes, Tv]:
         """The console's picture as palette indices, and the palette that they index."""
-        return self._engine.picture(row, PictureSlot.SCREEN), self._seats[row].game.tv
+        return self._engine.picture(row, PictureSlot.SCREEN), self._configs[row].game.tv
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        seat, episodes = self._seats[row], self._episodes
+        config, episodes = self._configs[row], self._episodes
         attributes = {
             "render": lambda: self._render(row),
             "render_mode": lambda: "rgb_array",
@@ -128,9 +127,9 @@ class AtariBatch:
             "spec": lambda: None,
             "observation_space": lambda: self.observation_space,
             "action_space": lambda: self.action_space,
-            "get_action_meanings": lambda: [ACTION_NAMES[code] for code in seat.actions],
+            "get_action_meanings": lambda: [ACTION_NAMES[code] for code in config.actions],
             "np_random_seed": lambda: episodes.seeds[row],
-            "game": lambda: seat.game.name,
+            "game": lambda: config.game.name,
             "last_game_frames": lambda: episodes.last_game_frames[row],
             "lives": lambda: int(self.table[t.LIVES, row]),
             "ram": lambda: self._engine.ram[row].copy(),
@@ -147,47 +146,29 @@ class AtariBatch:
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         values = check_attribute(name, values)
         if name in LIVE_SWITCHES:
-            getattr(self._episodes, name)[rows] = values
-            self._episodes.note_switches()
+            self._episodes.set_switch(name, rows, values)
             return
         for row, ram in zip(rows, values, strict=True):
             for address in np.flatnonzero(ram != self._engine.ram[row]).tolist():
                 self._engine.poke(row, address, int(ram[address]))
 
     def save(self, row: int) -> dict[str, Any]:
-        episodes = self._episodes
         return {
             "engine": self.settings["engine"],
             "console": self._engine.save(row),
-            "frame_limit": int(self._engine.frame_limits[row]),
-            "table": self.table[:, row].astype("<i8").tobytes(),
-            **{name: getattr(episodes, name)[row] for name in _FRAME_COUNTS},
-            "seed": hex(episodes.seeds[row]),
-            "noop_stream": episodes.streams[row].bits.state,
-            **{name: bool(getattr(episodes, name)[row]) for name in LIVE_SWITCHES},
+            **self._episodes.save(row),
         }
 
     def load(self, row: int, state: dict[str, Any]) -> None:
-        episodes = self._episodes
         try:
             if (engine := field(state, "engine", str)) != self.settings["engine"]:
                 raise ValueError(f"it is of the {engine} engine")
-            column = np.frombuffer(field(state, "table", bytes), "<i8").reshape(t.FIELDS)
-            limit = np.int64(field(state, "frame_limit", int))
-            counts = {name: field(state, name, int, 0) for name in _FRAME_COUNTS}
-            seed = int(field(state, "seed", str), 16)
-            stream = restored_stream(self._plan.profile.seeding, field(state, "noop_stream", dict))
-            switches = {name: field(state, name, bool) for name in LIVE_SWITCHES}
+            episode = self._episodes.read_state(state)
             self._engine.load(row, field(state, "console", bytes))
         except (ValueError, TypeError, LookupError, OverflowError) as error:
-            game = self._seats[row].game.name
+            game = self._configs[row].game.name
             raise SnapshotError(f"The state does not fit an env of {game}: {error}") from None
-        self.table[:, row] = column
-        self._engine.frame_limits[row] = limit
-        episodes.seeds[row], episodes.streams[row] = seed, stream
-        for name, value in (switches | counts).items():
-            getattr(episodes, name)[row] = value
-        episodes.note_switches()
+        self._episodes.load(row, episode)
 
     def close(self) -> None:
         """Consoles have nothing to finish."""

@@ -8,7 +8,7 @@ from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints, Rows
 
 
-class Batch(Protocol):
+class EnvBatch(Protocol):
     table: Ints
     """The latest result of each env."""
     observation_space: Space[Any]

@@ -4,34 +4,50 @@ A step is one engine call and a few array operations for the whole batch. Python
 env only when it loses a life, ends or resets.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines import base
 from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, PictureSlot
-from envserver.envs.noops import NoopStream, make_stream
+from envserver.envs.noops import NoopStream, make_stream, restored_stream
 from envserver.envs.pixels import GeneralPainter
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
+from envserver_client.protocol.messages import field
 from envserver_client.protocol.table import Ints, Rows, select
 
 _SHARED_COLUMNS = base.SCORE + 1
+
+
+class EpisodeState(NamedTuple):
+    """All of an env but its console and its stack, read from a snapshot and checked."""
+
+    column: Ints
+    frame_limit: np.int64
+    opening_frames: int
+    last_game_frames: int
+    seed: int
+    noop_stream: NoopStream
+    episodic_life: bool
+    clip_rewards: bool
 
 
 class Episodes:
     def __init__(
         self,
         plan: Plan,
-        seats: list[GameConfig],
+        configs: list[GameConfig],
         engine: Engine,
         painters: list[GeneralPainter | None],
         seeds: list[int],
     ) -> None:
-        count, settings = len(seats), plan.settings
-        self._profile, self._seats, self._painters = plan.profile, seats, painters
+        count, settings = len(configs), plan.settings
+        self._profile, self._configs, self._painters = plan.profile, configs, painters
         self._engine = engine
         self._all = np.arange(count)
-        self._paints = plan.look is not None
+        self._has_pixels = plan.frame_format is not None
         self._skip: int = settings["frame_skip"]
         self._noop_max: int = settings["noop_max"]
         self._fire_reset: bool = settings["fire_reset"]
@@ -45,38 +61,85 @@ class Episodes:
         self._rewards = self.table[t.REWARD].view(np.float64)
         self.episodic_life = np.full(count, settings["episodic_life"])
         self.clip_rewards = np.full(count, settings["clip_rewards"])
-        self.note_switches()
-        self.overrides: dict[int, Bytes] = {}
-        """Frames that replace the engine's in the next result, for two rare cases."""
-        self.opening_frames = [0] * count
+        self._note_switches()
+        self._replacement_frames: dict[int, Bytes] = {}
+        """For a last frame that pools three pictures, and for a game that ends on FIRE."""
+        self._opening_frames = [0] * count
         """The frames that each game had run when it was handed over: menus and start buttons."""
         self.last_game_frames = [0] * count
         """The length of each env's last whole game, less those: what a wrapper would count."""
         self.seeds = seeds
-        self.streams: list[NoopStream] = [make_stream(self._profile.seeding, s) for s in seeds]
-        for row, stream in enumerate(self.streams):
+        self._noop_streams: list[NoopStream] = [
+            make_stream(self._profile.seeding, s) for s in seeds
+        ]
+        for row, stream in enumerate(self._noop_streams):
             engine.seed(row, stream.console_seed)
         if self._profile.limit_counts == "all_frames":
             engine.frame_limits[:] = self._max_frames
 
-    def note_switches(self) -> None:
-        """Call after changing `episodic_life` or `clip_rewards`."""
+    def set_switch(self, name: str, rows: list[int], values: list[bool]) -> None:
+        """Turn `episodic_life` or `clip_rewards` on or off for these envs."""
+        getattr(self, name)[rows] = values
+        self._note_switches()
+
+    def _note_switches(self) -> None:
         stops = self._profile.life_stop != LifeStop.NEVER and self.episodic_life.any()
         self._life_stop = self._profile.life_stop if stops else LifeStop.NEVER
         self._mixed_stops = stops and not self.episodic_life.all()
         self._clips = self.clip_rewards.any()
 
+    def take_replacement_frames(self) -> dict[int, Bytes]:
+        """By row, frames that stand in for the engine's in the next result."""
+        taken, self._replacement_frames = self._replacement_frames, {}
+        return taken
+
+    # Snapshots. The keys are part of the checkpoint format.
+
+    def save(self, row: int) -> dict[str, Any]:
+        return {
+            "frame_limit": int(self._engine.frame_limits[row]),
+            "table": self.table[:, row].astype("<i8").tobytes(),
+            "opening_frames": self._opening_frames[row],
+            "last_game_frames": self.last_game_frames[row],
+            "seed": hex(self.seeds[row]),
+            "noop_stream": self._noop_streams[row].bits.state,
+            "episodic_life": bool(self.episodic_life[row]),
+            "clip_rewards": bool(self.clip_rewards[row]),
+        }
+
+    def read_state(self, state: dict[str, Any]) -> EpisodeState:
+        """Check what `save` gave, and change nothing."""
+        return EpisodeState(
+            np.frombuffer(field(state, "table", bytes), "<i8").reshape(t.FIELDS),
+            np.int64(field(state, "frame_limit", int)),
+            field(state, "opening_frames", int, 0),
+            field(state, "last_game_frames", int, 0),
+            int(field(state, "seed", str), 16),
+            restored_stream(self._profile.seeding, field(state, "noop_stream", dict)),
+            field(state, "episodic_life", bool),
+            field(state, "clip_rewards", bool),
+        )
+
+    def load(self, row: int, state: EpisodeState) -> None:
+        self.table[:, row] = state.column
+        self._engine.frame_limits[row] = state.frame_limit
+        self._opening_frames[row] = state.opening_frames
+        self.last_game_frames[row] = state.last_game_frames
+        self.seeds[row], self._noop_streams[row] = state.seed, state.noop_stream
+        self.episodic_life[row], self.clip_rewards[row] = state.episodic_life, state.clip_rewards
+        self._note_switches()
+
     # Steps
 
     def step(self, rows: Rows, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
         indices, chosen, table = self._all if rows is None else rows, select(rows), self.table
-        eventful = self._run(indices, codes, strengths)
+        with_events = self._run(indices, codes, strengths)
         table[t.TERMINATED : t.GAME_ENDED + 1, chosen] = 0
         table[t.GAME_STEPS, chosen] += 1
         if self._max_steps is not None:
-            late = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
-            eventful = sorted({*eventful, *late})
-        ended = [row for row in eventful if self._judge(row)]
+            at_limit = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
+            with_events = sorted({*with_events, *at_limit})
+        ended = [row for row in with_events if self._check_end(row)]
         self._copy_status(chosen)
         rewards = table[t.RAW_REWARD, chosen]
         if self._clips:
@@ -87,45 +150,45 @@ class Episodes:
     def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
         run, skip = self._engine.run, self._skip
         if not self._mixed_stops:
-            return run(indices, codes, skip, self._life_stop, self._paints, strengths)
+            return run(indices, codes, skip, self._life_stop, self._has_pixels, strengths)
         on = self.episodic_life[indices]
-        eventful = []
+        with_events = []
         for part, stop in ((on, self._life_stop), (~on, LifeStop.NEVER)):
             theirs = None if strengths is None else strengths[part]
-            eventful += run(indices[part], codes[part], skip, stop, self._paints, theirs)
-        return sorted(eventful)
+            with_events += run(indices[part], codes[part], skip, stop, self._has_pixels, theirs)
+        return sorted(with_events)
 
     def _copy_status(self, chosen: Ints | slice | int) -> None:
         shared = self._engine.status[chosen, :_SHARED_COLUMNS]
         self.table[t.RAW_REWARD : t.RAW_REWARD + _SHARED_COLUMNS, chosen] = shared.T
 
-    def _judge(self, row: int) -> bool:
+    def _check_end(self, row: int) -> bool:
         """Set the flags and the picture of an env that stopped, lost a life or ran out of steps."""
         status, column = self._engine.status[row].tolist(), self.table[:, row]
         over, lives = bool(status[base.GAME_OVER]), status[base.LIVES]
-        late = status[base.EPISODE_FRAME] >= self._engine.frame_limits[row] or (
+        at_limit = status[base.EPISODE_FRAME] >= self._engine.frame_limits[row] or (
             self._max_steps is not None and column[t.GAME_STEPS] >= self._max_steps
         )
         counts = lives > 0 or self._profile.life_stop == LifeStop.ANY_DROP
-        stopped_for_life = status[base.STOPPED] and not (over or late)
+        stopped_for_life = status[base.STOPPED] and not (over or at_limit)
         lost = self.episodic_life[row] and (
             stopped_for_life or (counts and lives < column[t.LIVES])
         )
         if status[base.STOPPED]:
             self._paint_stopped(row, status[base.PLAYED])
-        if not (over or lost or late):
+        if not (over or lost or at_limit):
             return False
-        tie = self._profile.on_tie if late and (over or lost) else None
+        tie = self._profile.on_tie if at_limit and (over or lost) else None
         column[t.TERMINATED] = (over or lost) and tie != "truncated"
-        column[t.TRUNCATED] = late and tie != "terminated"
-        column[t.GAME_ENDED] = over or late or not self._continues
+        column[t.TRUNCATED] = at_limit and tie != "terminated"
+        column[t.GAME_ENDED] = over or at_limit or not self._continues
         if column[t.GAME_ENDED]:
-            self.last_game_frames[row] = status[base.EPISODE_FRAME] - self.opening_frames[row]
+            self.last_game_frames[row] = status[base.EPISODE_FRAME] - self._opening_frames[row]
         column[t.PHASE] = t.ENDED
         return True
 
     def _paint_stopped(self, row: int, played: int) -> None:
-        """The picture of a step that was cut short: each peer has its own accident here."""
+        """Paint the frame of a step that was cut short. Each profile has its own rule for it."""
         painter, engine, rule = self._painters[row], self._engine, self._profile.last_picture
         if painter is None:
             return
@@ -136,7 +199,7 @@ class Episodes:
                     engine.picture(row, s)
                     for s in (PictureSlot.FIRST, PictureSlot.SECOND, PictureSlot.PENDING)
                 )
-                frame = self.overrides[row] = np.empty(painter.shape, np.uint8)
+                frame = self._replacement_frames[row] = np.empty(painter.shape, np.uint8)
                 painter.paint_three(a, b, c, frame)
                 return
         elif unplayed == 0:
@@ -158,35 +221,35 @@ class Episodes:
     def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
         column, profile = self.table[:, row], self._profile
         lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
-        goes_on = bool(may_continue and seed is None and lost_life)
+        continues_game = bool(may_continue and seed is None and lost_life)
         if profile.limit_counts == "step_frames":
             frames_left = self._engine.frame_limits[row] - column[t.EPISODE_FRAME_NUMBER]
             self._engine.frame_limits[row] = NO_LIMIT
-        goes_on = self._open(row, seed, goes_on)
+        continues_game = self._start_episode(row, seed, continues_game)
         if profile.fire == "two_steps" and self._fires(row):
             self._fire_steps(row, seed)
         self._copy_status(row)
         if profile.limit_counts == "step_frames":
-            allowed = frames_left if goes_on else self._max_frames
+            allowed = frames_left if continues_game else self._max_frames
             self._engine.frame_limits[row] = column[t.EPISODE_FRAME_NUMBER] + allowed
         column[t.REWARD : t.RAW_REWARD + 1] = 0
-        column[t.MARK] = profile.continuation_padding if goes_on else profile.padding
+        column[t.MARK] = profile.continuation_padding if continues_game else profile.padding
         column[t.PHASE] = t.RUNNING
 
-    def _open(self, row: int, seed: int | None, goes_on: bool) -> bool:
+    def _start_episode(self, row: int, seed: int | None, continues_game: bool) -> bool:
         """Play up to an episode's first picture. Returns whether the game is still the old one."""
         profile = self._profile
-        if goes_on and profile.continuation == "noop_step":
+        if continues_game and profile.continuation == "noop_step":
             if not self._play(row, NOOP, self._skip, capture=True):
                 return True
-            goes_on = False
-        if not goes_on:
+            continues_game = False
+        if not continues_game:
             self._new_game(row, seed)
             self.table[t.GAME_STEPS, row] = 0
         fire = profile.fire if self._fires(row) else None
         noops = 0
         if self._noop_max:
-            noops = profile.fewest_noops + self.streams[row].draw(self._noop_max)
+            noops = profile.fewest_noops + self._noop_streams[row].draw(self._noop_max)
         if fire in ("frame_before", "frame_after"):
             noops -= 1
         if fire == "frame_before":
@@ -195,45 +258,45 @@ class Episodes:
             noops -= int(self._engine.status[row, base.PLAYED])
             # Gymnasium's wrappers pass the seed again when the no-ops end a game.
             self._new_game(row, seed if profile.seeding == "hashed" else None)
-            goes_on = False
+            continues_game = False
         if fire == "frame_after":
             self._play(row, FIRE, 1)
-        if self._paints:
+        if self._has_pixels:
             if profile.last_picture != "stale":
                 self._engine.hold(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
             self._engine.paint(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
-        return goes_on
+        return continues_game
 
     def _fire_steps(self, row: int, seed: int | None) -> None:
         """A step of FIRE and one of action 2, whose picture stands even if it ends the episode."""
-        for last, action in enumerate((FIRE, self._seats[row].actions[2])):
+        for last, action in enumerate((FIRE, self._configs[row].actions[2])):
             lives = int(self._engine.status[row, base.LIVES])
             stopped = self._play(row, action, self._skip, capture=True)
             lost = self.episodic_life[row] and 0 < self._engine.status[row, base.LIVES] < lives
             if stopped or lost:
-                if last and self._paints:
-                    self.overrides.setdefault(row, self._engine.frames[row].copy())
-                picture = self.overrides.pop(row, None)
-                self._open(row, seed, goes_on=not stopped and self._continues)
+                if last and self._has_pixels:
+                    self._replacement_frames.setdefault(row, self._engine.frames[row].copy())
+                picture = self._replacement_frames.pop(row, None)
+                self._start_episode(row, seed, continues_game=not stopped and self._continues)
                 if last and picture is not None:
-                    self.overrides[row] = picture
+                    self._replacement_frames[row] = picture
 
     def _fires(self, row: int) -> bool:
-        return self._fire_reset and FIRE in self._seats[row].actions
+        return self._fire_reset and FIRE in self._configs[row].actions
 
     def _new_game(self, row: int, seed: int | None) -> None:
         if seed is not None:
             self.seeds[row] = seed
-            self.streams[row] = make_stream(self._profile.seeding, seed)
-            self._engine.seed(row, self.streams[row].console_seed)
+            self._noop_streams[row] = make_stream(self._profile.seeding, seed)
+            self._engine.seed(row, self._noop_streams[row].console_seed)
         self._engine.new_game(row)
-        self.opening_frames[row] = int(self._engine.status[row, base.EPISODE_FRAME])
-        self.overrides.pop(row, None)
+        self._opening_frames[row] = int(self._engine.status[row, base.EPISODE_FRAME])
+        self._replacement_frames.pop(row, None)
 
     def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:
         """Hold one action on one console, and return whether the game or the limit stopped it."""
         codes = np.array([action], np.uint8)
-        capture = capture and self._paints
+        capture = capture and self._has_pixels
         self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
         stopped = bool(self._engine.status[row, base.STOPPED])
         if stopped and capture:

@@ -1,7 +1,7 @@
 """From pictures of palette indices to the frames that a learner sees.
 
-OpenCV defines the bytes and can paint every look. The C kernel takes over the common ones, once it
-has shown that it agrees with the OpenCV that is installed.
+OpenCV defines the bytes and can paint every frame format. The C kernel takes over the common ones,
+once it has shown that it agrees with the OpenCV that is installed.
 """
 
 import logging
@@ -55,66 +55,70 @@ def to_rgb(picture: Bytes, tv: Tv) -> Bytes:
 
 
 class GeneralPainter:
-    """Paints any look with OpenCV."""
+    """Paints any frame format with OpenCV."""
 
     kernel: object | None = None
 
-    def __init__(self, look: FrameFormat, tv: Tv, height: int) -> None:
-        self._look = look
+    def __init__(self, frame_format: FrameFormat, tv: Tv, height: int) -> None:
+        self._format = frame_format
         self._tv = tv
-        self._rows = min(height, look.rows or height)
-        width, rows = look.size or (SCREEN_WIDTH, self._rows)
-        self.shape: tuple[int, ...] = (rows, width, 3) if look.colour else (rows, width)
+        self._rows = min(height, frame_format.rows or height)
+        width, rows = frame_format.size or (SCREEN_WIDTH, self._rows)
+        self.shape: tuple[int, ...] = (rows, width, 3) if frame_format.colour else (rows, width)
 
     def paint(self, first: Bytes, second: Bytes, out: Bytes) -> None:
         """Pool, convert and resize into `out`."""
-        pooled = self._shade(second)
-        if self._look.pooling == "max":
-            np.maximum(pooled, self._shade(first), out=pooled)
-        elif self._look.pooling == "mean":
-            pooled = ((pooled.astype(np.uint16) + self._shade(first) + 1) >> 1).astype(np.uint8)
+        pooled = self._convert(second)
+        if self._format.pooling == "max":
+            np.maximum(pooled, self._convert(first), out=pooled)
+        elif self._format.pooling == "mean":
+            pooled = ((pooled.astype(np.uint16) + self._convert(first) + 1) >> 1).astype(np.uint8)
         out[...] = self._finish(pooled)
 
     def paint_three(self, a: Bytes, b: Bytes, c: Bytes, out: Bytes) -> None:
         """Paint the maximum of three pictures."""
-        out[...] = self._finish(reduce(np.maximum, map(self._shade, (a, b, c))))
+        out[...] = self._finish(reduce(np.maximum, map(self._convert, (a, b, c))))
 
-    def _shade(self, picture: Bytes) -> Bytes:
+    def _convert(self, picture: Bytes) -> Bytes:
         picture = picture[: self._rows]
-        if self._look.colour or self._look.order != "gray_first":
+        if self._format.colour or self._format.order != "gray_first":
             return to_rgb(picture, self._tv)
         gray: Bytes = _opencv().LUT(picture, grays(self._tv))
         return gray
 
     def _finish(self, image: Bytes) -> Bytes:
-        cv2, look = _opencv(), self._look
-        if not look.colour and look.order == "pool_first":
+        cv2, frame_format = _opencv(), self._format
+        if not frame_format.colour and frame_format.order == "pool_first":
             image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        if look.size is not None:
-            method = cv2.INTER_AREA if look.interpolation == "area" else cv2.INTER_LINEAR
-            image = cv2.resize(image, look.size, interpolation=method)
-        if not look.colour and look.order == "resize_first":
+        if frame_format.size is not None:
+            method = cv2.INTER_AREA if frame_format.interpolation == "area" else cv2.INTER_LINEAR
+            image = cv2.resize(image, frame_format.size, interpolation=method)
+        if not frame_format.colour and frame_format.order == "resize_first":
             image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
         return image
 
 
 class KernelPainter(GeneralPainter):
-    """Paints pairs with the C kernel. Only for looks that `suits` accepts."""
+    """Paints pairs with the C kernel. Only for formats that `suits` accepts."""
 
-    def __init__(self, look: FrameFormat, tv: Tv, height: int) -> None:
-        super().__init__(look, tv, height)
+    def __init__(self, frame_format: FrameFormat, tv: Tv, height: int) -> None:
+        super().__init__(frame_format, tv, height)
         frame_height, frame_width = self.shape
         self.kernel = _core.new_painter(
-            look.order, colours(tv), grays(tv), self._rows, frame_width, frame_height
+            frame_format.order, colours(tv), grays(tv), self._rows, frame_width, frame_height
         )
 
     @staticmethod
-    def suits(look: FrameFormat, height: int) -> bool:
-        """Whether the look is gray, max-pooled and shrunk by OpenCV's general area method."""
-        if look.colour or not look.size or (look.pooling, look.interpolation) != ("max", "area"):
+    def suits(frame_format: FrameFormat, height: int) -> bool:
+        """Whether the format is gray, max-pooled and shrunk by OpenCV's general area method."""
+        if (
+            frame_format.colour
+            or not frame_format.size
+            or (frame_format.pooling, frame_format.interpolation) != ("max", "area")
+        ):
             return False
-        rows = min(height, look.rows or height)
-        frame_width, frame_height = look.size
+        rows = min(height, frame_format.rows or height)
+        frame_width, frame_height = frame_format.size
         whole_ratios = SCREEN_WIDTH % frame_width == 0 and rows % frame_height == 0
         return frame_width <= SCREEN_WIDTH and frame_height <= rows and not whole_ratios
 
@@ -124,12 +128,12 @@ class KernelPainter(GeneralPainter):
 
 
 @cache
-def make_painter(look: FrameFormat, tv: Tv, height: int) -> GeneralPainter:
+def make_painter(frame_format: FrameFormat, tv: Tv, height: int) -> GeneralPainter:
     """The quickest exact painter for pictures of `height` rows."""
-    general = GeneralPainter(look, tv, height)
-    if not native.AVAILABLE or not KernelPainter.suits(look, height):
+    general = GeneralPainter(frame_format, tv, height)
+    if not native.AVAILABLE or not KernelPainter.suits(frame_format, height):
         return general
-    tuned = KernelPainter(look, tv, height)
+    tuned = KernelPainter(frame_format, tv, height)
     if _agree(tuned, general, height):
         return tuned
     log.warning(

@@ -56,8 +56,8 @@ class GameConfig:
 class Plan:
     settings: dict[str, Any]
     profile: Profile
-    seats: list[GameConfig]
-    look: FrameFormat | None
+    configs: list[GameConfig]
+    frame_format: FrameFormat | None
     """None when the observations are RAM."""
     frame_shape: tuple[int, ...]
     roms: dict[Game, bytes]
@@ -88,15 +88,15 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
     modes = _per_env("mode", settings["mode"], games, [game.modes for game in games])
     levels = [game.difficulties for game in games]
     difficulties = _per_env("difficulty", settings["difficulty"], games, levels)
-    seats = list(map(GameConfig, games, modes, difficulties, action_sets))
+    configs = list(map(GameConfig, games, modes, difficulties, action_sets))
 
-    settings["engine"] = _engine(settings, seats, roms)
+    settings["engine"] = _engine(settings, configs, roms)
     settings["game"] = _one_or_all([game.name for game in games])
     settings["rom_md5"] = _one_or_all([game.md5 for game in games])
     settings["versions"] = {"envserver": __version__, "ale-py": version("ale-py")}
     settings["c_extension"] = native.AVAILABLE
-    look, shape = _look(settings, profile, {game.height for game in games})
-    return Plan(settings, profile, seats, look, shape, roms)
+    frame_format, shape = _frame_format(settings, profile, {game.height for game in games})
+    return Plan(settings, profile, configs, frame_format, shape, roms)
 
 
 def _one_or_all(items: list[T]) -> T | list[T]:
@@ -131,21 +131,22 @@ def _action_sets(
     return [ALL_ACTIONS] * len(games)
 
 
-def _engine(settings: dict[str, Any], seats: list[GameConfig], roms: dict[Game, bytes]) -> str:
+def _engine(settings: dict[str, Any], configs: list[GameConfig], roms: dict[Game, bytes]) -> str:
     if settings["engine"] == "ale":
         return "ale"
     if settings["continuous"]:
         reason: str | None = "it has no continuous actions"
     else:
         reason = why_not_native(
-            (seat.game.name, roms[seat.game], seat.mode, seat.difficulty) for seat in set(seats)
+            (config.game.name, roms[config.game], config.mode, config.difficulty)
+            for config in set(configs)
         )
     if reason and settings["engine"] == "native":
         raise ArgumentError(f"The native engine cannot play this ({reason}). Use engine='auto'.")
     return "ale" if reason else "native"
 
 
-def _look(
+def _frame_format(
     settings: dict[str, Any], profile: Profile, heights: set[int]
 ) -> tuple[FrameFormat | None, tuple[int, ...]]:
     if settings["info_rgb"] and len(heights) > 1:
@@ -160,7 +161,7 @@ def _look(
         shape: tuple[int, ...] = (kept.pop(), SCREEN_WIDTH)
     else:
         shape = (size[1], size[0])
-    look = FrameFormat(
+    frame_format = FrameFormat(
         colour=settings["obs_type"] == "rgb",
         size=None if size is None else (size[0], size[1]),
         pooling=settings["pooling"],
@@ -168,4 +169,4 @@ def _look(
         rows=profile.rows,
         interpolation=settings["interpolation"],
     )
-    return look, (*shape, 3) if look.colour else shape
+    return frame_format, (*shape, 3) if frame_format.colour else shape

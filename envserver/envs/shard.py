@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envserver.envs.batch import Batch
+from envserver.envs.batch import EnvBatch
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError, RemoteError
@@ -19,7 +19,7 @@ from envserver_client.protocol.updates import Update
 
 
 class Shard:
-    def __init__(self, batch: Batch, envs: range) -> None:
+    def __init__(self, batch: EnvBatch, envs: range) -> None:
         self.batch, self.envs = batch, envs
         self.stacks = Stacks(len(envs), batch.depth, batch.frame_bytes)
         self._mode = batch.settings["autoreset_mode"]

@@ -7,7 +7,7 @@ from typing import Any
 from envserver.engines.base import SCREEN_WIDTH
 from envserver.engines.choice import CONSOLE_BYTES
 from envserver.envs.atari import AtariBatch
-from envserver.envs.batch import Batch
+from envserver.envs.batch import EnvBatch
 from envserver.envs.games import parse_id
 from envserver.envs.general import GeneralBatch
 from envserver.envs.plan import make_plan
@@ -54,7 +54,7 @@ def open_shard(request: Any, allowance: Allowance) -> Shard:
                 f"{allowance.pool_bytes >> 20} MiB (--max-pool-memory)."
             )
 
-    batch: Batch
+    batch: EnvBatch
     if _is_atari(sources):
         plan = make_plan(sources, options)
         settings = plan.settings
