@@ -3,6 +3,12 @@
 enum { NTSC_LAST_LINE = 290, PAL_LAST_LINE = MOST_FRAME_LINES - 1 };
 static const uint32_t NO_SYNC = INT32_MAX, NEVER = UINT32_MAX;
 
+static_assert(NTSC_LAST_LINE <= PAL_LAST_LINE, "the write log is sized for the longest frame");
+static_assert(MOST_FRAME_LINES * LINE_CYCLES <= UINT32_MAX >> WRITE_CYCLE_SHIFT,
+              "a Write must hold any cycle before overtime");
+static_assert(PADDLE_PINS + TRIGGER_PINS + 2 == INPUT_PORTS, "`schedule_inputs` sets every port");
+static_assert((int)CARTRIDGE_BIT == VIEW_SIZE, "the cartridge is the top half of the addresses");
+
 void board_set_standard(Board *board, bool pal, int first_line, int height) {
     board->pal = pal;
     board->overtime = ((pal ? PAL_LAST_LINE : NTSC_LAST_LINE) + 1) * LINE_CYCLES;
@@ -10,7 +16,7 @@ void board_set_standard(Board *board, bool pal, int first_line, int height) {
     board->video.height = height;
 }
 
-/* A frame that was unfinished stays so, as in ALE. */
+/* As in ALE, a reset does not end a frame that is unfinished. */
 void board_reset(Board *board, Twister *random) {
     Machine *machine = &board->machine;
     machine->cycle = 0;
@@ -22,10 +28,13 @@ void board_reset(Board *board, Twister *random) {
     riot_reset(&machine->riot, twister_draw(random));
     video_reset(&board->video, &machine->raster);
     cartridge_reset(&machine->cartridge, board->rom, random);
-    cpu_reset(board);
+    uint8_t low = board_read(board, RESET_VECTOR, 0);
+    machine->bus = board_read(board, RESET_VECTOR + 1, low);
+    cpu_reset(&machine->cpu, (uint16_t)(low | machine->bus << 8));
 }
 
-/* ALE compares without sign, so a paddle released too long before this frame reads as uncharged. */
+/* ALE compares cycles as unsigned numbers, so a paddle that was released too long before this frame
+ * reads as uncharged. */
 static uint32_t paddle_high_after(const Timing *timing, int32_t resistance) {
     if (resistance == PIN_HIGH)
         return 0;
@@ -35,9 +44,9 @@ static uint32_t paddle_high_after(const Timing *timing, int32_t resistance) {
     return charged > NEVER - timing->origin ? NEVER : charged + timing->origin;
 }
 
-static void time_inputs(Board *board) {
+static void schedule_inputs(Board *board) {
     const Controllers *controllers = &board->machine.controllers;
-    uint32_t *input = board->high_after;
+    uint32_t *input = board->input_high_after;
     for (int pin = 0; pin < PADDLE_PINS; pin++)
         *input++ = paddle_high_after(&board->machine.timing, controllers->resistances[pin]);
     for (int pin = 0; pin < TRIGGER_PINS; pin++)
@@ -64,17 +73,19 @@ static void start_frame(Board *board) {
 void board_begin_run(Board *board, Write *log) {
     if (!board->machine.timing.in_frame)
         start_frame(board);
+    assert(board->machine.cycle < LAST_CYCLE);
     board->instructions_left = RUN_INSTRUCTIONS;
-    time_inputs(board);
+    schedule_inputs(board);
     video_open_log(&board->video, log);
 }
 
-/* Takes time off a frame that has run for hours, by an amount that neither beam nor timer shows. */
-static void wind_back(Machine *machine) {
-    enum { UNSEEN_CYCLES = LINE_CYCLES * 256 << RIOT_LONGEST_SHIFT };
+/* Keeps the cycle count of a frame that has run for hours from overflowing. It goes back by a whole
+ * number of lines and of timer periods, so the program sees no change. */
+static void rewind_long_frame(Machine *machine) {
+    enum { REWIND_CYCLES = LINE_CYCLES * 256 << RIOT_LONGEST_SHIFT };
     if (machine->cycle < LAST_CYCLE)
         return;
-    machine->cycle -= UNSEEN_CYCLES;
+    machine->cycle -= REWIND_CYCLES;
     if (machine->raster.line > machine->cycle / LINE_CYCLES)
         machine->raster.line = machine->cycle / LINE_CYCLES;
 }
@@ -84,20 +95,20 @@ void board_end_run(Board *board) {
     Timing *timing = &machine->timing;
     video_settle(&board->video, &machine->raster);
     cpu_tidy(&machine->cpu);
-    machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE now copies out the RAM */
+    machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE reads all of RAM after each run */
     if (!timing->in_frame)
         timing->had_odd_lines = machine->cycle / LINE_CYCLES % 2;
     else if (!timing->dimmed)
         video_dim(&board->video, &machine->raster, machine->cycle);
     timing->dimmed = timing->in_frame;
-    wind_back(machine);
+    rewind_long_frame(machine);
 }
 
 static uint8_t read_tia(Board *board, unsigned reg) {
     Machine *machine = &board->machine;
     video_touch(&board->video, machine->cycle);
-    if (reg >= COLLISION_REGISTERS)
-        return machine->cycle > board->high_after[reg - COLLISION_REGISTERS] ? INPUT_HIGH : 0;
+    if (reg >= INPUT_START)
+        return machine->cycle > board->input_high_after[reg - INPUT_START] ? INPUT_HIGH : 0;
     return (uint8_t)(video_collisions(&board->video, &machine->raster, reg, machine->cycle) << 6);
 }
 
@@ -131,7 +142,7 @@ static void write_vblank(Board *board, uint8_t value) {
     timing->grounded = grounded;
     if (!grounded)
         timing->released_at = board->machine.cycle - timing->origin;
-    time_inputs(board);
+    schedule_inputs(board);
 }
 
 static void write_tia(Board *board, unsigned reg, uint8_t value, bool after_read) {

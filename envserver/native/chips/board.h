@@ -3,32 +3,30 @@
 #define ENVSERVER_BOARD_H
 
 #include "../video/video.h"
+#include "address.h"
 #include "cartridge.h"
 #include "controllers.h"
 #include "cpu.h"
 #include "riot.h"
 
 enum {
-    RAM_SIZE = 128,
-    CARTRIDGE_BIT = 0x1000, /* these three bits of an address pick the chip, in this order */
-    RIOT_BIT = 0x80,
-    RIOT_PORTS_BIT = 0x200,
     RUN_INSTRUCTIONS = 25000, /* ALE's processor stops after this many, frame ended or not */
-    LAST_CYCLE = 1 << 30,     /* a frame that never ends stays below this */
+    LAST_CYCLE = 1 << 30,     /* the cycle count of a frame that never ends is kept below this */
 };
 
-/* What the video chip must know at once, because the processor's course depends on it. */
+/* The part of the TIA that affects the processor, and so cannot wait in the write log. */
 typedef struct {
-    uint32_t origin;       /* the cycle on which the frame began. ALE counts from there */
-    uint32_t sync_ends;    /* in ALE's clocks: from when switching VSYNC off ends the frame */
-    uint32_t released_at;  /* in ALE's cycles: when the paddles began to charge */
-    uint8_t grounded;      /* VBLANK's bit for the paddles */
-    uint8_t in_frame;      /* the frame goes on in the next run */
-    uint8_t dimmed;        /* this frame has been left unfinished before */
-    uint8_t had_odd_lines; /* the last frame that ended */
+    uint32_t origin;       /* the cycle on which the frame began, from which ALE counts */
+    uint32_t sync_ends;    /* clocks from `origin` until switching VSYNC off ends the frame */
+    uint32_t released_at;  /* cycles from `origin` until the paddles began to charge */
+    uint8_t grounded;      /* the bit of VBLANK that grounds the paddles */
+    uint8_t in_frame;      /* the frame has not ended, so the next run continues it */
+    uint8_t dimmed;        /* an earlier run left this frame unfinished, and dimmed it */
+    uint8_t had_odd_lines; /* the last complete frame had an odd number of lines */
 } Timing;
 
-/* The saved part. Cycles count from the start of the line on which the frame began. */
+/* The part of a board that is saved. Cycles count from the start of the line on which the frame
+ * began. */
 typedef struct {
     uint8_t ram[RAM_SIZE];
     Cpu cpu;
@@ -37,7 +35,7 @@ typedef struct {
     Timing timing;
     Controllers controllers;
     Raster raster;
-    uint8_t bus; /* between instructions, only a program that runs in the video chip can see it */
+    uint8_t bus; /* the data bus. Between instructions, only code run from the TIA can see it */
     uint8_t unused[3];
     Cartridge cartridge;
 } Machine;
@@ -45,20 +43,12 @@ typedef struct {
 typedef struct Board {
     Machine machine;
     int32_t instructions_left; /* in this run */
-    uint32_t overtime;         /* from this cycle on, any write to the video chip ends the frame */
-    uint32_t high_after[TIA_READ_REGISTERS - COLLISION_REGISTERS]; /* the cycle, for each input */
+    uint32_t overtime;         /* from this cycle on, a write to the TIA ends the frame */
+    uint32_t input_high_after[INPUT_PORTS]; /* the cycle after which each input reads as high */
     bool pal;
     Rom *rom;
     Video video;
 } Board;
-
-static inline bool is_ram(unsigned address) {
-    return (address & (CARTRIDGE_BIT | RIOT_PORTS_BIT | RIOT_BIT)) == RIOT_BIT;
-}
-
-static inline bool is_tia(unsigned address) {
-    return !(address & (CARTRIDGE_BIT | RIOT_BIT));
-}
 
 static inline bool board_running(const Board *board) {
     return board->instructions_left > 0 && board->machine.timing.in_frame &&
@@ -72,8 +62,9 @@ void board_reset(Board *board, Twister *random);
 void board_begin_run(Board *board, Write *log);
 void board_end_run(Board *board);
 
-/* Accesses on the machine's present cycle. `bus` is the last byte that was read or written, and
- * `after_read` says which. */
+/* These access the bus on the machine's present cycle. `bus` is the last byte that was on it.
+ * `after_read` says that the previous access was a read: only then does WSYNC halt the processor.
+ */
 uint8_t board_read(Board *board, unsigned address, uint8_t bus);
 void board_write(Board *board, unsigned address, uint8_t value, bool after_read);
 

@@ -1,15 +1,18 @@
 #include "cartridge.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* An E0 view is four slices. The last is fixed, and the mapping has three bits for each other. */
+/* An E0 view is four slices. The last is fixed, and three bits of the mapping pick each of the
+ * others. */
 enum { SLICE_SIZE = 0x400, SLICE_BITS = 3, SLICES = 1 << SLICE_BITS, LAST_SLICE = SLICES - 1 };
 enum { E0_FIRST_MAPPING = 4 | 5 << SLICE_BITS | 6 << 2 * SLICE_BITS };
-enum { RAM_END = 2 * CARTRIDGE_RAM_SIZE, DPC_PROGRAM_BYTES = 2 * VIEW_SIZE, DPC_SEES_FROM = 0xfc0 };
+enum { RAM_END = CARTRIDGE_RAM_READ_PORT + CARTRIDGE_RAM_SIZE };
+enum { DPC_PROGRAM_BYTES = 2 * VIEW_SIZE, DPC_SNOOP_START = 0xfc0 };
 
 static const struct {
-    unsigned size, mappings, first_mapping, switch_start, switches, plain_start;
+    unsigned size, mappings, first_mapping, hotspot_start, hotspots, plain_start;
 } LAYOUTS[] = {
     [BANKING_2K] = {VIEW_SIZE / 2, 1, 0, VIEW_SIZE, 0, 0},
     [BANKING_4K] = {VIEW_SIZE, 1, 0, VIEW_SIZE, 0, 0},
@@ -19,8 +22,13 @@ static const struct {
     [BANKING_F6SC] = {4 * VIEW_SIZE, 4, 0, 0xff6, 4, RAM_END},
     [BANKING_E0] = {2 * VIEW_SIZE, MOST_MAPPINGS, E0_FIRST_MAPPING, 0xfe0, 3 * SLICES, 0},
     [BANKING_FE] = {2 * VIEW_SIZE, 2, 0, VIEW_SIZE, 0, 0},
-    [BANKING_DPC] = {DPC_PROGRAM_BYTES + DPC_PICTURE_BYTES, 2, 1, 0xff8, 2, DPC_WRITE_END},
+    [BANKING_DPC] = {DPC_PROGRAM_BYTES + DPC_DISPLAY_BYTES, 2, 1, 0xff8, 2, DPC_WRITE_END},
 };
+
+static_assert(sizeof LAYOUTS / sizeof *LAYOUTS == BANKING_DPC + 1, "every banking needs a layout");
+static_assert(MOST_MAPPINGS == 1 << 3 * SLICE_BITS, "E0 has the most mappings");
+static_assert(CARTRIDGE_RAM_WRITE_PORT == 0, "`cartridge_write` indexes RAM by the offset");
+static_assert((int)RAM_END != DPC_WRITE_END, "`rom_open` finds RAM by where plain ROM starts");
 
 bool rom_fits(Banking banking, size_t size) {
     /* Dumps of the DPC cartridge end in bytes that nothing reads. */
@@ -28,15 +36,16 @@ bool rom_fits(Banking banking, size_t size) {
 }
 
 bool rom_open(Rom *rom, Banking banking, const uint8_t *image, size_t size) {
-    unsigned switch_start = LAYOUTS[banking].switch_start;
+    assert(rom_fits(banking, size));
+    unsigned hotspot_start = LAYOUTS[banking].hotspot_start;
     *rom = (Rom){
         .banking = banking,
         .mappings = LAYOUTS[banking].mappings,
         .first_mapping = LAYOUTS[banking].first_mapping,
         .plain_start = LAYOUTS[banking].plain_start,
-        .plain_end = banking == BANKING_DPC ? DPC_SEES_FROM : switch_start,
-        .switch_start = switch_start,
-        .switch_end = switch_start + LAYOUTS[banking].switches,
+        .plain_end = banking == BANKING_DPC ? DPC_SNOOP_START : hotspot_start,
+        .hotspot_start = hotspot_start,
+        .hotspot_end = hotspot_start + LAYOUTS[banking].hotspots,
         .has_ram = LAYOUTS[banking].plain_start == RAM_END,
         .image = malloc(size < VIEW_SIZE ? VIEW_SIZE : size),
         .views = banking == BANKING_E0 ? malloc(MOST_MAPPINGS * VIEW_SIZE) : NULL,
@@ -55,6 +64,7 @@ void rom_close(Rom *rom) {
 }
 
 const uint8_t *rom_view(Rom *rom, unsigned mapping) {
+    assert(mapping < rom->mappings);
     if (!rom->views)
         return rom->image + mapping * VIEW_SIZE;
     uint8_t *view = rom->views + mapping * VIEW_SIZE;
@@ -67,8 +77,9 @@ const uint8_t *rom_view(Rom *rom, unsigned mapping) {
     return view;
 }
 
-unsigned rom_switch(const Rom *rom, unsigned mapping, unsigned offset) {
-    unsigned number = offset - rom->switch_start;
+unsigned rom_mapping_after(const Rom *rom, unsigned mapping, unsigned offset) {
+    assert(rom_is_hotspot(rom, offset));
+    unsigned number = offset - rom->hotspot_start;
     if (rom->banking != BANKING_E0)
         return number;
     unsigned shift = number / SLICES * SLICE_BITS;
@@ -85,15 +96,15 @@ void cartridge_reset(Cartridge *cartridge, const Rom *rom, Twister *random) {
 
 uint8_t cartridge_read(Cartridge *cartridge, Rom *rom, unsigned address, uint32_t cycle) {
     unsigned offset = address % VIEW_SIZE;
-    if (rom->has_ram && offset >= CARTRIDGE_RAM_SIZE && offset < RAM_END)
-        return cartridge->ram[offset - CARTRIDGE_RAM_SIZE];
+    if (rom->has_ram && offset >= CARTRIDGE_RAM_READ_PORT && offset < RAM_END)
+        return cartridge->ram[offset - CARTRIDGE_RAM_READ_PORT];
     if (rom->banking == BANKING_DPC && (offset < rom->plain_start || offset >= rom->plain_end)) {
-        dpc_stir(&cartridge->dpc);
+        dpc_clock_random(&cartridge->dpc);
         if (offset < DPC_READ_END)
             return dpc_read(&cartridge->dpc, rom->image + DPC_PROGRAM_BYTES, offset, cycle);
     }
-    if (rom_switches_at(rom, offset))
-        cartridge->mapping = rom_switch(rom, cartridge->mapping, offset);
+    if (rom_is_hotspot(rom, offset))
+        cartridge->mapping = rom_mapping_after(rom, cartridge->mapping, offset);
     return rom_view(rom, cartridge_mapping(cartridge, rom, address))[offset];
 }
 
@@ -102,10 +113,10 @@ void cartridge_write(Cartridge *cartridge, const Rom *rom, unsigned address, uin
     if (rom->has_ram && offset < CARTRIDGE_RAM_SIZE)
         cartridge->ram[offset] = value;
     if (rom->banking == BANKING_DPC) {
-        dpc_stir(&cartridge->dpc);
+        dpc_clock_random(&cartridge->dpc);
         if (offset >= DPC_READ_END && offset < DPC_WRITE_END)
             dpc_write(&cartridge->dpc, offset, value);
     }
-    if (rom_switches_at(rom, offset))
-        cartridge->mapping = rom_switch(rom, cartridge->mapping, offset);
+    if (rom_is_hotspot(rom, offset))
+        cartridge->mapping = rom_mapping_after(rom, cartridge->mapping, offset);
 }

@@ -1,4 +1,5 @@
-/* Cartridges. The processor sees 4 kB of one at a time: the view that its `mapping` picks. */
+/* Cartridges. The processor sees 4 kB of a cartridge at a time, which is called its view. The
+ * `mapping` says which banks are in the view, and an access to a hotspot changes it. */
 #ifndef ENVSERVER_CARTRIDGE_H
 #define ENVSERVER_CARTRIDGE_H
 
@@ -10,9 +11,11 @@
 
 enum {
     VIEW_SIZE = 0x1000,
-    CARTRIDGE_RAM_SIZE = 128, /* written at the start of the view, and read just after */
+    CARTRIDGE_RAM_SIZE = 128,
+    CARTRIDGE_RAM_WRITE_PORT = 0, /* offsets in the view */
+    CARTRIDGE_RAM_READ_PORT = CARTRIDGE_RAM_SIZE,
     MOST_MAPPINGS = 512,
-    FE_VIEW_BIT = 0x2000, /* an FE cartridge has no switch: this address bit picks the view */
+    FE_VIEW_BIT = 0x2000, /* an FE cartridge has no hotspots: this address bit picks the view */
 };
 
 typedef struct {
@@ -26,11 +29,11 @@ typedef struct {
 typedef struct {
     Banking banking;
     unsigned mappings, first_mapping;
-    unsigned plain_start, plain_end;   /* offsets where a read gives the view's byte and no more */
-    unsigned switch_start, switch_end; /* offsets where any access changes the mapping */
+    unsigned plain_start, plain_end;     /* offsets of plain ROM, where a read has no side effect */
+    unsigned hotspot_start, hotspot_end; /* offsets where any access changes the mapping */
     bool has_ram;
     uint8_t *image;
-    uint8_t *views; /* E0's, each put together when first wanted; the others' lie in `image` */
+    uint8_t *views; /* E0 only: each view, assembled on first use. Other views are in `image` */
     bool assembled[MOST_MAPPINGS];
 } Rom;
 
@@ -40,12 +43,12 @@ bool rom_open(Rom *rom, Banking banking, const uint8_t *image, size_t size);
 void rom_close(Rom *rom);
 const uint8_t *rom_view(Rom *rom, unsigned mapping);
 
-static inline bool rom_switches_at(const Rom *rom, unsigned offset) {
-    return offset >= rom->switch_start && offset < rom->switch_end;
+static inline bool rom_is_hotspot(const Rom *rom, unsigned offset) {
+    return offset >= rom->hotspot_start && offset < rom->hotspot_end;
 }
 
-/* The mapping after an access to a switch. */
-unsigned rom_switch(const Rom *rom, unsigned mapping, unsigned offset);
+/* The mapping after an access to a hotspot. */
+unsigned rom_mapping_after(const Rom *rom, unsigned mapping, unsigned offset);
 
 /* The mapping through which `address` is read. */
 static inline unsigned cartridge_mapping(const Cartridge *cartridge, const Rom *rom,

@@ -1,8 +1,13 @@
 #include "controllers.h"
 
+#include <assert.h>
+
 enum { UP = 1, DOWN = 2, LEFT = 4, RIGHT = 8 }; /* a joystick's pins */
 enum { RESET_SWITCH = 1, SELECT_SWITCH = 2, DIFFICULTY_SHIFT = 6, BOTH_AT_A = 3, AT_REST = 0x3f };
 enum { FIRE_ALONE = 1, FIRST_MOVE = 2, MOVES = 8, PADDLE_STEP = 23000 };
+
+static_assert(FIRST_MOVE + 2 * MOVES == ACTIONS, "ALE lists the moves, then the moves with fire");
+static_assert((int)ACTION_RESET >= ACTIONS, "Reset must not be taken for an action");
 
 static bool fires(int action) {
     return action == FIRE_ALONE || (action >= FIRST_MOVE + MOVES && action < ACTIONS);

@@ -16,7 +16,7 @@ typedef struct {
     uint8_t unused[2];
 } Controllers;
 
-/* As they are before ALE has applied any input. */
+/* Sets the pins as they are before ALE has applied any input. */
 void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFacts *facts);
 void controllers_centre(Controllers *controllers, const CartridgeFacts *facts);
 

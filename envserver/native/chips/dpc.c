@@ -1,36 +1,40 @@
 #include "dpc.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
-enum { READ_RANDOM_OR_SOUND, READ_PICTURE, READ_WINDOWED_PICTURE, READ_WINDOW = 7 };
+enum { READ_RANDOM_OR_SOUND, READ_DATA, READ_DATA_AND_FLAG, READ_FLAG = 7 };
 enum { WRITE_TOP, WRITE_BOTTOM, WRITE_LOW, WRITE_HIGH, RESTART_RANDOM = 6 };
-enum { FIRST_SOUND_READ = 4, FIRST_VOICE = 5, QUIETEST_VOICE = 4, VOICE_BIT = 0x10 };
-enum { COUNT_BITS = DPC_PICTURE_BYTES - 1, HIGH_BITS = COUNT_BITS & ~0xff, RANDOM_TAPS = 0xb8 };
+enum { FIRST_SOUND_READ = 4, FIRST_VOICE = 5, QUIETEST_VOICE = 4, MUSIC_MODE_BIT = 0x10 };
+enum { COUNT_BITS = DPC_DISPLAY_BYTES - 1, HIGH_BITS = COUNT_BITS & ~0xff, RANDOM_TAPS = 0xb8 };
+
+static_assert(DPC_FETCHERS <= 8, "`voices` has a bit for each fetcher");
+static_assert((DPC_DISPLAY_BYTES & COUNT_BITS) == 0, "a mask keeps a count within the data");
 
 static const double MUSIC_HZ = 15750.0, PROCESSOR_HZ = 1193191.66666667;
 
-void dpc_stir(Dpc *dpc) {
+void dpc_clock_random(Dpc *dpc) {
     dpc->random = (uint8_t)(dpc->random << 1 | !__builtin_parity(dpc->random & RANDOM_TAPS));
 }
 
-static bool is_voice(const Dpc *dpc, int counter) {
-    return dpc->voices >> counter & 1;
+static bool in_music_mode(const Dpc *dpc, int fetcher) {
+    return dpc->voices >> fetcher & 1;
 }
 
-static void set_low(Dpc *dpc, int counter, int low) {
-    dpc->counts[counter] = (uint16_t)((dpc->counts[counter] & HIGH_BITS) | low);
+static void set_low(Dpc *dpc, int fetcher, int low) {
+    dpc->counts[fetcher] = (uint16_t)((dpc->counts[fetcher] & HIGH_BITS) | low);
 }
 
-static void tick_voice(Dpc *dpc, int counter, int ticks) {
-    int top = dpc->tops[counter];
-    int low = top ? (uint8_t)dpc->counts[counter] - ticks % (top + 1) : 0;
+static void tick_voice(Dpc *dpc, int fetcher, int ticks) {
+    int top = dpc->tops[fetcher];
+    int low = top ? (uint8_t)dpc->counts[fetcher] - ticks % (top + 1) : 0;
     if (low < 0)
         low += top + 1;
-    if (low <= dpc->bottoms[counter])
-        dpc->windows[counter] = 0;
+    if (low <= dpc->bottoms[fetcher])
+        dpc->windows[fetcher] = 0;
     else if (low <= top)
-        dpc->windows[counter] = UINT8_MAX;
-    set_low(dpc, counter, low);
+        dpc->windows[fetcher] = UINT8_MAX;
+    set_low(dpc, fetcher, low);
 }
 
 static uint8_t read_sound(Dpc *dpc, uint32_t cycle) {
@@ -39,54 +43,56 @@ static uint8_t read_sound(Dpc *dpc, uint32_t cycle) {
     int ticks = (int)exact, level = 0;
     dpc->music_cycle = cycle;
     dpc->music_fraction = exact - ticks;
-    for (int counter = FIRST_VOICE; counter < DPC_COUNTERS; counter++) {
-        if (!is_voice(dpc, counter))
+    for (int fetcher = FIRST_VOICE; fetcher < DPC_FETCHERS; fetcher++) {
+        if (!in_music_mode(dpc, fetcher))
             continue;
         if (ticks > 0)
-            tick_voice(dpc, counter, ticks);
-        if (dpc->windows[counter])
-            level += QUIETEST_VOICE + counter - FIRST_VOICE;
+            tick_voice(dpc, fetcher, ticks);
+        if (dpc->windows[fetcher])
+            level += QUIETEST_VOICE + fetcher - FIRST_VOICE;
     }
     return (uint8_t)level;
 }
 
-uint8_t dpc_read(Dpc *dpc, const uint8_t *pictures, unsigned offset, uint32_t cycle) {
-    int counter = offset % DPC_COUNTERS;
-    uint8_t low = (uint8_t)dpc->counts[counter], value = 0;
-    uint8_t picture = pictures[~dpc->counts[counter] & COUNT_BITS];
-    if (low == dpc->tops[counter])
-        dpc->windows[counter] = UINT8_MAX;
-    else if (low == dpc->bottoms[counter])
-        dpc->windows[counter] = 0;
-    switch (offset / DPC_COUNTERS) {
+uint8_t dpc_read(Dpc *dpc, const uint8_t *display, unsigned offset, uint32_t cycle) {
+    assert(offset < DPC_READ_END);
+    int fetcher = offset % DPC_FETCHERS;
+    uint8_t low = (uint8_t)dpc->counts[fetcher], value = 0;
+    uint8_t data = display[~dpc->counts[fetcher] & COUNT_BITS];
+    if (low == dpc->tops[fetcher])
+        dpc->windows[fetcher] = UINT8_MAX;
+    else if (low == dpc->bottoms[fetcher])
+        dpc->windows[fetcher] = 0;
+    switch (offset / DPC_FETCHERS) {
     case READ_RANDOM_OR_SOUND:
-        value = counter < FIRST_SOUND_READ ? dpc->random : read_sound(dpc, cycle);
+        value = fetcher < FIRST_SOUND_READ ? dpc->random : read_sound(dpc, cycle);
         break;
-    case READ_PICTURE: value = picture; break;
-    case READ_WINDOWED_PICTURE: value = picture & dpc->windows[counter]; break;
-    case READ_WINDOW: value = dpc->windows[counter]; break;
+    case READ_DATA: value = data; break;
+    case READ_DATA_AND_FLAG: value = data & dpc->windows[fetcher]; break;
+    case READ_FLAG: value = dpc->windows[fetcher]; break;
     }
-    if (!is_voice(dpc, counter))
-        dpc->counts[counter] = (dpc->counts[counter] - 1) & COUNT_BITS;
+    if (!in_music_mode(dpc, fetcher))
+        dpc->counts[fetcher] = (dpc->counts[fetcher] - 1) & COUNT_BITS;
     return value;
 }
 
 void dpc_write(Dpc *dpc, unsigned offset, uint8_t value) {
-    int counter = offset % DPC_COUNTERS;
-    switch ((offset - DPC_READ_END) / DPC_COUNTERS) {
+    assert(offset >= DPC_READ_END && offset < DPC_WRITE_END);
+    int fetcher = offset % DPC_FETCHERS;
+    switch ((offset - DPC_READ_END) / DPC_FETCHERS) {
     case WRITE_TOP:
-        dpc->tops[counter] = value;
-        dpc->windows[counter] = 0;
+        dpc->tops[fetcher] = value;
+        dpc->windows[fetcher] = 0;
         break;
-    case WRITE_BOTTOM: dpc->bottoms[counter] = value; break;
+    case WRITE_BOTTOM: dpc->bottoms[fetcher] = value; break;
     case WRITE_LOW:
-        set_low(dpc, counter, is_voice(dpc, counter) ? dpc->tops[counter] : value);
+        set_low(dpc, fetcher, in_music_mode(dpc, fetcher) ? dpc->tops[fetcher] : value);
         break;
     case WRITE_HIGH:
-        dpc->counts[counter] = (value << 8 & HIGH_BITS) | (uint8_t)dpc->counts[counter];
-        dpc->voices &= ~(1 << counter);
-        if (counter >= FIRST_VOICE && value & VOICE_BIT)
-            dpc->voices |= 1 << counter;
+        dpc->counts[fetcher] = (value << 8 & HIGH_BITS) | (uint8_t)dpc->counts[fetcher];
+        dpc->voices &= ~(1 << fetcher);
+        if (fetcher >= FIRST_VOICE && value & MUSIC_MODE_BIT)
+            dpc->voices |= 1 << fetcher;
         break;
     case RESTART_RANDOM: dpc->random = 1; break;
     }

@@ -1,12 +1,16 @@
 /* Decodes the 6502's opcodes, undocumented ones included.
  *
  * An opcode is three fields, `rrrcccgg`. Within a group, the row mostly picks the operation and the
- * column the addressing mode. Given a constant opcode, all of this folds away. */
+ * column the addressing mode. For a constant opcode, the compiler folds all of this to constants.
+ */
 #ifndef ENVSERVER_OPCODES_H
 #define ENVSERVER_OPCODES_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "cpu.h"
 
 #define DECODER __attribute__((always_inline)) static inline
 
@@ -26,7 +30,7 @@ typedef enum {
 } Operation;
 
 typedef enum {
-    IMPLIED, IMMEDIATE, ZERO_PAGE, ZERO_PAGE_X, ZERO_PAGE_Y, POINTER_X, POINTER_Y,
+    IMPLIED, IMMEDIATE, ZERO_PAGE, ZERO_PAGE_X, ZERO_PAGE_Y, INDIRECT_X, INDIRECT_Y,
     ABSOLUTE, ABSOLUTE_X, ABSOLUTE_Y, INDIRECT,
 } Mode;
 /* clang-format on */
@@ -34,7 +38,21 @@ typedef enum {
 /* A branch's row: the flag that it tests, doubled, plus the value on which it is taken. */
 typedef enum { BPL, BMI, BVC, BVS, BCC, BCS, BNE, BEQ } Condition;
 
-enum { STORE_ROW = 4, LOAD_ROW = 5, SLOW_LAX = 0xa7 };
+enum { OPERATIONS = JAM + 1, STORE_ROW = 4, LOAD_ROW = 5, FEWEST_CYCLES = 2 };
+enum { SLOW_LAX = 0xa7 }; /* ALE gives this opcode one cycle more than the hardware does */
+
+/* The functions below rely on the order of these enums. */
+static_assert(ORA == 0 && STA == SBX + 1 && ASL == SHY + 1 && DEY == ISB + 1 && PHP == SED + 1,
+              "each group of operations must start and end as it does here");
+static_assert(RLA - SLO == ROL - ASL && SRE - SLO == LSR - ASL && RRA - SLO == ROR - ASL &&
+                  DCP - SLO == DEC - ASL && ISB - SLO == INC - ASL && SLO == INC + 1,
+              "the combined operations must be in the order of their first halves");
+static_assert(ZERO_PAGE_Y == ZERO_PAGE_X + 1 && ABSOLUTE_Y == ABSOLUTE_X + 1,
+              "a mode indexed by Y must follow the one indexed by X");
+static_assert(ABSOLUTE == INDIRECT_Y + 1 && ABSOLUTE_X > ABSOLUTE && INDIRECT == ABSOLUTE + 3,
+              "the modes with two-byte operands must come last");
+static_assert(BPL == 0 && BMI == 1 && BVC == 2 && BVS == 3 && BCC == 4 && BCS == 5 && BNE == 6,
+              "a condition is the top three bits of its opcode");
 
 DECODER bool only_reads(Operation operation) {
     return operation < STA;
@@ -48,12 +66,35 @@ DECODER bool modifies(Operation operation) {
     return operation >= ASL && operation < DEY;
 }
 
+DECODER bool uses_stack_or_jumps(Operation operation) {
+    return operation >= PHP;
+}
+
+/* The first half of an undocumented read-modify-write. Any other operation is returned as it is. */
+DECODER Operation modify_step_of(Operation operation) {
+    return operation >= SLO && operation <= ISB ? operation - SLO + ASL : operation;
+}
+
 DECODER Condition condition_of(uint8_t opcode) {
     return opcode >> 5;
 }
 
+DECODER uint8_t flag_tested_by(Condition condition) {
+    static const uint8_t flags[] = {FLAG_NEGATIVE, FLAG_OVERFLOW, FLAG_CARRY, FLAG_ZERO};
+    return flags[condition / 2];
+}
+
+DECODER bool branches_if_set(Condition condition) {
+    return condition % 2;
+}
+
+/* What a branch takes beyond `cycles_of` if it is taken: one cycle, or two to another page. */
+DECODER int taken_branch_cycles(uint16_t next_pc, uint16_t target) {
+    return 1 + (target >> 8 != next_pc >> 8);
+}
+
 DECODER Operation operation_of(uint8_t opcode) {
-    /* By group and column, then row. */
+    /* Group 0 is irregular, so it has a table by column and then by row. */
     static const uint8_t control[8][8] = {
         {BRK, JSR, RTI, RTS, NOP, LDY, CPY, CPX},
         {NOP, BIT, NOP, NOP, STY, LDY, CPY, CPX},
@@ -94,7 +135,8 @@ DECODER Operation operation_of(uint8_t opcode) {
 DECODER Mode mode_of(uint8_t opcode) {
     static const uint8_t modes[2][8] = {
         {IMMEDIATE, ZERO_PAGE, IMPLIED, ABSOLUTE, IMMEDIATE, ZERO_PAGE_X, IMPLIED, ABSOLUTE_X},
-        {POINTER_X, ZERO_PAGE, IMMEDIATE, ABSOLUTE, POINTER_Y, ZERO_PAGE_X, ABSOLUTE_Y, ABSOLUTE_X},
+        {INDIRECT_X, ZERO_PAGE, IMMEDIATE, ABSOLUTE, INDIRECT_Y, ZERO_PAGE_X, ABSOLUTE_Y,
+         ABSOLUTE_X},
     };
     int row = opcode >> 5;
     switch (operation_of(opcode)) {
@@ -118,8 +160,8 @@ DECODER int length_of(Mode mode) {
 /* Without the extra cycles of a taken branch, or of a read that crosses a page. */
 DECODER int cycles_of(uint8_t opcode) {
     static const uint8_t to_read[] = {
-        [IMPLIED] = 2,   [IMMEDIATE] = 2, [ZERO_PAGE] = 3, [ZERO_PAGE_X] = 4, [ZERO_PAGE_Y] = 4,
-        [POINTER_X] = 6, [POINTER_Y] = 5, [ABSOLUTE] = 4,  [ABSOLUTE_X] = 4,  [ABSOLUTE_Y] = 4,
+        [IMPLIED] = 2,    [IMMEDIATE] = 2,  [ZERO_PAGE] = 3, [ZERO_PAGE_X] = 4, [ZERO_PAGE_Y] = 4,
+        [INDIRECT_X] = 6, [INDIRECT_Y] = 5, [ABSOLUTE] = 4,  [ABSOLUTE_X] = 4,  [ABSOLUTE_Y] = 4,
     };
     Operation operation = operation_of(opcode);
     Mode mode = mode_of(opcode);
@@ -135,7 +177,7 @@ DECODER int cycles_of(uint8_t opcode) {
     case BRK: return 7;
     default: break;
     }
-    bool may_cross = mode == POINTER_Y || mode == ABSOLUTE_X || mode == ABSOLUTE_Y;
+    bool may_cross = mode == INDIRECT_Y || mode == ABSOLUTE_X || mode == ABSOLUTE_Y;
     return to_read[mode] + (may_cross && !only_reads(operation)) +
            2 * (modifies(operation) && mode != IMPLIED) + (opcode == SLOW_LAX);
 }

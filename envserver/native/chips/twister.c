@@ -1,5 +1,7 @@
 #include "twister.h"
 
+#include <assert.h>
+
 enum { MIDDLE_WORD = 397 };
 
 void twister_seed(Twister *twister, uint32_t seed) {
@@ -20,6 +22,7 @@ static void twist(uint32_t *words) {
 }
 
 uint32_t twister_draw(Twister *twister) {
+    assert(twister->used <= TWISTER_WORDS);
     if (twister->used == TWISTER_WORDS) {
         twist(twister->words);
         twister->used = 0;

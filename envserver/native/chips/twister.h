@@ -1,4 +1,5 @@
-/* MT19937, which ALE uses twice: for sticky actions, and for what a console finds at power-on. */
+/* The Mersenne Twister, MT19937. ALE has one for sticky actions, and one for the random state of a
+ * console at power-on. */
 #ifndef ENVSERVER_TWISTER_H
 #define ENVSERVER_TWISTER_H
 

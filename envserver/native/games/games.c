@@ -11,6 +11,8 @@ enum {
     USUAL_PADDLE_MAX = 790196,
 };
 
+static_assert(BANKING_4K == 0, "a game that names no banking is 4K");
+
 static const GameRules *rules_of(const char *rom_id) {
     const GameRules *const lists[] = {GAMES_A_TO_B, GAMES_C_TO_F, GAMES_G_TO_L,
                                       GAMES_M_TO_R, GAMES_S_TO_T, GAMES_U_TO_Z};
@@ -24,15 +26,15 @@ static const GameRules *rules_of(const char *rom_id) {
     return NULL;
 }
 
-static int or_else(int value, int usual) {
+static int or_default(int value, int usual) {
     return value ? value : usual;
 }
 
 static CartridgeFacts cartridge_of(const GameRules *rules) {
     return (CartridgeFacts){
         .banking = rules->banking,
-        .first_line = or_else(rules->first_line, USUAL_FIRST_LINE),
-        .height = or_else(rules->height, rules->pal ? PAL_HEIGHT : NTSC_HEIGHT),
+        .first_line = or_default(rules->first_line, USUAL_FIRST_LINE),
+        .height = or_default(rules->height, rules->pal ? PAL_HEIGHT : NTSC_HEIGHT),
         .pal = rules->pal,
         .hmove_blanks = !rules->no_hmove_blanks,
         .starts_at_a = rules->starts_at_a,
@@ -41,7 +43,7 @@ static CartridgeFacts cartridge_of(const GameRules *rules) {
         .swap_paddles = rules->swap_paddles,
         .swap_ports = rules->swap_ports,
         .paddle_min = USUAL_PADDLE_MIN,
-        .paddle_max = or_else(rules->paddle_max, USUAL_PADDLE_MAX),
+        .paddle_max = or_default(rules->paddle_max, USUAL_PADDLE_MAX),
     };
 }
 
@@ -70,11 +72,11 @@ bool game_select_mode(const GameFacts *game, Tally *tally, const GameControls *c
 }
 
 void game_judge(const GameFacts *game, Tally *tally, const GameMemory *memory) {
-    game->rules->judge(tally, memory);
+    game->rules->step(tally, memory);
 }
 
 int32_t game_lives(const GameFacts *game, const Tally *tally) {
-    return tally->over && !game->rules->lives_outlast_end ? 0 : tally->lives;
+    return tally->over && !game->rules->keeps_lives_at_end ? 0 : tally->lives;
 }
 
 bool game_allows(const GameFacts *game, int action) {

@@ -10,7 +10,7 @@ static bool menu_shows(const Menu *menu, Memory m, int mode) {
         return menu->shows(m, mode);
     }
     int64_t stride = menu->stride ? menu->stride : 1;
-    return at(m, menu->address) == mode * stride + menu->offset;
+    return peek(m, menu->address) == mode * stride + menu->offset;
 }
 
 bool select_by_menu(const GameControls *c, const Menu *menu, int mode) {
@@ -30,7 +30,7 @@ bool select_by_menu(const GameControls *c, const Menu *menu, int mode) {
 /* The length of each press is random, since the game lays out its third level by the clock. */
 bool select_adventure(const GameControls *c, Tally *t, int mode) {
     (void)t;
-    for (int presses = 0; (at(&c->memory, 0xDD) >> 1 & 3) != mode; presses++) {
+    for (int presses = 0; (peek(&c->memory, 0xDD) >> 1 & 3) != mode; presses++) {
         if (presses == MOST_PRESSES) {
             return false;
         }
@@ -56,7 +56,7 @@ static void tap(const GameControls *c, int action) {
 
 /* Tap for as long as the masked bits of a byte equal `stale`. */
 static bool tap_while(const GameControls *c, int action, int address, int mask, int stale) {
-    for (int moves = 0; (at(&c->memory, address) & mask) == stale; moves++) {
+    for (int moves = 0; (peek(&c->memory, address) & mask) == stale; moves++) {
         if (moves == MOST_MOVES) {
             return false;
         }
@@ -66,7 +66,7 @@ static bool tap_while(const GameControls *c, int action, int address, int mask, 
 }
 
 static bool dunk_next_row(const GameControls *c) {
-    return tap_while(c, DOWN, 0xB0, 0xFF, at(&c->memory, 0xB0));
+    return tap_while(c, DOWN, 0xB0, 0xFF, peek(&c->memory, 0xB0));
 }
 
 static bool dunk_set_option(const GameControls *c, int flag, bool on) {
@@ -98,7 +98,7 @@ bool select_gopher(const GameControls *c, Tally *t, int mode) {
 }
 
 static bool checkers_shows(Memory m, int mode) {
-    return at(m, 0xF6) - (mode > 10 ? 6 : 0) == mode; /* the menu counts in BCD */
+    return peek(m, 0xF6) - (mode > 10 ? 6 : 0) == mode; /* the menu counts in BCD */
 }
 
 bool select_video_checkers(const GameControls *c, Tally *t, int mode) {
@@ -107,7 +107,7 @@ bool select_video_checkers(const GameControls *c, Tally *t, int mode) {
 }
 
 static bool cube_shows(Memory m, int variant) {
-    return (at(m, 0xFB) & 0x1F) == 2 * variant * variant; /* games 1, 3 and 9, counted from 0 */
+    return (peek(m, 0xFB) & 0x1F) == 2 * variant * variant; /* games 1, 3 and 9, counted from 0 */
 }
 
 /* A mode's hundreds pick one of 50 cubes, and the rest of it one of three variants. */

@@ -1,4 +1,4 @@
-/* The vocabulary in which each game's rules are written. Private to this folder.
+/* The helpers with which each game's rules are written. They are private to this folder.
  *
  * Addresses are the program's own, 0x80 to 0xFF. Rules must hold for any content of RAM, and equal
  * ALE's there too: a nibble above 9 counts at face value, for instance.
@@ -8,6 +8,7 @@
 
 #include "games.h"
 
+#include <assert.h>
 #include <stddef.h>
 
 enum { NOOP = 0, FIRE = 1, UP = 2, RIGHT = 3, LEFT = 4, DOWN = 5, UP_FIRE = 10 };
@@ -27,10 +28,10 @@ typedef struct {
 /* A game. Whatever is left out takes the commonest value, which is zero unless it is noted. */
 struct GameRules {
     const char *id;
-    void (*judge)(Tally *t, Memory m);
+    void (*step)(Tally *t, Memory m); /* updates the score, lives and end after a frame */
     Banking banking;
-    Tally start;            /* only what `judge` does not overwrite on every frame */
-    bool lives_outlast_end; /* otherwise a game that is over reports no lives */
+    Tally start;             /* only what `step` does not overwrite on every frame */
+    bool keeps_lives_at_end; /* otherwise a game that is over reports no lives */
     bool fire_forbidden;
     OpeningHold opening[OPENING_HOLDS];
 
@@ -64,20 +65,22 @@ bool select_video_cube(const GameControls *c, Tally *t, int mode);
 
 /* The memo word in which `select_video_checkers` notes that the aim is to lose every piece. */
 enum { CHECKERS_GIVEAWAY = 0 };
+static_assert((int)CHECKERS_GIVEAWAY < TALLY_MEMO_WORDS, "the word must exist");
 
-static inline int at(Memory m, int address) {
+static inline int peek(Memory m, int address) {
+    assert(address >= 0x80 && address <= 0xFF);
     return m->ram[address & 0x7F];
 }
 
 static inline int low_nibble(Memory m, int address) {
-    return at(m, address) & 0x0F;
+    return peek(m, address) & 0x0F;
 }
 
 static inline int high_nibble(Memory m, int address) {
-    return at(m, address) >> 4;
+    return peek(m, address) >> 4;
 }
 
-/* ALE keeps two counts in a plain `char`, whose sign depends on the platform. So must we. */
+/* ALE keeps two counts in a plain `char`, whose sign depends on the platform. This does too. */
 static inline int as_char(int value) {
     return (char)value;
 }
@@ -88,7 +91,7 @@ static inline int from_bcd(int byte) {
 
 /* Numbers of two, four and six decimal digits, two to a byte, the most significant byte first. */
 static inline int bcd2(Memory m, int address) {
-    return from_bcd(at(m, address));
+    return from_bcd(peek(m, address));
 }
 
 static inline int bcd4(Memory m, int high, int low) {
@@ -100,7 +103,7 @@ static inline int bcd6(Memory m, int high, int middle, int low) {
 }
 
 /* A digit of a display on which 10 is a blank. */
-static inline int unblank(int digit) {
+static inline int blank_as_zero(int digit) {
     return digit == 10 ? 0 : digit;
 }
 
@@ -108,17 +111,17 @@ static inline int unblank(int digit) {
 static inline int blankable_digits(Memory m, int units, int count) {
     int number = 0;
     for (int place = count - 1; place >= 0; place--) {
-        number = 10 * number + unblank(low_nibble(m, units + place));
+        number = 10 * number + blank_as_zero(low_nibble(m, units + place));
     }
     return number;
 }
 
 /* Arithmetic on a tally's words goes through these, since a loaded tally may hold anything. */
-static inline int32_t plus(int32_t a, int32_t b) {
+static inline int32_t wrapping_add(int32_t a, int32_t b) {
     return (int32_t)((uint32_t)a + (uint32_t)b);
 }
 
-static inline int32_t minus(int32_t a, int32_t b) {
+static inline int32_t wrapping_subtract(int32_t a, int32_t b) {
     return (int32_t)((uint32_t)a - (uint32_t)b);
 }
 
@@ -131,11 +134,11 @@ static inline int32_t exchange(int32_t *word, int32_t value) {
 
 /* The reward is the change in the score. */
 static inline void score(Tally *t, int points) {
-    t->reward = minus(points, exchange(&t->score, points));
+    t->reward = wrapping_subtract(points, exchange(&t->score, points));
 }
 
 /* The same, where a fall is taken for a roll-over at `modulus`. */
-static inline void score_rolling(Tally *t, int points, int modulus) {
+static inline void score_with_rollover(Tally *t, int points, int modulus) {
     score(t, points);
     if (t->reward < 0) {
         t->reward += modulus;
@@ -143,7 +146,7 @@ static inline void score_rolling(Tally *t, int points, int modulus) {
 }
 
 /* The same, where a fall earns nothing. */
-static inline void score_gains(Tally *t, int points) {
+static inline void score_gains_only(Tally *t, int points) {
     score(t, points);
     if (t->reward < 0) {
         t->reward = 0;
@@ -151,7 +154,7 @@ static inline void score_gains(Tally *t, int points) {
 }
 
 /* The game ends when no lives are left. */
-static inline void last_while(Tally *t, int lives) {
+static inline void end_at_zero_lives(Tally *t, int lives) {
     t->lives = lives;
     t->over = lives == 0;
 }

@@ -2,47 +2,47 @@
 #include "rules.h"
 
 static void galaxian(Tally *t, Memory m) {
-    score_rolling(t, bcd6(m, 0xAC, 0xAD, 0xAE), 1000000);
-    t->lives = at(m, 0xB9) + 1;
-    t->over = at(m, 0xBF) & 0x80;
+    score_with_rollover(t, bcd6(m, 0xAC, 0xAD, 0xAE), 1000000);
+    t->lives = peek(m, 0xB9) + 1;
+    t->over = peek(m, 0xBF) & 0x80;
 }
 
 static void gopher(Tally *t, Memory m) {
-    int carrots = at(m, 0xB4); /* a bit for each */
+    int carrots = peek(m, 0xB4); /* a bit for each */
     score(t, bcd6(m, 0xB0, 0xB1, 0xB2));
-    last_while(t, (carrots & 1) + (carrots >> 1 & 1) + (carrots >> 2 & 1));
+    end_at_zero_lives(t, (carrots & 1) + (carrots >> 1 & 1) + (carrots >> 2 & 1));
 }
 
 static void gravitar(Tally *t, Memory m) {
-    int scene = at(m, 0x81);
+    int scene = peek(m, 0x81);
     score(t, bcd6(m, 0x87, 0x88, 0x89));
-    t->lives = scene == 0 ? 6 : at(m, 0x84) + 1;
+    t->lives = scene == 0 ? 6 : peek(m, 0x84) + 1;
     t->over = scene == 1;
 }
 
 static void hangman(Tally *t, Memory m) {
     enum { CLOCK };
     score(t, bcd2(m, 0xEB) - bcd2(m, 0xEC));
-    t->over = rolled_over(&t->memo[CLOCK], at(m, 0xF1)) || t->reward != 0;
+    t->over = rolled_over(&t->memo[CLOCK], peek(m, 0xF1)) || t->reward != 0;
 }
 
 static void haunted_house(Tally *t, Memory m) {
     enum { MATCHES };
     int matches = bcd2(m, 0x82);
     bool struck = exchange(&t->memo[MATCHES], matches) != matches;
-    bool escaped = at(m, 0x99) == 0x44;
+    bool escaped = peek(m, 0x99) == 0x44;
     t->reward = 100 * escaped - struck;
-    t->lives = at(m, 0x96);
+    t->lives = peek(m, 0x96);
     t->over = t->lives == 0 || escaped;
 }
 
 static void hero(Tally *t, Memory m) {
     score(t, bcd6(m, 0xB7, 0xB8, 0xB9));
-    last_while(t, at(m, 0xB3));
+    end_at_zero_lives(t, peek(m, 0xB3));
 }
 
 static bool human_cannonball_shows(Memory m, int mode) {
-    return at(m, 0xB6) - 1 == mode && at(m, 0xB7) == 1;
+    return peek(m, 0xB6) - 1 == mode && peek(m, 0xB7) == 1;
 }
 
 static void human_cannonball(Tally *t, Memory m) {
@@ -55,17 +55,17 @@ static void ice_hockey(Tally *t, Memory m) {
     if (t->reward > 1) {
         t->reward = 1;
     }
-    t->over = at(m, 0x87) == 0 && at(m, 0x86) == 0;
+    t->over = peek(m, 0x87) == 0 && peek(m, 0x86) == 0;
 }
 
 static bool jamesbond_shows(Memory m, int mode) {
-    return at(m, 0x8C) == mode || at(m, 0x8C) - 0x48 == mode;
+    return peek(m, 0x8C) == mode || peek(m, 0x8C) - 0x48 == mode;
 }
 
 static void jamesbond(Tally *t, Memory m) {
     score(t, bcd6(m, 0xDE, 0xDD, 0xDC));
     t->lives = low_nibble(m, 0x86) + 1;
-    t->over = t->lives == 1 && at(m, 0x8C) == 0x68;
+    t->over = t->lives == 1 && peek(m, 0x8C) == 0x68;
 }
 
 static void journey_escape(Tally *t, Memory m) {
@@ -74,33 +74,33 @@ static void journey_escape(Tally *t, Memory m) {
     if (t->reward == STARTING_CASH) {
         t->reward = 0;
     }
-    t->over = at(m, 0x95) == 0 && at(m, 0x96) == 0;
+    t->over = peek(m, 0x95) == 0 && peek(m, 0x96) == 0;
 }
 
 static void kaboom(Tally *t, Memory m) {
     score(t, bcd6(m, 0xA3, 0xA4, 0xA5));
-    t->over = at(m, 0xA1) == 0 || t->score == 999999;
+    t->over = peek(m, 0xA1) == 0 || t->score == 999999;
 }
 
 static bool kangaroo_shows(Memory m, int mode) {
-    return (at(m, 0xBA) & 0x7F) == mode;
+    return (peek(m, 0xBA) & 0x7F) == mode;
 }
 
 static void kangaroo(Tally *t, Memory m) {
     score(t, 100 * bcd4(m, 0xA7, 0xA8));
-    t->lives = (at(m, 0xAD) & 7) + 1;
-    t->over = at(m, 0xAD) == 0xFF;
+    t->lives = (peek(m, 0xAD) & 7) + 1;
+    t->over = peek(m, 0xAD) == 0xFF;
 }
 
 static void keystone_kapers(Tally *t, Memory m) {
     score(t, bcd4(m, 0x9B, 0x9C));
-    t->lives = at(m, 0x96);
-    t->over = t->lives == 0 && at(m, 0x88) == 0;
+    t->lives = peek(m, 0x96);
+    t->over = t->lives == 0 && peek(m, 0x88) == 0;
 }
 
 static void king_kong(Tally *t, Memory m) {
     score(t, bcd4(m, 0x82, 0x83));
-    last_while(t, at(m, 0xEE));
+    end_at_zero_lives(t, peek(m, 0xEE));
 }
 
 /* Klax keeps most of its state in the cartridge's RAM. */
@@ -114,7 +114,7 @@ static bool klax_shows(Memory m, int mode) {
 
 static bool klax_bin_full(Memory m) {
     for (int address = 0xB3; address < 0xB3 + 25; address++) {
-        int cell = at(m, address);
+        int cell = peek(m, address);
         if (cell == 0 || (cell < 16 && cell % 4 == 2)) {
             return false;
         }
@@ -128,68 +128,68 @@ static void klax(Tally *t, Memory m) {
     int drops_allowed = klax_at(m, 0x69);
     bool dropped_out = drops_allowed > 0 && klax_at(m, 0x6E) == drops_allowed;
     bool won = klax_at(m, 0x1D) == 0x99;
-    t->over = dropped_out || won || (at(m, 0xA8) == 4 && klax_bin_full(m));
+    t->over = dropped_out || won || (peek(m, 0xA8) == 4 && klax_bin_full(m));
 }
 
 static void koolaid(Tally *t, Memory m) {
     score(t, 100 * bcd4(m, 0x80, 0x81));
-    t->over = at(m, 0xD1) == 0x80;
+    t->over = peek(m, 0xD1) == 0x80;
 }
 
 static void krull(Tally *t, Memory m) {
     score(t, bcd6(m, 0x9C, 0x9D, 0x9E));
-    t->lives = (at(m, 0x9F) & 7) + 1;
-    t->over = at(m, 0x9F) == 0 && at(m, 0xA2) == 0x03 && at(m, 0x80) == 0x80;
+    t->lives = (peek(m, 0x9F) & 7) + 1;
+    t->over = peek(m, 0x9F) == 0 && peek(m, 0xA2) == 0x03 && peek(m, 0x80) == 0x80;
 }
 
 static void kung_fu_master(Tally *t, Memory m) {
     score(t, bcd6(m, 0x98, 0x99, 0x9A));
-    t->lives = (at(m, 0x9D) & 7) + 1;
-    t->over = at(m, 0x9D) == 0xFF;
+    t->lives = (peek(m, 0x9D) & 7) + 1;
+    t->over = peek(m, 0x9D) == 0xFF;
 }
 
 static void laser_gates(Tally *t, Memory m) {
     score(t, bcd6(m, 0x80, 0x81, 0x82));
-    t->over = at(m, 0x83) == 0;
+    t->over = peek(m, 0x83) == 0;
 }
 
 static void lost_luggage(Tally *t, Memory m) {
     score(t, bcd6(m, 0x94, 0x95, 0x96));
-    t->lives = at(m, 0xCA);
-    t->over = t->lives == 0 && at(m, 0xC8) == 0x0A && at(m, 0xA5) == 0 && at(m, 0xA9) == 0;
+    t->lives = peek(m, 0xCA);
+    t->over = t->lives == 0 && peek(m, 0xC8) == 0x0A && peek(m, 0xA5) == 0 && peek(m, 0xA9) == 0;
 }
 
 // clang-format off
 const GameRules GAMES_G_TO_L[] = {
-    {.id = "galaxian", .judge = galaxian, .banking = BANKING_F8,
+    {.id = "galaxian", .step = galaxian, .banking = BANKING_F8,
      .menu = {.address = 0xB3, .press = 1}, .default_mode = 1},
-    {.id = "gopher", .judge = gopher, .opening = {{FIRE, 1}}, .select = select_gopher},
-    {.id = "gravitar", .judge = gravitar, .banking = BANKING_F8, .opening = {{FIRE, 16}},
+    {.id = "gopher", .step = gopher, .opening = {{FIRE, 1}}, .select = select_gopher},
+    {.id = "gravitar", .step = gravitar, .banking = BANKING_F8, .opening = {{FIRE, 16}},
      .menu = {.address = 0x80, .press = 10}},
-    {.id = "hangman", .judge = hangman, .start.lives = 1, .menu = {.address = 0xEE, .press = 2}},
-    {.id = "haunted_house", .judge = haunted_house, .menu = {.address = 0xCC, .press = 2}},
-    {.id = "hero", .judge = hero, .banking = BANKING_F8, .menu = {.address = 0x80, .press = 1}},
-    {.id = "human_cannonball", .judge = human_cannonball, .banking = BANKING_2K, .start.lives = 1,
+    {.id = "hangman", .step = hangman, .start.lives = 1, .menu = {.address = 0xEE, .press = 2}},
+    {.id = "haunted_house", .step = haunted_house, .menu = {.address = 0xCC, .press = 2}},
+    {.id = "hero", .step = hero, .banking = BANKING_F8, .menu = {.address = 0x80, .press = 1}},
+    {.id = "human_cannonball", .step = human_cannonball, .banking = BANKING_2K, .start.lives = 1,
      .menu = {.shows = human_cannonball_shows, .press = 2}},
-    {.id = "ice_hockey", .judge = ice_hockey, .menu = {.address = 0x80, .press = 2}},
-    {.id = "jamesbond", .judge = jamesbond, .banking = BANKING_E0,
+    {.id = "ice_hockey", .step = ice_hockey, .menu = {.address = 0x80, .press = 2}},
+    {.id = "jamesbond", .step = jamesbond, .banking = BANKING_E0,
      .menu = {.shows = jamesbond_shows, .press = 20}},
-    {.id = "journey_escape", .judge = journey_escape, .height = 230, .opening = {{FIRE, 1}}},
-    {.id = "kaboom", .judge = kaboom, .banking = BANKING_2K, .paddle_pairs = 1, .start.lives = 1,
+    {.id = "journey_escape", .step = journey_escape, .height = 230, .opening = {{FIRE, 1}}},
+    {.id = "kaboom", .step = kaboom, .banking = BANKING_2K, .paddle_pairs = 1, .start.lives = 1,
      .opening = {{FIRE, 1}}},
-    {.id = "kangaroo", .judge = kangaroo, .banking = BANKING_F8,
+    {.id = "kangaroo", .step = kangaroo, .banking = BANKING_F8,
      .menu = {.shows = kangaroo_shows, .press = 2}},
-    {.id = "keystone_kapers", .judge = keystone_kapers, .pal = true,
+    {.id = "keystone_kapers", .step = keystone_kapers, .pal = true,
      .opening = {{OPENING_RESET, 1}}},
-    {.id = "king_kong", .judge = king_kong, .pal = true,
+    {.id = "king_kong", .step = king_kong, .pal = true,
      .menu = {.address = 0xEC, .press = 2, .stride = 2}},
-    {.id = "klax", .judge = klax, .banking = BANKING_F6SC, .pal = true, .start.lives = 1,
+    {.id = "klax", .step = klax, .banking = BANKING_F6SC, .pal = true, .start.lives = 1,
      .opening = {{FIRE, 1}, {NOOP, 1}}, .menu = {.shows = klax_shows, .press = 2}},
-    {.id = "koolaid", .judge = koolaid},
-    {.id = "krull", .judge = krull, .banking = BANKING_F8},
-    {.id = "kung_fu_master", .judge = kung_fu_master, .banking = BANKING_F8},
-    {.id = "laser_gates", .judge = laser_gates, .pal = true, .opening = {{OPENING_RESET, 1}}},
-    {.id = "lost_luggage", .judge = lost_luggage, .fire_forbidden = true, .opening = {{FIRE, 1}},
+    {.id = "koolaid", .step = koolaid},
+    {.id = "krull", .step = krull, .banking = BANKING_F8},
+    {.id = "kung_fu_master", .step = kung_fu_master, .banking = BANKING_F8},
+    {.id = "laser_gates", .step = laser_gates, .pal = true, .opening = {{OPENING_RESET, 1}}},
+    {.id = "lost_luggage", .step = lost_luggage, .fire_forbidden = true, .opening = {{FIRE, 1}},
      .menu = {.address = 0x94, .press = 2, .stride = 3, .offset = 1}},
     {.id = NULL},
 };

@@ -4,13 +4,13 @@
 static void up_n_down(Tally *t, Memory m) {
     score(t, bcd6(m, 0x80, 0x81, 0x82));
     t->lives = low_nibble(m, 0x86) + 1;
-    t->over = t->lives == 1 && at(m, 0x94) > 0x40;
+    t->over = t->lives == 1 && peek(m, 0x94) > 0x40;
 }
 
 static void venture(Tally *t, Memory m) {
     score(t, 100 * bcd4(m, 0xC7, 0xC8));
-    t->lives = (at(m, 0xC6) & 7) + 1;
-    t->over = at(m, 0xC6) == 0 && at(m, 0xCD) == 0xFF && at(m, 0xBF) & 0x80;
+    t->lives = (peek(m, 0xC6) & 7) + 1;
+    t->over = peek(m, 0xC6) == 0 && peek(m, 0xCD) == 0xFF && peek(m, 0xBF) & 0x80;
 }
 
 /* The 32 squares are kept in runs of eight, with a spare byte between runs. */
@@ -18,7 +18,7 @@ static void video_checkers(Tally *t, Memory m) {
     enum { MAN = 0x10, KING = 0x20, WHITE = 0x80 };
     bool black_left = false, white_left = false;
     for (int square = 0; square < 32; square++) {
-        int piece = at(m, 0x80 + square + square / 8);
+        int piece = peek(m, 0x80 + square + square / 8);
         black_left |= piece == MAN || piece == KING;
         white_left |= piece == (WHITE | MAN) || piece == (WHITE | KING);
     }
@@ -30,8 +30,8 @@ static void video_checkers(Tally *t, Memory m) {
 }
 
 static void video_chess(Tally *t, Memory m) {
-    bool our_move = at(m, 0xE1) == 0x82;
-    int mated = at(m, 0xEE); /* 0 for black, 1 for white */
+    bool our_move = peek(m, 0xE1) == 0x82;
+    int mated = peek(m, 0xEE); /* 0 for black, 1 for white */
     t->reward = our_move ? (mated == 0) - (mated == 1) : 0;
     t->over |= t->reward != 0;
 }
@@ -40,7 +40,7 @@ enum { CUBE_FACES = 6, FACE_SQUARES = 9 };
 
 static bool face_solved(Memory m, int first) {
     for (int square = 1; square < FACE_SQUARES; square++) {
-        if (at(m, first + square) != at(m, first)) {
+        if (peek(m, first + square) != peek(m, first)) {
             return false;
         }
     }
@@ -54,7 +54,7 @@ static void video_cube(Tally *t, Memory m) {
         solved += face_solved(m, 0xA0 + FACE_SQUARES * face);
     }
     score(t, solved);
-    bool time_up = rolled_over(&t->memo[CLOCK], at(m, 0xDB));
+    bool time_up = rolled_over(&t->memo[CLOCK], peek(m, 0xDB));
     if (time_up) {
         t->reward = -1;
     }
@@ -63,55 +63,55 @@ static void video_cube(Tally *t, Memory m) {
 
 static void video_pinball(Tally *t, Memory m) {
     score(t, bcd6(m, 0xB4, 0xB2, 0xB0));
-    t->lives = 4 - (at(m, 0x99) & 7) + (at(m, 0xA8) & 1);
-    t->over = at(m, 0xAF) & 1;
+    t->lives = 4 - (peek(m, 0x99) & 7) + (peek(m, 0xA8) & 1);
+    t->over = peek(m, 0xAF) & 1;
 }
 
 static void wizard_of_wor(Tally *t, Memory m) {
     int hundreds = bcd4(m, 0x88, 0x86), lives = low_nibble(m, 0x8D);
     score(t, 100 * (hundreds >= 8000 ? hundreds - 8000 : hundreds));
-    if (!(at(m, 0xD7) & 1)) {
+    if (!(peek(m, 0xD7) & 1)) {
         t->lives = lives;
     }
-    t->over = lives == 0 && at(m, 0xF4) == 0xF8;
+    t->over = lives == 0 && peek(m, 0xF4) == 0xF8;
 }
 
 static void word_zapper(Tally *t, Memory m) {
-    if (at(m, 0xCF) == 0) {
+    if (peek(m, 0xCF) == 0) {
         return; /* the clock is not running, and the last reward is paid again */
     }
-    score(t, 2 - (int8_t)at(m, 0xDC));
-    t->over = t->score == 3 || at(m, 0xDE) == 0;
+    score(t, 2 - (int8_t)peek(m, 0xDC));
+    t->over = t->score == 3 || peek(m, 0xDE) == 0;
 }
 
 static void yars_revenge(Tally *t, Memory m) {
     score(t, bcd6(m, 0xE0, 0xE1, 0xE2));
-    last_while(t, high_nibble(m, 0x9E));
+    end_at_zero_lives(t, high_nibble(m, 0x9E));
 }
 
 static void zaxxon(Tally *t, Memory m) {
     score(t, 100 * bcd4(m, 0xE8, 0xE9));
-    last_while(t, at(m, 0xEA) & 7);
+    end_at_zero_lives(t, peek(m, 0xEA) & 7);
 }
 
 // clang-format off
 const GameRules GAMES_U_TO_Z[] = {
-    {.id = "up_n_down", .judge = up_n_down, .banking = BANKING_F8, .first_line = 30,
+    {.id = "up_n_down", .step = up_n_down, .banking = BANKING_F8, .first_line = 30,
      .opening = {{FIRE, 1}}},
-    {.id = "venture", .judge = venture},
-    {.id = "video_checkers", .judge = video_checkers, .start.lives = 1,
+    {.id = "venture", .step = venture},
+    {.id = "video_checkers", .step = video_checkers, .start.lives = 1,
      .select = select_video_checkers, .default_mode = 1},
-    {.id = "video_chess", .judge = video_chess, .start.lives = 1,
+    {.id = "video_chess", .step = video_chess, .start.lives = 1,
      .menu = {.address = 0xEA, .press = 1}},
-    {.id = "video_cube", .judge = video_cube, .start.lives = 1, .opening = {{NOOP, 61}, {FIRE, 1},
+    {.id = "video_cube", .step = video_cube, .start.lives = 1, .opening = {{NOOP, 61}, {FIRE, 1},
      {NOOP, 2}}, .select = select_video_cube},
-    {.id = "video_pinball", .judge = video_pinball, .menu = {.address = 0xC1, .press = 2}},
-    {.id = "wizard_of_wor", .judge = wizard_of_wor, .swap_ports = true, .start.lives = 3},
-    {.id = "word_zapper", .judge = word_zapper, .start.lives = 1, .opening = {{NOOP, 486}, {FIRE,
+    {.id = "video_pinball", .step = video_pinball, .menu = {.address = 0xC1, .press = 2}},
+    {.id = "wizard_of_wor", .step = wizard_of_wor, .swap_ports = true, .start.lives = 3},
+    {.id = "word_zapper", .step = word_zapper, .start.lives = 1, .opening = {{NOOP, 486}, {FIRE,
      1}, {NOOP, 2}}, .menu = {.address = 0xDB, .press = 2}},
-    {.id = "yars_revenge", .judge = yars_revenge, .opening = {{FIRE, 1}},
+    {.id = "yars_revenge", .step = yars_revenge, .opening = {{FIRE, 1}},
      .menu = {.address = 0xE3, .press = 1, .first_press = 2}},
-    {.id = "zaxxon", .judge = zaxxon, .banking = BANKING_F8,
+    {.id = "zaxxon", .step = zaxxon, .banking = BANKING_F8,
      .menu = {.address = 0x82, .press = 10}},
     {.id = NULL},
 };

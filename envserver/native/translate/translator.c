@@ -1,34 +1,56 @@
+/* Passes what the analysis finds to the back end, links the blocks, and runs them. */
+#include "translator.h"
+
+#include <stdlib.h>
 #include <sys/mman.h>
 
-#include "trace.h"
+#include "analysis/classify.h"
+#include "analysis/trace.h"
+#include "backend.h"
 
-enum { MEMORY = 2 * HALF_MEMORY };
+enum { CODE_BYTES = 16 << 20, MOST_LINKS = 2 * VIEW_SIZE };
 
-typedef void Enter(Board *board, const uint8_t *view, const uint8_t *block);
+static_assert(MOST_FRAME_LINES * LINE_CYCLES / FEWEST_CYCLES < RUN_INSTRUCTIONS,
+              "guards do not count instructions before overtime");
+
+/* A jump that is waiting for its target to be translated. */
+typedef struct {
+    Jump jump;
+    BlockKey target;
+} Link;
+
+struct Translator {
+    Rom *rom;
+    uint32_t overtime;
+    uint8_t *memory;
+    bool broken; /* the system refused to change the memory's protection */
+    Backend *backend;
+    BlockTable blocks;
+    size_t link_count;
+    Link links[MOST_LINKS];
+};
 
 /* The memory is never writable and executable at once. */
 static bool protect(Translator *translator, int access) {
-    translator->broken |= mprotect(translator->memory, MEMORY, PROT_READ | access) != 0;
+    translator->broken |= mprotect(translator->memory, CODE_BYTES, PROT_READ | access) != 0;
     return !translator->broken;
 }
 
 Translator *translator_new(Rom *rom, uint32_t overtime) {
-    /* The code needs no AVX2, but one switch for all that is not portable is enough. */
-    Translator *translator = avx2_usable() ? calloc(1, sizeof *translator) : NULL;
+    Translator *translator = backend_usable() ? calloc(1, sizeof *translator) : NULL;
     if (!translator)
         return NULL;
     uint8_t *memory =
-        mmap(NULL, MEMORY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
         free(translator);
         return NULL;
     }
     translator->rom = rom;
     translator->overtime = overtime;
-    translator->memory = translator->hot.next = memory;
-    translator->cold.next = memory + HALF_MEMORY;
-    make_routines(translator);
-    if (protect(translator, PROT_EXEC))
+    translator->memory = memory;
+    translator->backend = backend_new(memory, CODE_BYTES, cartridge_map(rom));
+    if (translator->backend && protect(translator, PROT_EXEC))
         return translator;
     translator_free(translator);
     return NULL;
@@ -37,48 +59,94 @@ Translator *translator_new(Rom *rom, uint32_t overtime) {
 void translator_free(Translator *translator) {
     if (!translator)
         return;
-    for (int overtime = 0; overtime < 2; overtime++)
-        for (int mapping = 0; mapping < MOST_MAPPINGS; mapping++)
-            free(translator->blocks[overtime][mapping]);
-    munmap(translator->memory, MEMORY);
+    block_table_free(&translator->blocks);
+    backend_free(translator->backend);
+    munmap(translator->memory, CODE_BYTES);
     free(translator);
 }
 
-static uint32_t find_block(Translator *translator, Spot spot) {
-    Blocks *blocks = translator->blocks[spot.overtime][spot.mapping];
-    if (blocks && (*blocks)[spot.pc] > BLOCK_WANTED)
-        return (*blocks)[spot.pc];
-    if (!can_translate(translator, spot) || !has_room(translator) ||
-        !(blocks = blocks_of(translator, spot)) || !protect(translator, PROT_WRITE))
-        return NO_BLOCK;
-    translate_from(translator, spot);
-    return protect(translator, PROT_EXEC) ? (*blocks)[spot.pc] : NO_BLOCK;
+/* One more instruction can add two links: its own branch, and the jump that ends the trace. */
+static bool can_continue_at(Translator *translator, BlockKey key) {
+    return translator->link_count + 2 < MOST_LINKS &&
+           backend_has_room(translator->backend, MOST_LINKS) &&
+           can_trace(translator->rom, &translator->blocks, key);
 }
 
-/* Before overtime there are too few cycles for the instructions to run out. */
-static bool block_would_run(const Board *board) {
-    uint32_t cycle = board->machine.cycle;
-    return cycle < board->overtime ? cycle < board->overtime - BLOCK_CYCLES
-                                   : board->instructions_left >= BLOCK_INSTRUCTIONS;
+static void add_link(Translator *translator, Jump jump, BlockKey target) {
+    assert(jump.site && translator->link_count < MOST_LINKS);
+    translator->links[translator->link_count++] = (Link){jump, target};
+}
+
+static void translate_trace(Translator *translator, BlockKey start) {
+    Backend *backend = translator->backend;
+    Trace trace = trace_begin(translator->rom, &translator->blocks, start);
+    while (can_continue_at(translator, trace.key)) {
+        if (trace_needs_block(&trace)) {
+            backend_flush(backend, trace_end_block(&trace));
+            BlockGuard guard = block_guard(trace.key, translator->overtime);
+            block_record(&translator->blocks, trace.key, backend_begin_block(backend, guard));
+        }
+        Instruction instruction = trace_next(&trace);
+        Jump jump = backend_emit(backend, &instruction);
+        if (instruction.action == DO_BRANCH)
+            add_link(translator, jump, instruction.target);
+        if (ends_trace(&instruction))
+            return;
+    }
+    backend_flush(backend, trace_end_block(&trace));
+    block_request(&translator->blocks, trace.key);
+    add_link(translator, backend_jump(backend), trace.key);
+}
+
+/* Translates all the code that can be reached from `start` by jumps with known targets. */
+static void translate_from(Translator *translator, BlockKey start) {
+    translate_trace(translator, start);
+    while (translator->link_count) {
+        Link link = translator->links[--translator->link_count];
+        if (can_continue_at(translator, link.target))
+            translate_trace(translator, link.target);
+        uint32_t block = block_lookup(&translator->blocks, link.target);
+        if (block >= FIRST_BLOCK_OFFSET)
+            backend_link_to_block(translator->backend, link.jump, block);
+        else
+            backend_link_to_exit(translator->backend, link.jump, link.target.pc);
+    }
+}
+
+/* Translates the block if it is new. Returns NO_BLOCK if that cannot be done. */
+static uint32_t find_block(Translator *translator, BlockKey key) {
+    if (!block_exists(&translator->blocks, key)) {
+        if (!can_continue_at(translator, key) || !protect(translator, PROT_WRITE))
+            return NO_BLOCK;
+        translate_from(translator, key);
+        if (!protect(translator, PROT_EXEC))
+            return NO_BLOCK;
+    }
+    assert(block_exists(&translator->blocks, key));
+    return block_lookup(&translator->blocks, key);
 }
 
 static void run_blocks(Translator *translator, Board *board) {
     const Machine *machine = &board->machine;
-    Spot spot = {
+    BlockKey key = {
         .pc = machine->cpu.pc,
         .mapping = cartridge_mapping(&machine->cartridge, board->rom, machine->cpu.pc),
         .overtime = machine->cycle >= board->overtime,
     };
-    uint32_t block = find_block(translator, spot);
-    if (block > BLOCK_WANTED)
-        ((Enter *)(uintptr_t)translator->enter)(board, rom_view(board->rom, spot.mapping),
-                                                translator->memory + block);
+    if (!guard_passes(block_guard(key, board->overtime), machine->cycle, board->instructions_left))
+        return;
+    uint32_t block = find_block(translator, key);
+    if (block == NO_BLOCK)
+        return;
+    backend_run(translator->backend, board, rom_view(board->rom, key.mapping), block);
+    assert(board->instructions_left >= 0 && machine->timing.in_frame);
+    assert(key.overtime || machine->cycle <= board->overtime);
 }
 
 void translator_run(Translator *translator, Board *board) {
+    assert(board->rom == translator->rom);
     while (board_running(board)) {
-        if (!translator->broken && board->overtime == translator->overtime &&
-            block_would_run(board))
+        if (!translator->broken && board->overtime == translator->overtime)
             run_blocks(translator, board);
         if (board->instructions_left > 0)
             cpu_run_to_rom(board);

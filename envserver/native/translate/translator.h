@@ -1,12 +1,15 @@
-/* Runs a game's ROM as x86-64 code, translated when it is first reached.
+/* Runs a game's ROM as the host's machine code, which is made when the ROM's code is first reached.
  *
- * Translated code does the common cases of the common instructions. At anything else it returns, as
- * it stood before that instruction, and the interpreter takes one step. So the two always agree on
- * the machine's state between instructions, and the interpreter alone gives the same results. */
+ * Translated code handles the common cases of the common instructions. In any other case it returns
+ * with the machine as it was before that instruction, and the interpreter takes one step. So the
+ * two always agree between instructions, and the interpreter alone gives the same results.
+ *
+ * analysis/ understands the 6507 and knows no host. A back end, behind backend.h, emits the code.
+ */
 #ifndef ENVSERVER_TRANSLATOR_H
 #define ENVSERVER_TRANSLATOR_H
 
-#include "../chips/board.h"
+#include "../chips/interpreter.h"
 
 typedef struct Translator Translator;
 

@@ -1,10 +1,11 @@
-#include "x64.h"
+#include "encoder.h"
 
 #include <string.h>
 
 enum { REX = 0x40, REX_WIDE = 8, WORD_PREFIX = 0x66, TWO_BYTES = 0x0f00 };
 
 static void put(Code *code, uint64_t value, int size) {
+    assert((size_t)size <= x64_room(code));
     memcpy(code->next, &value, size);
     code->next += size;
 }
@@ -15,6 +16,7 @@ static bool fits_byte(int32_t number) {
 
 static void put_address(Code *code, int field, Operand operand) {
     enum { NO_OFFSET, BYTE_OFFSET, LONG_OFFSET, DIRECT };
+    assert(operand.kind != CONSTANT && operand.index != RSP);
     int base = operand.base & 7;
     if (operand.kind == IN_REGISTER) {
         put(code, DIRECT << 6 | field << 3 | base, 1);
@@ -30,8 +32,11 @@ static void put_address(Code *code, int field, Operand operand) {
     put(code, (uint32_t)operand.number, form == LONG_OFFSET ? 4 : form);
 }
 
-/* `field` is a register, or more of the opcode. No byte of RSP, RBP, RSI or RDI is ever used. */
+/* `field` is a register, or more of the opcode. The low bytes of RSP, RBP, RSI and RDI would need
+ * an empty REX prefix, so they cannot be operands. */
 static void put_instruction(Code *code, Width width, int opcode, int field, Operand operand) {
+    assert(width != BYTE || operand.kind != IN_REGISTER || operand.base < RSP ||
+           operand.base > RDI);
     int rex = (width == QUAD ? REX_WIDE : 0) | (field & 8) >> 1 | (operand.index & 8) >> 2 |
               (operand.base & 8) >> 3;
     if (width == WORD)
@@ -51,6 +56,7 @@ static void put_sized(Code *code, Width width, int opcode, int field, Operand op
 
 /* For opcodes whose next bit says which way the data goes. */
 static void put_either_way(Code *code, Width width, int opcode, Operand to, Operand from) {
+    assert(from.kind == IN_REGISTER || to.kind == IN_REGISTER);
     if (from.kind == IN_REGISTER)
         put_sized(code, width, opcode, from.base, to);
     else
@@ -123,8 +129,8 @@ void x64_multiply(Code *code, Register product, int32_t factor) {
     put_constant(code, LONG, factor);
 }
 
-void x64_set(Code *code, When when, Operand byte) {
-    put_instruction(code, BYTE, 0x0f90 | when, 0, byte);
+void x64_set(Code *code, ConditionCode condition, Operand byte) {
+    put_instruction(code, BYTE, 0x0f90 | condition, 0, byte);
 }
 
 void x64_push(Code *code, Register from) {
@@ -135,7 +141,8 @@ void x64_pop(Code *code, Register to) {
     put_with_register(code, 0, 0x58, to);
 }
 
-void x64_aim(uint8_t *jump, const uint8_t *target) {
+void x64_patch(uint8_t *jump, const uint8_t *target) {
+    assert(target - jump == (int32_t)(target - jump));
     int32_t distance = (int32_t)(target - jump);
     memcpy(jump - sizeof distance, &distance, sizeof distance);
 }
@@ -143,14 +150,14 @@ void x64_aim(uint8_t *jump, const uint8_t *target) {
 static uint8_t *put_target(Code *code, const uint8_t *target) {
     put(code, 0, LONG);
     if (target)
-        x64_aim(code->next, target);
+        x64_patch(code->next, target);
     return code->next;
 }
 
-uint8_t *x64_jump(Code *code, When when, const uint8_t *target) {
-    if (when != ALWAYS)
+uint8_t *x64_jump(Code *code, ConditionCode condition, const uint8_t *target) {
+    if (condition != ALWAYS)
         put(code, TWO_BYTES >> 8, 1);
-    put(code, when == ALWAYS ? 0xe9 : 0x80 | when, 1);
+    put(code, condition == ALWAYS ? 0xe9 : 0x80 | condition, 1);
     return put_target(code, target);
 }
 
