@@ -9,8 +9,7 @@ static AddressRange range_in_view(unsigned start, unsigned end) {
 }
 
 CartridgeMap cartridge_map(const Rom *rom) {
-    /* An address in an FE cartridge can select either view, so none is always in the current one.
-     */
+    /* In an FE cartridge the address selects the view, so no range is always in this one. */
     unsigned plain_end = rom->banking == BANKING_FE ? rom->plain_start : rom->plain_end;
     return (CartridgeMap){
         .plain_rom = range_in_view(rom->plain_start, plain_end),

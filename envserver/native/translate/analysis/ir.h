@@ -58,13 +58,13 @@ typedef struct {
     unsigned offset, size;
 } Region;
 
-/* How to compute an address at run time. A pointer's high byte is left on the bus. */
+/* How to compute an address at run time. A pointer that is not in RAM takes the side exit, and
+ * one that is leaves its high byte on the data bus. */
 typedef struct {
     enum {
         ZERO_PAGE_INDEXED, /* the low byte of base + index */
         ABSOLUTE_INDEXED,  /* base + index */
-        INDEXED_INDIRECT,  /* the pointer at the low byte of base + index; a side exit unless in RAM
-                            */
+        INDEXED_INDIRECT,  /* the pointer at the low byte of base + index */
         INDIRECT_INDEXED,  /* the pointer at offset `base` in RAM, plus index */
     } form;
     uint16_t base;
@@ -89,16 +89,16 @@ typedef enum {
     ACCESS_VBLANK,         /* write: the same, but a side exit if it changes the paddles' ground */
     ACCESS_WSYNC,          /* write: round the clock up to a whole line, pending cycles included */
     ACCESS_COMPUTED,       /* `address`, whichever chip it selects: see below */
-    ACCESS_LIKELY_INDEXED, /* as ACCESS_INDEXED if the index is within `region`, else COMPUTED */
-    ACCESS_LIKELY_ROM, /* read: the view if `address` is in `rom` and does not carry, else COMPUTED
-                        */
-    ACCESS_COMPUTED_RAM, /* `address`, or a side exit unless in RAM. The write reuses the read's */
-    ACCESS_PUSH,         /* write: as COMPUTED at the stack pointer, which then goes down */
-    ACCESS_PULL,         /* read: as COMPUTED before and after the stack pointer goes up */
+    ACCESS_LIKELY_INDEXED, /* as ACCESS_INDEXED if the index is within `region` */
+    ACCESS_LIKELY_ROM,     /* read: the view if `address` is in `rom` without a carry */
+    ACCESS_COMPUTED_RAM,   /* `address`, or a side exit unless in RAM. A write reuses it */
+    ACCESS_PUSH,           /* write: as COMPUTED at the stack pointer, which then goes down */
+    ACCESS_PULL,           /* read: as COMPUTED before and after the stack pointer goes up */
 } AccessKind;
 
 /* One read or write. A computed read takes a side exit at a hotspot. A computed write takes one
- * unless it is to RAM, or to a passive TIA register while `may_log`. */
+ * unless it is to RAM, or to a passive TIA register while `may_log`. The two LIKELY kinds fall back
+ * to ACCESS_COMPUTED. */
 typedef struct {
     AccessKind kind;
     unsigned number;
@@ -110,7 +110,8 @@ typedef struct {
     bool may_log;
 } Access;
 
-/* Operations on 8 bits. None of them need set GUEST_NZ unless it says so. */
+/* Operations on 8 bits. Only a compare and a bit test set GUEST_NZ. After the others, the analysis
+ * notes in the pending state which register has the result. */
 typedef enum {
     ALU_NONE,
     ALU_LOAD,
