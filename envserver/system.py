@@ -23,7 +23,7 @@ _ENOUGH_FILES = 65_536
 
 
 def usable_cores() -> int:
-    """By affinity and cgroup quota."""
+    """The cores that this process may use, given its affinity and its cgroups' CPU quotas."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     quotas = list(_cgroup_numbers("cpu.max"))
     old_style = (_cgroup_numbers(f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period"))
@@ -37,7 +37,7 @@ def usable_memory() -> int:
 
 
 def _cgroup_numbers(name: str) -> Iterator[list[int]]:
-    """The numbers in a file of this process's cgroup and of each above it, where it sets any."""
+    """The numbers in the file `name` of this process's cgroup, and of each cgroup above it."""
     own = Path()
     with suppress(OSError, IndexError):
         own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
@@ -46,42 +46,42 @@ def _cgroup_numbers(name: str) -> Iterator[list[int]]:
             yield [int(word) for word in (_CGROUPS / group / name).read_text().split()]
 
 
-def die_with(parent: int) -> None:
-    """Be killed when the parent dies: on Linux, even when stuck in C.
+def exit_with_parent(parent: int) -> None:
+    """End this process when its parent ends. On Linux this works even if it is stuck in C.
 
     The parent must have started this process from its main thread.
     """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     else:
-        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+        threading.Thread(target=_watch_parent, args=(parent,), daemon=True).start()
     if os.getppid() != parent:
         os._exit(1)
 
 
-def _watch(parent: int) -> None:
+def _watch_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
 
 
 def keep_freed_memory() -> None:
-    """glibc hands back large blocks once freed, so each step would fault its own in again."""
+    """Stop glibc from returning large freed blocks, which each step would then fault in again."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 2)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def run_as_batch_job() -> None:
-    """On waking, this thread leaves the core to a learner that is still sending to other shards."""
+    """Stop this thread from preempting a learner that is still sending to its other shards."""
     if sys.platform == "linux":
         with suppress(OSError):
             if os.sched_getscheduler(0) == os.SCHED_OTHER:
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def own_cores(workers: int) -> list[int | None]:
-    """A core for each of a pool's workers, if they take up all that there are."""
+def assign_cores(workers: int) -> list[int | None]:
+    """A core for each of a pool's workers if there are as many as cores, and otherwise None."""
     cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
     return [*cores] if len(cores) == workers else [None] * workers
 
@@ -106,7 +106,7 @@ def anonymous_file(size: int) -> int:
 
 
 def allow_many_files() -> None:
-    """A worker costs the broker several descriptors, and 1,024 is a common soft limit."""
+    """Raise the limit on open files, often 1,024: the broker needs several for each worker."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _ENOUGH_FILES if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH_FILES)
     with suppress(OSError, ValueError):

@@ -14,13 +14,13 @@ from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import real, whole
 
 DASHBOARD_PORT = 8555
-_WORKERS_A_CORE = 4
-_FEWEST_WORKERS = 16
+_WORKERS_PER_CORE = 4
+_MIN_WORKERS = 16
 
 
 @dataclass(frozen=True)
 class Config:
-    """Plain data, so that it can be handed to another process. 0 stands for a machine's default."""
+    """Plain data, so that it can be sent to another process. A limit of 0 means the default."""
 
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT
@@ -38,20 +38,20 @@ class Config:
     dashboard_port: int | None = None
     dashboard_token: str | None = None
     owner: int | None = None
-    """A process whose end stops the broker."""
+    """The pid of the broker's parent, if the broker is to stop when that process ends."""
     secret: str | None = None
     """If set, the broker is private: every request must carry this."""
     worker_module: str = "envserver.worker.process"
 
     def resolved(self) -> "Config":
-        """Checked, with a numeric host and with the machine's defaults filled in."""
+        """A checked copy, with a numeric host and with this machine's defaults filled in."""
         whole(0, 65_535)("--port", self.port)
         whole(0, limits.WORKERS)("--max-workers", self.max_workers)
         whole(0)("--max-pool-memory", self.max_pool_memory)
         real(0.1, 1e9)("--lease", self.lease)
         host = numeric_host(self.host)
         cores = self.cores or usable_cores()
-        workers = min(max(_WORKERS_A_CORE * cores, _FEWEST_WORKERS), limits.WORKERS)
+        workers = min(max(_WORKERS_PER_CORE * cores, _MIN_WORKERS), limits.WORKERS)
         config = replace(
             self,
             host=host,
@@ -63,7 +63,7 @@ class Config:
         return config._with_dashboard() if self.dashboard else config
 
     def _with_dashboard(self) -> "Config":
-        """The page shows every pool, so it has a token wherever a stranger may be about."""
+        """The dashboard shows every pool, so it gets a token if other people might reach it."""
         require_extra("dashboard", "--dashboard")
         host, token = numeric_host(self.dashboard_host), self.dashboard_token
         if not token and (self.keys or not ipaddress.ip_address(host).is_loopback):

@@ -1,4 +1,4 @@
-"""A broker as a process: its signals, its record and its word that it is ready."""
+"""A broker as a process: it handles signals, writes its record and reports that it is ready."""
 
 import json
 import logging
@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from envserver.broker.config import Config
 from envserver.broker.loop import Broker
-from envserver.broker.records import Record, running_daemons
+from envserver.broker.records import DaemonRecord, running_daemons
 from envserver.logs import log_to_stderr
 from envserver.system import allow_many_files
 from envserver_client.protocol.errors import EnvServerError
@@ -32,11 +32,12 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
         address = str(broker.address.local())
         if not config.secret:
             _publish(
-                Record.of_this_process(broker.address, broker.operator_token, config.keys), cleanup
+                DaemonRecord.of_this_process(broker.address, broker.operator_token, config.keys),
+                cleanup,
             )
-        guard = f"with the keys in {config.keys}" if config.keys else "without keys"
-        log.info("Listening on %s %s, for %d workers", broker.address, guard, config.max_workers)
-        if url := broker.dashboard(with_token=False):
+        access = f"with the keys in {config.keys}" if config.keys else "without keys"
+        log.info("Listening on %s %s, for %d workers", broker.address, access, config.max_workers)
+        if url := broker.dashboard_url(with_token=False):
             hint = "; `envserver status` has the link with its token"
             log.info("The dashboard is at %s%s", url, hint if config.dashboard_token else "")
         on_ready(address)
@@ -44,7 +45,7 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
     log.info("Stopped")
 
 
-def _publish(record: Record, cleanup: ExitStack) -> None:
+def _publish(record: DaemonRecord, cleanup: ExitStack) -> None:
     try:
         running_daemons()
         record.write()
@@ -55,7 +56,7 @@ def _publish(record: Record, cleanup: ExitStack) -> None:
 
 
 def _report(**content: str) -> None:
-    """Write the one line that the launcher waits for, and let go of its pipe."""
+    """Write the one line that the launcher waits for, and close this end of its pipe."""
     print(json.dumps(content), flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 

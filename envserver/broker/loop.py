@@ -1,4 +1,4 @@
-"""The broker: one poll loop that hands out workers. It is off the data path."""
+"""The broker's poll loop, which hands out workers. Only relayed steps pass through it."""
 
 import os
 import secrets
@@ -9,13 +9,14 @@ from typing import Any
 from setproctitle import setproctitle
 
 from envserver.broker.config import Config
-from envserver.broker.page import Page
-from envserver.broker.pools import Pools
+from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.ports import Ports
+from envserver.broker.registry import PoolRegistry
 from envserver.broker.relay import Relay
+from envserver.broker.status import pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
-from envserver.monitoring.figures import pace
+from envserver.monitoring.figures import format_speed
 from envserver.transport.listener import Listener, is_secret
 from envserver_client.protocol import limits, values
 from envserver_client.protocol.addresses import Address
@@ -36,17 +37,17 @@ class Broker:
         self._started = time.monotonic()
         wanted = Address(config.host, config.port)
         self._ports = Ports(wanted, config.max_workers, config.strict_port)
-        self._page = None
+        self._dashboard = None
         if config.dashboard:
             bound = Address(*self._ports.broker.getsockname()[:2])
-            self._page = Page(config, bound, self.operator_token)
+            self._dashboard = DashboardProcess(config, bound, self.operator_token)
         self._context = new_context()
         self._listener = Listener(self._context, self._ports.broker, config.keyring)
         self.address = self._listener.address
         self.key = config.keyring.own_key() if config.keyring else None
         self._relay = Relay(self._context, self._listener, self.key)
         self._supervisor = Supervisor(config, self._ports, self.operator_token)
-        self._pools = Pools(self._supervisor, config.max_workers, config.lease)
+        self._registry = PoolRegistry(self._supervisor, config.max_workers, config.lease)
         self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
             "hello": self._hello,
             "open": self._open,
@@ -58,29 +59,32 @@ class Broker:
         }
 
     def run(self) -> None:
-        """Serve until `stopping` is set. Call it from the main thread, which workers die with."""
+        """Serve until `stopping` is set.
+
+        Call this from the main thread: Linux kills a worker when the thread that started it ends.
+        """
         next_tick = 0.0
         while not self.stopping:
             for ready in readable([*self._listener.sockets, *self._relay.peers], _TICK_SECONDS):
                 if ready in self._relay.peers:
-                    self._relay.bring_back(ready)
+                    self._relay.return_reply(ready)
                 else:
                     self._listener.serve(ready, self._handle)
             if (now := time.monotonic()) >= next_tick:
                 next_tick = now + _TICK_SECONDS
                 self._tick(now)
 
-    def dashboard(self, with_token: bool) -> str | None:
-        """The page's URL, if there is one."""
-        if self._page is None:
+    def dashboard_url(self, with_token: bool) -> str | None:
+        """The dashboard's URL, if there is one."""
+        if self._dashboard is None:
             return None
-        return self._page.url if with_token else self._page.url.partition("/?")[0]
+        return self._dashboard.url if with_token else self._dashboard.url.partition("/?")[0]
 
     def close(self) -> None:
-        if self._page is not None:
-            self._page.close()
-        for token in list(self._pools.by_token):
-            self._pools.close(token, "ends with the broker")
+        if self._dashboard is not None:
+            self._dashboard.close()
+        for token in list(self._registry.pools):
+            self._registry.close(token, "ends with the broker")
         self._relay.keep_only(())
         self._listener.close()
         self._ports.close()
@@ -88,21 +92,21 @@ class Broker:
 
     def _tick(self, now: float) -> None:
         self._supervisor.reap()
-        self._pools.tick(now)
-        if self._page is not None:
-            self._page.tick(now)
-        self._relay.keep_only(self._pools.by_worker)
-        rate = sum(pool.rate.per_second for pool in self._pools.by_token.values())
-        setproctitle(f"envserver broker {self.address} {pace(rate, None)}")
+        self._registry.tick(now)
+        if self._dashboard is not None:
+            self._dashboard.tick(now)
+        self._relay.keep_only(self._registry.shards)
+        rate = sum(pool.rate.per_second for pool in self._registry.pools.values())
+        setproctitle(f"envserver broker {self.address} {format_speed(rate, None)}")
         if self.config.owner not in (None, os.getppid()):
             self.stopping = True
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
         if "worker" in request.header:
-            slot = self._pools.by_worker.get(request.field("worker", str))
-            if slot is None or slot.worker.fate:
+            shard = self._registry.shards.get(request.field("worker", str))
+            if shard is None or shard.worker.exit_reason:
                 raise WorkerError("This broker does not have the worker that the request names.")
-            self._relay.forward(peer, slot.worker, data)
+            self._relay.forward(peer, shard.worker, data)
             return None
         if self.config.secret and not is_secret(request.header.get("secret"), self.config.secret):
             raise AccessError("This broker is private to the program that started it.")
@@ -115,7 +119,7 @@ class Broker:
         return {
             "version": __version__,
             "cores": self.config.cores,
-            "workers": len(self._pools.by_worker),
+            "workers": len(self._registry.shards),
             "max_workers": self.config.max_workers,
             "lease": self.config.lease,
             "request_bytes": limits.REQUEST_BYTES,
@@ -123,32 +127,32 @@ class Broker:
 
     def _open(self, request: Message) -> dict[str, Any]:
         content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
-        workers = self._pools.open(request.field("pool", str), content, time.monotonic())
+        workers = self._registry.open(request.field("pool", str), content, time.monotonic())
         listed = [{"port": worker.port, "pid": worker.pid} for worker in workers]
         return {"workers": listed, "lease": self.config.lease}
 
     def _renew(self, request: Message) -> dict[str, Any]:
-        return {"known": self._pools.renew(request.field("pool", str), time.monotonic())}
+        return {"known": self._registry.renew(request.field("pool", str), time.monotonic())}
 
     def _check(self, request: Message) -> dict[str, Any]:
         """What has become of a worker that is not answering its client."""
         self._supervisor.reap()
-        slot = self._pools.by_worker.get(request.field("of", str))
-        if slot is None:
+        shard = self._registry.shards.get(request.field("of", str))
+        if shard is None:
             return {"fate": "is unknown to its broker, which has restarted or let the lease expire"}
-        figures = slot.meter.values
+        figures = shard.meter.values
         state = {"listening": bool(figures[m.LISTENING]), "busy": bool(figures[m.BUSY])}
-        return {"fate": slot.worker.fate, **state, **slot.worker.vitals()}
+        return {"fate": shard.worker.exit_reason, **state, **shard.worker.usage()}
 
     def _close(self, request: Message) -> dict[str, Any]:
-        self._pools.close(request.field("pool", str), "closes")
+        self._registry.close(request.field("pool", str), "closes")
         return {}
 
     def _status(self, request: Message) -> dict[str, Any]:
         self._supervisor.reap()
         now = time.monotonic()
         history = request.field("history", bool, False)
-        pools = [pool.status(now, history) for pool in self._pools.by_token.values()]
+        pools = [pool_status(pool, now, history) for pool in self._registry.pools.values()]
         return {
             **self._hello(request),
             "address": str(self.address),
@@ -156,8 +160,8 @@ class Broker:
             "ports": self._ports.numbers,
             "keys": self.key is not None,
             "uptime": now - self._started,
-            "steps": self._pools.closed_steps + sum(pool["steps"] for pool in pools),
-            "dashboard": self.dashboard(with_token=self._is_operator(request)),
+            "steps": self._registry.closed_steps + sum(pool["steps"] for pool in pools),
+            "dashboard": self.dashboard_url(with_token=self._is_operator(request)),
             "pools": pools,
         }
 

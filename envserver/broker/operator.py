@@ -1,4 +1,4 @@
-"""Reaching a daemon as the person who runs it."""
+"""Finding a daemon, and connecting to it as its operator: the user who started it."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from envserver.broker.records import Record, running_daemons
+from envserver.broker.records import DaemonRecord, running_daemons
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers.calls import BrokerClient, Server
 from envserver_client.protocol.addresses import DEFAULT_PORT, Address, parse_address
@@ -22,29 +22,29 @@ _ANSWER_SECONDS = 5.0
 
 @dataclass
 class Operator:
-    link: BrokerClient
-    record: Record | None
-    """None if the daemon is another user's or another machine's: then only a client's rights."""
+    client: BrokerClient
+    record: DaemonRecord | None
+    """None for a daemon of another user or machine, where we have only a client's rights."""
 
     def ask(self, op: str, **fields: Any) -> dict[str, Any]:
         token = self.record.token if self.record else ""
-        answer: dict[str, Any] = self.link.ask(op, _ANSWER_SECONDS, token=token, **fields)
+        answer: dict[str, Any] = self.client.ask(op, _ANSWER_SECONDS, token=token, **fields)
         return answer
 
 
 @contextmanager
 def reach(address: str | None, key: Path | None = None) -> Iterator[Operator]:
-    """With no address: ENVSERVER_ADDRESS, or this user's only daemon, or the default port."""
+    """The default address is ENVSERVER_ADDRESS, this user's only daemon, or the default port."""
     server, record = find_daemon(address, key)
     with new_context() as context:
-        link = BrokerClient(context, server)
+        client = BrokerClient(context, server)
         try:
-            yield Operator(link, record)
+            yield Operator(client, record)
         finally:
-            link.close()
+            client.close()
 
 
-def find_daemon(address: str | None, key: Path | None) -> tuple[Server, Record | None]:
+def find_daemon(address: str | None, key: Path | None) -> tuple[Server, DaemonRecord | None]:
     records = running_daemons()
     address = address or os.environ.get("ENVSERVER_ADDRESS")
     if not address and len(records) > 1:
@@ -59,7 +59,7 @@ def find_daemon(address: str | None, key: Path | None) -> tuple[Server, Record |
     return Server(wanted, Keyring(Path(record.keys)).own_key() if record.keys else None), record
 
 
-def _is_at(record: Record, address: Address) -> bool:
+def _is_at(record: DaemonRecord, address: Address) -> bool:
     own = parse_address(record.address)
     return own == address or (record.everywhere and own.port == address.port and _is_ours(address))
 

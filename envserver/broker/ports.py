@@ -1,4 +1,4 @@
-"""A broker's ports. Each is listening from the moment it is chosen, so there is no race."""
+"""A broker's ports. Each listens from the moment it is chosen, so no other process can take it."""
 
 import errno
 import socket
@@ -55,13 +55,13 @@ class Ports:
         bound.setblocking(False)
         return bound
 
-    def take(self) -> socket.socket:
+    def acquire(self) -> socket.socket:
         if self._any and not self._free:
             self._free.append(self._listen(0))
             self.numbers.append(self._free[0].getsockname()[1])
         return self._free.popleft()
 
-    def give_back(self, bound: socket.socket) -> None:
+    def release(self, bound: socket.socket) -> None:
         self._free.append(bound)
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ def state_folder() -> Path:
 
 
 @dataclass(frozen=True)
-class Record:
+class DaemonRecord:
     address: str
     everywhere: bool
     """Whether it listens on every interface."""
@@ -29,13 +29,16 @@ class Record:
     keys: str | None
     pid: int
     born: float
-    """When the process began, since pids are reused."""
+    """When the process started. It tells the daemon from a later process with the same pid."""
     place: str
+    """Its network namespace. The names of these fields are also the keys in the file."""
 
     @classmethod
-    def of_this_process(cls, bound: Address, token: str, keys: str | None) -> "Record":
-        address, born = bound.local(), _age_mark(psutil.Process())
-        return cls(str(address), address != bound, token, keys, os.getpid(), born, _place())
+    def of_this_process(cls, bound: Address, token: str, keys: str | None) -> "DaemonRecord":
+        address, born = bound.local(), _start_time(psutil.Process())
+        return cls(
+            str(address), address != bound, token, keys, os.getpid(), born, _network_namespace()
+        )
 
     @property
     def path(self) -> Path:
@@ -45,7 +48,7 @@ class Record:
     def alive(self) -> bool:
         try:
             process = psutil.Process(self.pid)
-            return abs(_age_mark(process) - self.born) < 2 and process.status() != "zombie"
+            return abs(_start_time(process) - self.born) < 2 and process.status() != "zombie"
         except psutil.Error:
             return False
 
@@ -57,26 +60,26 @@ class Record:
         self.path.unlink(missing_ok=True)
 
 
-def _age_mark(process: psutil.Process) -> float:
-    """From boot, which a step of the clock does not move."""
+def _start_time(process: psutil.Process) -> float:
+    """In seconds since boot, so that setting the clock does not change it."""
     return process.create_time() - psutil.boot_time()
 
 
-def _place() -> str:
-    """The network that an address belongs to: namespaces of one machine share a home folder."""
+def _network_namespace() -> str:
+    """Namespaces share a home folder, but an address in one means nothing in another."""
     with suppress(OSError):
         return os.readlink("/proc/self/ns/net")
     return ""
 
 
-def running_daemons() -> list[Record]:
-    """This user's daemons on this machine. Records that a killed one left are deleted."""
+def running_daemons() -> list[DaemonRecord]:
+    """This user's daemons on this machine. The records of dead ones are deleted."""
     records = []
     for path in sorted(state_folder().glob(f"daemon-{socket.gethostname()}-*.json")):
         with suppress(OSError, ValueError, TypeError):
-            record = Record(**json.loads(path.read_bytes()))
+            record = DaemonRecord(**json.loads(path.read_bytes()))
             if not record.alive:
                 record.remove()
-            elif record.place == _place():
+            elif record.place == _network_namespace():
                 records.append(record)
     return records

@@ -25,10 +25,11 @@ class Relay:
         self.peers[channel.socket] = peer
         channel.send(data)
 
-    def bring_back(self, ready: zmq.Socket[bytes]) -> None:
+    def return_reply(self, ready: zmq.Socket[bytes]) -> None:
         self._listener.send(self.peers[ready], ready.recv())
 
     def keep_only(self, worker_ids: Container[str]) -> None:
+        """Close the connections to all other workers."""
         for worker_id, channel in list(self._channels.items()):
             if worker_id in worker_ids:
                 channel.events()

@@ -28,21 +28,21 @@ class WorkerProcess:
         self.id, self.process, self.socket = worker_id, process, bound
         self.pid = process.pid
         self.port: int = bound.getsockname()[1]
-        self.fate: str | None = None
+        self.exit_reason: str | None = None
         """How it ended, once it has."""
-        self._probe = psutil.Process(self.pid)
+        self._process_info = psutil.Process(self.pid)
 
-    def vitals(self) -> dict[str, Any]:
+    def usage(self) -> dict[str, Any]:
         """Its CPU seconds, resident bytes, and whether it is runnable or suspended."""
-        vitals = {"cpu_seconds": 0.0, "memory": 0, "runnable": False, "suspended": False}
-        if self.fate is None:
-            with suppress(psutil.Error), self._probe.oneshot():
-                state = self._probe.status()
-                vitals["cpu_seconds"] = sum(self._probe.cpu_times()[:2])
-                vitals["memory"] = self._probe.memory_info().rss
-                vitals["runnable"] = state == psutil.STATUS_RUNNING
-                vitals["suspended"] = state == psutil.STATUS_STOPPED
-        return vitals
+        usage = {"cpu_seconds": 0.0, "memory": 0, "runnable": False, "suspended": False}
+        if self.exit_reason is None:
+            with suppress(psutil.Error), self._process_info.oneshot():
+                state = self._process_info.status()
+                usage["cpu_seconds"] = sum(self._process_info.cpu_times()[:2])
+                usage["memory"] = self._process_info.memory_info().rss
+                usage["runnable"] = state == psutil.STATUS_RUNNING
+                usage["suspended"] = state == psutil.STATUS_STOPPED
+        return usage
 
 
 class Supervisor:
@@ -55,7 +55,7 @@ class Supervisor:
         return len(self._live)
 
     def spawn(self, worker_id: str, label: str, meter: Meter, core: int | None) -> WorkerProcess:
-        config, bound = self._config, self._ports.take()
+        config, bound = self._config, self._ports.acquire()
         meter.values[m.LISTENING] = meter.values[m.BUSY] = 0
         settings = {
             "id": worker_id,
@@ -70,33 +70,33 @@ class Supervisor:
             "pool_bytes": config.max_pool_memory << 20,
         }
         try:
-            # An env's prints go to the log: stdout is for results.
+            # What an env prints goes to the log, because the broker's stdout is for results.
             fds = bound.fileno(), meter.fd
             process = launch(config.worker_module, settings, pass_fds=fds, stdout=2)
         except OSError as error:
-            self._ports.give_back(bound)
+            self._ports.release(bound)
             raise WorkerError(f"The server cannot start a worker: {error}") from None
         self._live.append(worker := WorkerProcess(worker_id, process, bound))
         return worker
 
     def reap(self) -> None:
-        """Take note of the workers that have ended."""
+        """Record why workers have exited, and free their ports."""
         for worker in [each for each in self._live if each.process.poll() is not None]:
-            if worker.fate is None:
-                worker.fate = _fate(worker.process.returncode)
-                log.warning("The worker %d %s", worker.pid, worker.fate)
+            if worker.exit_reason is None:
+                worker.exit_reason = _describe_exit(worker.process.returncode)
+                log.warning("The worker %d %s", worker.pid, worker.exit_reason)
                 _kill_group(worker)
             self._live.remove(worker)
-            self._ports.give_back(worker.socket)
+            self._ports.release(worker.socket)
 
     def kill(self, workers: list[WorkerProcess]) -> None:
         """End workers, and whatever processes their envs have started."""
-        doomed = [worker for worker in workers if worker.fate is None]
-        for worker in doomed:
-            worker.fate = "was ended by its broker"
+        running = [worker for worker in workers if worker.exit_reason is None]
+        for worker in running:
+            worker.exit_reason = "was ended by its broker"
             _kill_group(worker)
         deadline = time.monotonic() + _KILL_SECONDS
-        for worker in doomed:
+        for worker in running:
             with suppress(subprocess.TimeoutExpired):  # it keeps its port until it has gone
                 worker.process.wait(max(0.0, deadline - time.monotonic()))
         self.reap()
@@ -107,7 +107,7 @@ def _kill_group(worker: WorkerProcess) -> None:
         os.killpg(worker.pid, signal.SIGKILL)
 
 
-def _fate(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}; the server's log may say why"
     with suppress(ValueError):

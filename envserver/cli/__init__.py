@@ -50,7 +50,7 @@ def _options(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # a pool's name, in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a name's letters
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="envserver", standalone_mode=False))
     except typer.TyperException as error:
@@ -62,7 +62,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    """A mistake gets one line."""
+    """Report a user's mistake in one line, with no traceback."""
     usage = message.startswith("Usage: ")  # a group's help, when it was given no command
     print(message if usage else f"Error: {printable(' '.join(message.split()))}", file=sys.stderr)
     sys.exit(status)

@@ -71,9 +71,9 @@ def up(
     if key_file and (key_file := key_file.expanduser()).exists():
         raise ArgumentError(f"{key_file} exists, and a key is never overwritten.")
     with joined(address):
-        from envserver.cluster import fleet
+        from envserver.cluster import deployment
 
-        started = fleet.up(brokers, cpus, config, timeout)
+        started = deployment.up(brokers, cpus, config, timeout)
         running = [report for report in whereabouts().values() if report]
     if not running:
         raise EnvServerError("No broker is running. See `envserver cluster status`.")
@@ -110,9 +110,9 @@ def _describe(report: dict[str, Any] | None) -> dict[str, Any]:
         return {"state": "waiting"}
     place = {name: report[name] for name in ("address", "node", "cpus")}
     server = Server(parse_address(report["address"]), ClientKey(*report["key"]))
-    with new_context() as context, closing(BrokerClient(context, server)) as link:
+    with new_context() as context, closing(BrokerClient(context, server)) as client:
         try:
-            return {"state": "running", **link.ask("status", _ANSWER_SECONDS), **place}
+            return {"state": "running", **client.ask("status", _ANSWER_SECONDS), **place}
         except EnvServerError as error:
             return {"state": "unreachable", "error": str(error), **place}
 
@@ -133,6 +133,6 @@ def _summary(broker: dict[str, Any]) -> str:
 def down(address: RayAddress = LOCAL) -> None:
     """Remove every broker, and so end their pools. Ray itself keeps running."""
     with joined(address):
-        from envserver.cluster import fleet
+        from envserver.cluster import deployment
 
-        typer.echo(f"Brokers: {fleet.down()} removed", err=True)
+        typer.echo(f"Brokers: {deployment.down()} removed", err=True)

@@ -15,8 +15,8 @@ from typer import Argument, Option, echo
 from envserver.broker.operator import Operator, find_daemon, reach
 from envserver.engines.base import Bytes
 from envserver.extras import require_extra
-from envserver.monitoring.peek import MOST_ENVS
-from envserver.monitoring.pictures import Picture
+from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
+from envserver.monitoring.screenshots import CompressedImage
 from envserver.monitoring.viewer import Viewer, envs_of
 from envserver_client.connecting import connect, make
 from envserver_client.protocol.channel import new_context
@@ -24,7 +24,7 @@ from envserver_client.protocol.errors import AccessError, ArgumentError, Deadlin
 
 _POLL_SECONDS = 0.03
 _STATUS_SECONDS = 0.5
-_PATIENCE_SECONDS = 60.0
+_IDLE_SECONDS = 60.0
 
 Frames = Generator[Sequence[Bytes], None, None]
 """For each step, a picture of each env."""
@@ -37,7 +37,7 @@ def record(
         Path | None, Option(help="An .mp4 or .gif file. [default: GAME.mp4 or pool-POOL.mp4]")
     ] = None,
     zoom: Annotated[int, Option(min=1, max=16, help="Enlarge each pixel this many times.")] = 2,
-    num_envs: Annotated[int, Option(min=1, max=MOST_ENVS, help="Envs in the mosaic.")] = 1,
+    num_envs: Annotated[int, Option(min=1, max=MAX_WATCHED_ENVS, help="Envs in the mosaic.")] = 1,
     fps: Annotated[int, Option(min=1, max=50, help="15 is a game's own speed.")] = 30,
     seed: Annotated[int, Option(min=0, help="Of the game and of the random actions.")] = 0,
     pool: Annotated[
@@ -57,9 +57,9 @@ def record(
         raise ArgumentError(f"--output must be an .mp4 or a .gif file, and {output} is not.")
     require_extra("video", "`envserver record`")
     if game is not None:
-        frames = _play(game, num_envs, steps, seed, address, key)
+        frames = _record_game(game, num_envs, steps, seed, address, key)
     else:
-        frames = _film(str(pool), num_envs, steps, address, key)
+        frames = _record_pool(str(pool), num_envs, steps, address, key)
     _write(frames, steps, output, fps, zoom)
 
 
@@ -82,7 +82,7 @@ def _write(frames: Frames, steps: int, output: Path, fps: int, zoom: int) -> Non
             print(output)
 
 
-def _play(
+def _record_game(
     game: str, num_envs: int, steps: int, seed: int, address: str | None, key: Path | None
 ) -> Frames:
     options = {"num_workers": 1, "name": "record", "render_mode": "rgb_array"}
@@ -101,45 +101,50 @@ def _play(
             yield pictures
 
 
-def _film(name: str, num_envs: int, steps: int, address: str | None, key: Path | None) -> Frames:
-    """Encoding is slower than a pool, so it begins when the last step has been taken."""
-    reels: dict[int, deque[Picture]] = {}
+def _record_pool(
+    name: str, num_envs: int, steps: int, address: str | None, key: Path | None
+) -> Frames:
+    """A pool runs faster than video is encoded, so all images are collected before any is used."""
+    queues: dict[int, deque[CompressedImage]] = {}
     failure: BaseException | None = None
     try:
         with reach(address, key) as operator:
-            _fill(reels, operator, name, num_envs, steps)
+            _collect(queues, operator, name, num_envs, steps)
     except (KeyboardInterrupt, ArgumentError, OSError) as error:
         failure = error
-    for _ in range(min([steps, *map(len, reels.values())]) if reels else 0):
-        yield [reel.popleft().rgb() for reel in reels.values()]
+    for _ in range(min([steps, *map(len, queues.values())]) if queues else 0):
+        yield [queue.popleft().rgb() for queue in queues.values()]
     if failure is not None:
         raise failure
 
 
-def _fill(
-    reels: dict[int, deque[Picture]], operator: Operator, name: str, num_envs: int, steps: int
+def _collect(
+    queues: dict[int, deque[CompressedImage]],
+    operator: Operator,
+    name: str,
+    num_envs: int,
+    steps: int,
 ) -> None:
-    pool = _find(operator.ask("status")["pools"], name)
+    pool = _find_pool(operator.ask("status")["pools"], name)
     if operator.record is None:
         raise AccessError("Only the user who started a daemon can film it, from its machine.")
     if num_envs > len(here := envs_of(pool)):
         raise ArgumentError(f"--num-envs is {num_envs}, and the pool has {len(here)} envs here.")
-    reels.update({env: deque() for env in here[:num_envs]})
+    queues.update({env: deque() for env in here[:num_envs]})
     echo(f"Filming pool {pool['id']}...", err=True)
-    camera, numbers, missed = secrets.token_hex(8), dict.fromkeys(reels, -1), 0
+    recorder_id, numbers, missed = secrets.token_hex(8), dict.fromkeys(queues, -1), 0
     moved = checked = time.monotonic()
-    server, token = operator.link.server, operator.record.token
+    server, token = operator.client.server, operator.record.token
     with new_context() as context, closing(Viewer(context, server, token)) as viewer:
-        while short := [env for env, reel in reels.items() if len(reel) < steps]:
-            for env, shots in viewer.peek(pool, _STATUS_SECONDS, camera, film=short)[
-                "film"
-            ].items():
-                for shot in shots:
-                    missed += shot["number"] != numbers[env] + 1
-                    numbers[env], moved = shot["number"], time.monotonic()
-                    reels[env].append(Picture(*shot["picture"]))
+        while unfinished := [env for env, queue in queues.items() if len(queue) < steps]:
+            reply = viewer.peek(pool, _STATUS_SECONDS, recorder_id, film=unfinished)
+            for env, screenshots in reply["film"].items():
+                for screenshot in screenshots:
+                    missed += screenshot["number"] != numbers[env] + 1
+                    numbers[env], moved = screenshot["number"], time.monotonic()
+                    queues[env].append(CompressedImage(*screenshot["picture"]))
             time.sleep(_POLL_SECONDS)
-            if (now := time.monotonic()) - moved > _PATIENCE_SECONDS:
+            if (now := time.monotonic()) - moved > _IDLE_SECONDS:
                 raise DeadlineError(f"The pool has shown nothing new for {now - moved:.0f} s.")
             if now - checked > _STATUS_SECONDS:
                 same = [
@@ -152,7 +157,7 @@ def _fill(
         echo(f"The film has {missed} cuts, where steps were lost.", err=True)
 
 
-def _find(pools: list[dict[str, Any]], name: str) -> dict[str, Any]:
+def _find_pool(pools: list[dict[str, Any]], name: str) -> dict[str, Any]:
     found = [pool for pool in pools if str(pool["id"]) == name]
     found = found or [pool for pool in pools if pool["name"] == name]
     if len(found) == 1:

@@ -8,13 +8,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from envserver.monitoring.figures import duration, printable
+from envserver.monitoring.figures import format_duration, printable
 
 
 def render(status: dict[str, Any]) -> RenderableType:
     head = Text(printable(status["address"]), "bold")
     head.append(
-        f"  pid {status['pid']}, up {duration(status['uptime'])}, {status['workers']} of "
+        f"  pid {status['pid']}, up {format_duration(status['uptime'])}, {status['workers']} of "
         f"{status['max_workers']} workers, {status['steps']:,} steps",
         "not bold",
     )
@@ -32,7 +32,7 @@ def _indented(table: Table) -> RenderableType:
 
 def _title(pool: dict[str, Any]) -> Text:
     name = f"{printable(pool['name'])}  " if pool["name"] else ""
-    what = f"{pool['num_envs']} x {printable(pool['env_id'])}, open {duration(pool['age'])}"
+    what = f"{pool['num_envs']} x {printable(pool['env_id'])}, open {format_duration(pool['age'])}"
     return Text.assemble((f"Pool {pool['id']}  ", "bold"), (name, "bold cyan"), what)
 
 
@@ -46,7 +46,7 @@ def _figures(pool: dict[str, Any]) -> Table:
         progress = Table.grid(padding=(0, 1))
         progress.add_row(
             f"{pool['progress']:.1%} of {pool['total_steps']:,}, "
-            + ("paused" if left is None else f"{duration(left)} left"),
+            + ("paused" if left is None else f"{format_duration(left)} left"),
             ProgressBar(1, pool["progress"], width=20),
         )
         table.add_row("Progress", progress)

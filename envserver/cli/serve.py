@@ -98,7 +98,7 @@ def serve(config: Config, log_file: Path | None) -> None:
             os.dup2(log.fileno(), sys.stderr.fileno())
     try:
         daemon.serve(config, lambda address: print(address, flush=True))
-    finally:  # a port in use is news for whoever typed the command
+    finally:  # an error, such as a port in use, must reach the terminal and not only the log
         os.dup2(terminal, sys.stderr.fileno())
 
 

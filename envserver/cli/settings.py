@@ -21,9 +21,8 @@ else:
 _LARGEST_FILE = 1 << 20
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCHES |= {"0": False, "false": False, "no": False, "off": False}
-_PASTED = re.compile(
-    "[\u00a0\u200b\u2018\u2019\u201c\u201d]"
-)  # from a web page or a word processor
+# Spaces and quotation marks that come with text pasted from a web page or a word processor.
+_PASTED = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d]")
 _KEY = re.compile(r"""\s*\[*\s*(?:"([^"]*)"|'([^']*)'|([\w-]+))""")
 
 
@@ -85,7 +84,7 @@ READERS: dict[str, Check] = {
 
 
 def gather(flags: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
-    """Every setting that was given, checked. In `flags`, None is a flag that was not."""
+    """Every setting that was given, checked. A flag that was not given is None in `flags`."""
     file = flags.get("config") or environ.get("ENVSERVER_CONFIG")
     found = dict(read_file(_path("--config", file))) if file else {}
     for name, read in READERS.items():

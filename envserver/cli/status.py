@@ -64,4 +64,4 @@ def _watch(operator: Operator) -> None:
             try:
                 view = render(operator.ask("status"))
             except (ConnectError, DeadlineError):
-                view = Text(f"Waiting for {operator.link.server.address} to answer.", "yellow")
+                view = Text(f"Waiting for {operator.client.server.address} to answer.", "yellow")

@@ -27,4 +27,4 @@ def stop(address: AddressArgument = None) -> None:
         if time.monotonic() > deadline:
             raise DeadlineError(f"The daemon {operator.record.pid} agreed to stop, and has not.")
         time.sleep(0.02)
-    typer.echo(f"Stopped the daemon at {operator.link.server.address}", err=True)
+    typer.echo(f"Stopped the daemon at {operator.client.server.address}", err=True)

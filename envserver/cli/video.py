@@ -40,12 +40,12 @@ class Video:
         self.frames = 0
         self._path, self._fps, self._zoom = path, fps, zoom
         self._gif = path.suffix.lower() == ".gif"
-        self._draft = path.with_name(f".envserver-{os.getpid()}{path.suffix}")
+        self._temporary = path.with_name(f".envserver-{os.getpid()}{path.suffix}")
         try:
-            self._draft.touch()
+            self._temporary.touch()
         except OSError as error:
             raise ArgumentError(f"Cannot write {path}: {error.strerror}.") from None
-        self._file = av.open(f"file:{self._draft}", "w", "gif" if self._gif else "mp4")
+        self._file = av.open(f"file:{self._temporary}", "w", "gif" if self._gif else "mp4")
         self._stream: Any = None
         self._graph = av.filter.Graph()
 
@@ -104,6 +104,6 @@ class Video:
                     self._write()
                     self._file.mux(self._stream.encode())
             if self.frames:
-                self._draft.replace(self._path)
+                self._temporary.replace(self._path)
         finally:
-            self._draft.unlink(missing_ok=True)
+            self._temporary.unlink(missing_ok=True)

@@ -42,7 +42,7 @@ class Game:
 
     @property
     def rom_path(self) -> Path:
-        """Where ale-py keeps the ROM. Found without importing it, which a native worker avoids."""
+        """Where ale-py keeps the ROM. A native worker finds it without importing ale-py."""
         folder = os.environ.get("ALE_ROMS_DIR")
         if not folder:
             spec = find_spec("ale_py")
@@ -52,7 +52,7 @@ class Game:
         return Path(folder, f"{self.rom_id}.bin")
 
     def read_rom(self) -> bytes:
-        """The ROM, checked: ALE ends the process on a file that it does not know."""
+        """The ROM. Its hash is checked, because ALE ends the process on a file it does not know."""
         try:
             rom = self.rom_path.read_bytes()
         except OSError as error:
@@ -64,11 +64,11 @@ class Game:
 
 def _read_catalogue() -> dict[str, Game]:
     games = {}
-    for rom_id, facts in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
-        for key, value in facts.items():
+    for rom_id, fields in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
+        for key, value in fields.items():
             if isinstance(value, list):
-                facts[key] = tuple(value)
-        games[rom_id] = Game(rom_id, **facts)
+                fields[key] = tuple(value)
+        games[rom_id] = Game(rom_id, **fields)
     return games
 
 

@@ -1,8 +1,8 @@
 """What ALE's palette indices look like, in colour and in gray.
 
-`palettes.json` has the console's colours for each television standard: a hue a line, from dark to
-bright. They are the even indices. Odd ones are grays: they appear in frames that ALE has greyed,
-and on PAL after a frame with an odd number of lines.
+`palettes.json` has the console's colours for each television standard: each line is one hue, from
+dark to bright. These colours have the even indices. The odd indices are grays, which appear in
+frames that ALE has greyed, and on PAL after a frame with an odd number of lines.
 """
 
 import json
@@ -31,7 +31,7 @@ def colours(tv: Tv) -> Bytes:
 
 @cache
 def grays(tv: Tv) -> Bytes:
-    """`(256,)`: ALE's gray by index, which is the blue of the next index, even for odd ones."""
+    """`(256,)`: ALE's gray by index. ALE takes the blue of the next index, for odd indices too."""
     table = np.roll(colours(tv)[:, 2], -1)
     table.flags.writeable = False
     return table

@@ -1,7 +1,7 @@
 """A shard's running figures, in memory that its worker shares with the broker.
 
-The broker so reads them at no cost to a step, even while the worker is busy or stuck. They outlive
-a worker, and go on counting in its replacement.
+The broker can therefore read them without slowing a step, even while the worker is busy or stuck.
+They outlive a worker, and its replacement goes on counting from them.
 """
 
 import mmap

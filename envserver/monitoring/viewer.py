@@ -1,19 +1,20 @@
-"""The asking end of a peek: pictures from the workers of one pool."""
+"""The operator's side of `peek`: it fetches screenshots from the workers of one pool."""
 
 import time
 from typing import Any
 
-from envserver.monitoring.peek import MOST_ENVS, TAPE_BYTES
+from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
+from envserver.monitoring.screenshot_buffer import MAX_BUFFER_BYTES
 from envserver_client.brokers.calls import Server
 from envserver_client.protocol import values
 from envserver_client.protocol.channel import Channel, Context, Socket, readable
 from envserver_client.protocol.messages import decode, encode
 
-_LARGEST_REPLY = 2 * MOST_ENVS * TAPE_BYTES
+_LARGEST_REPLY = 2 * MAX_WATCHED_ENVS * MAX_BUFFER_BYTES
 
 
 class Viewer:
-    """Never has more than one question waiting at a worker, however slow that worker is."""
+    """A viewer never has more than one request waiting at a worker, however slow that worker is."""
 
     def __init__(self, context: Context, server: Server, token: str) -> None:
         self._context, self._server, self._token = context, server, token
@@ -22,20 +23,20 @@ class Viewer:
         self._waiting: set[Socket] = set()
 
     def peek(
-        self, pool: dict[str, Any], seconds: float, camera: str = "", **wish: list[int]
+        self, pool: dict[str, Any], seconds: float, camera: str = "", **query: list[int]
     ) -> dict[str, Any]:
-        """What the workers show within `seconds`. A later answer joins the next call's.
+        """Merge the replies that come within `seconds`. A later reply is part of the next call's.
 
-        `pool` is from the broker's status, and `wish` is described in `peek.py`.
+        `pool` is from the broker's status, and `query` is described in `screen_reader.py`.
         """
         workers = {worker["pid"]: worker for worker in pool["workers"] if worker["alive"]}
         for pid in self._channels.keys() - workers.keys():
             self._drop(pid)
         request = encode(
             {"op": "peek", "seq": 1, "token": self._token},
-            [values.pack({"camera": camera, **wish})],
+            [values.pack({"camera": camera, **query})],
         )
-        wanted, asked = {env for envs in wish.values() for env in envs}, set()
+        wanted, asked = {env for envs in query.values() for env in envs}, set()
         for pid, worker in workers.items():
             if any(0 <= env - worker["first_env"] < worker["num_envs"] for env in wanted):
                 channel = self._channel(pid, worker["port"])
@@ -46,15 +47,15 @@ class Viewer:
         return self._collect(asked or self._waiting, time.monotonic() + seconds)
 
     def _collect(self, awaited: set[Socket], deadline: float) -> dict[str, Any]:
-        seen: dict[str, Any] = {"tiles": {}, "film": {}}
+        merged: dict[str, Any] = {"tiles": {}, "film": {}}
         while awaited & self._waiting and (left := deadline - time.monotonic()) > 0:
             for ready in readable(self._waiting, left):
                 self._waiting.remove(ready)
                 answer = values.unpack(decode(ready.recv()).checked().part(0), _LARGEST_REPLY)
                 for name in ("tiles", "film"):
-                    seen[name].update(answer.pop(name, {}))
-                seen.update(answer)
-        return seen
+                    merged[name].update(answer.pop(name, {}))
+                merged.update(answer)
+        return merged
 
     def _channel(self, pid: int, port: int) -> Channel:
         if pid not in self._channels:

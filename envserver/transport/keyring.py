@@ -41,7 +41,7 @@ class Keyring:
         return ClientKey(public, secret, public)
 
     def admits(self, public: str) -> bool:
-        """The list is read at each handshake, so adding or deleting a file acts at once."""
+        """Whether a key is allowed. The files are read each time, so changes apply at once."""
         for path in (self.server_file, *self.folder.glob("clients/*.json")):
             try:
                 if read_keys(path, "public") == [public]:

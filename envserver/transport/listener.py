@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 Handler = Callable[[bytes, Message, bytes], bytes | None]
 """Takes the peer, its request and that request's bytes, and gives the reply, if any."""
 
-_QUEUE = 8  # messages a peer, each way: a client that never reads holds no more
+# Messages for each peer, in each direction. This bounds what a client that never reads can hold.
+_QUEUE_LENGTH = 8
 
 
 def is_secret(given: object, secret: str) -> bool:
@@ -41,15 +42,16 @@ class Listener:
         self._router = router = context.socket(zmq.ROUTER)
         self.sockets = [router]
         router.router_mandatory = True
-        router.sndhwm = router.rcvhwm = _QUEUE
+        router.sndhwm = router.rcvhwm = _QUEUE_LENGTH
         router.ipv6 = self.address.ipv6
         router.tcp_keepalive = 1
-        # ZeroMQ drops a peer past this in silence. Below it, a request gets a proper refusal.
+        # ZeroMQ silently drops a peer that sends more than this. It is above our own limit, so
+        # that a request which is only somewhat too large gets an error that says so.
         router.maxmsgsize = 2 * limits.REQUEST_BYTES
         if keyring is not None:
-            gate = context.socket(zmq.REP)
-            gate.bind("inproc://zeromq.zap.01")
-            self.sockets.append(gate)
+            authenticator = context.socket(zmq.REP)
+            authenticator.bind("inproc://zeromq.zap.01")
+            self.sockets.append(authenticator)
             router.curve_secretkey = keyring.own_key().secret.encode()
             router.curve_server = True
             router.zap_domain = b"envserver"
@@ -77,7 +79,8 @@ class Listener:
             request = decode(data)
             seq = request.header.get("seq")
             check_request_size(len(data))
-            # A key revoked since its handshake renews no lease. Steps are spared the check.
+            # A key that was revoked after its handshake must not renew a lease. Requests for a
+            # worker skip this check, which reads files.
             if self._keyring and "worker" not in request.header and not self._keyring.admits(key):
                 raise AccessError("The server does not admit this key any more.")
             reply = handle(peer, request, data)
@@ -97,19 +100,21 @@ class Listener:
         else:
             self._router.send(data)
 
-    def _check_key(self, gate: zmq.Socket[bytes]) -> None:
+    def _check_key(self, authenticator: zmq.Socket[bytes]) -> None:
         """Answer one request of ZeroMQ's authentication protocol (RFC 27)."""
         assert self._keyring is not None
-        version, request_id, _, origin, _, _, raw_key = gate.recv_multipart()
+        version, request_id, _, origin, _, _, raw_key = authenticator.recv_multipart()
         key = z85.encode(raw_key)
         admitted = self._keyring.admits(key.decode())
         if not admitted:
             log.warning("Refused the key %s from %s", key.decode(), origin.decode())
-        gate.send_multipart([version, request_id, b"200" if admitted else b"400", b"", key, b""])
+        authenticator.send_multipart(
+            [version, request_id, b"200" if admitted else b"400", b"", key, b""]
+        )
 
     def close(self) -> None:
         for each in self.sockets:
-            each.close(linger=200)  # time for the answer to `stop`
+            each.close(linger=200)  # in milliseconds, so that the reply to `stop` gets out
 
 
 _MORE_NOW = int(zmq.SNDMORE | zmq.NOBLOCK)

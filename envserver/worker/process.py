@@ -11,10 +11,10 @@ from setproctitle import setproctitle
 
 from envserver.logs import log_to_stderr
 from envserver.monitoring import meter as m
-from envserver.monitoring.figures import pace
+from envserver.monitoring.figures import format_speed
 from envserver.monitoring.meter import Meter
-from envserver.monitoring.peek import Peephole
-from envserver.system import die_with, keep_freed_memory, run_as_batch_job
+from envserver.monitoring.screen_reader import ScreenReader
+from envserver.system import exit_with_parent, keep_freed_memory, run_as_batch_job
 from envserver.transport.keyring import Keyring
 from envserver.transport.listener import Listener, is_secret
 from envserver.worker.opening import Allowance
@@ -35,12 +35,13 @@ class Worker:
         self._session = Session(
             Allowance(config["pickles"], config["pool_bytes"], config["core"]), self._meter
         )
-        self._peephole = Peephole(lambda: self._meter.values[m.STEPS])
+        self._screen_reader = ScreenReader(lambda: self._meter.values[m.STEPS])
         keyring = Keyring(Path(config["keys"])) if config["keys"] else None
         self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
 
     def run(self) -> None:
-        run_as_batch_job()  # not before now, or ZeroMQ's thread would inherit it
+        # ZeroMQ's thread has started by now, so it does not inherit the lower priority.
+        run_as_batch_job()
         figures = self._meter.values
         figures[m.LISTENING] = 1
         next_title = 0.0
@@ -48,13 +49,15 @@ class Worker:
             if (now := time.monotonic()) >= next_title:
                 next_title = now + _TITLE_SECONDS
                 left = figures[m.SECONDS_LEFT] or None
-                setproctitle(f"envserver worker {self._label} {pace(figures[m.RATE], left)}")
+                setproctitle(
+                    f"envserver worker {self._label} {format_speed(figures[m.RATE], left)}"
+                )
             for ready in readable(self._listener.sockets, _TITLE_SECONDS):
                 figures[m.BUSY] = 1
                 self._listener.serve(ready, self._handle)
                 figures[m.BUSY] = 0
-            if self._peephole.tapes:
-                self._peephole.follow(self._session.shard)
+            if self._screen_reader.buffers:
+                self._screen_reader.capture(self._session.shard)
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
         if is_secret(request.header.get("worker"), self._id):
@@ -63,12 +66,12 @@ class Worker:
             raise WorkerError("This port does not serve the worker that the request names.")
         if not is_secret(request.header.get("token"), self._operator_token):
             raise AccessError("Only the user who started a daemon can watch its pools.")
-        return self._peephole.answer(self._session.shard, request)
+        return self._screen_reader.answer(self._session.shard, request)
 
 
 def main() -> None:
     config = json.load(sys.stdin)
-    die_with(config["parent"])
+    exit_with_parent(config["parent"])
     keep_freed_memory()
     log_to_stderr("worker")
     Worker(config).run()

@@ -1,13 +1,11 @@
-import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
 import envserver
 from envserver.cli.video import Video, mosaic
-from tests.daemons import command
+from envserver.monitoring.viewer import Viewer
 from tests.watching import decoded, playing
 
 STEPS = 24
@@ -68,20 +66,25 @@ def test_a_running_pool_is_filmed_step_by_step(cli, daemon, envs, tmp_path):
     assert any(np.abs(frames - played[start : start + 15]).max() <= 2 for start in starts)
 
 
-def test_a_pool_that_closes_leaves_the_steps_so_far(daemon, connect, tmp_path):
+def test_a_pool_that_closes_leaves_the_steps_so_far(cli, daemon, connect, tmp_path, monkeypatch):
     envs, path = connect("Seaquest", 1, name="brief"), tmp_path / "brief.mp4"
     envs.reset(seed=0)
+    peek, received = Viewer.peek, []
+
+    def peek_and_play(*arguments, **query):
+        """The learner takes a step after each screenshot, and closes after the fifth."""
+        reply = peek(*arguments, **query)
+        if screenshots := reply["film"].get(0):
+            received.extend(screenshots)
+            envs.step([0]) if len(received) < 5 else envs.close()
+        return reply
+
+    monkeypatch.setattr(Viewer, "peek", peek_and_play)
     flags = "--steps", 10**6, "--output", path, "--address", daemon.address
-    filming = command("record", "--pool", "brief", *flags)
-    with subprocess.Popen(filming, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr.readline().startswith("Filming")
-        for _ in range(50):
-            envs.step([0])
-            time.sleep(0.02)
-        envs.close()
-        said = process.stderr.read()
-    assert process.returncode == 1
-    assert f"Recorded {len(decoded(path))} of 1,000,000 steps.\nError: The pool closed" in said
+    result = cli("record", "--pool", "brief", *flags)
+    assert result.code == 1
+    assert "Recorded 5 of 1,000,000 steps.\nError: The pool closed" in result.err
+    assert len(decoded(path)) == 5
 
 
 @pytest.mark.parametrize(

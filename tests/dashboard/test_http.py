@@ -15,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import envserver
 from envserver.broker.config import Config
+from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.operator import reach
-from envserver.broker.page import Page
 from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import ArgumentError
 from tests.daemons import Daemon, is_gone, wait_until
@@ -167,7 +167,7 @@ def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(ArgumentError, match=f"port {port} .* in use"):
-            Page(Config(dashboard=True, dashboard_port=port), None, "")
+            DashboardProcess(Config(dashboard=True, dashboard_port=port), None, "")
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -1,4 +1,4 @@
-"""The routes. The page asks for all that it shows, so a slow or hidden page gets nothing."""
+"""The dashboard's routes. Nothing is pushed, so a slow or hidden page costs nothing."""
 
 import asyncio
 import base64
@@ -15,18 +15,18 @@ from aiohttp.typedefs import Handler
 
 from envserver.envs.palettes import colours
 from envserver.monitoring.dashboard import guard, metrics
-from envserver.monitoring.dashboard.source import MOST_VIEWERS, Source
-from envserver.monitoring.peek import MOST_ENVS
+from envserver.monitoring.dashboard.source import MAX_VIEWERS, DataSource
+from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver_client.protocol.errors import ArgumentError, EnvServerError
 
 _STATIC = Path(__file__).with_name("static")
 _PEEK_SECONDS = 0.5
-_SHORTEST_TURN = 1 / 30
-_LARGEST_QUESTION = 4096
-_WISHES = ("tiles", "focus", "replay")
+_MIN_REPLY_INTERVAL = 1 / 30
+_MAX_QUERY_BYTES = 4096
+_QUERY_KEYS = ("tiles", "focus", "replay")
 
 
-def make_app(source: Source, token: str | None) -> web.Application:
+def make_app(source: DataSource, token: str | None) -> web.Application:
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         if token is None:
@@ -56,7 +56,7 @@ def make_app(source: Source, token: str | None) -> web.Application:
 
 
 class _Routes:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DataSource) -> None:
         self._source = source
         self._sockets = 0
 
@@ -83,39 +83,41 @@ class _Routes:
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def live_status(self, request: web.Request) -> web.StreamResponse:
-        return await self._converse(request, lambda _: self._source.status(max_age=0.5))
+        return await self._serve_websocket(request, lambda _: self._source.status(max_age=0.5))
 
     async def live_pool(self, request: web.Request) -> web.StreamResponse:
         source, number = self._source, int(request.match_info["id"])
 
         async def answer(question: Any) -> dict[str, Any]:
-            wish = _read_wish(question)
+            query = _read_query(question)
             for max_age in (2.0, 0.0):
                 for pool in (await source.status(max_age))["pools"]:
                     if pool["id"] == number:
-                        return await peek(pool, wish)
+                        return await peek(pool, query)
             raise ArgumentError(f"There is no pool {number}.")
 
-        async def peek(pool: dict[str, Any], wish: dict[str, list[int]]) -> dict[str, Any]:
-            seen: dict[str, Any] = await source.in_thread(
-                partial(viewer.peek, pool, _PEEK_SECONDS, "", **wish)
+        async def peek(pool: dict[str, Any], query: dict[str, list[int]]) -> dict[str, Any]:
+            reply: dict[str, Any] = await source.in_thread(
+                partial(viewer.peek, pool, _PEEK_SECONDS, "", **query)
             )
-            return seen
+            return reply
 
         with closing(source.viewer()) as viewer:
-            return await self._converse(request, answer)
+            return await self._serve_websocket(request, answer)
 
-    async def _converse(
+    async def _serve_websocket(
         self, request: web.Request, answer: Callable[[Any], Awaitable[dict[str, Any]]]
     ) -> web.StreamResponse:
-        """A WebSocket with an answer to each question, both in JSON, and bytes in base64."""
-        if self._sockets >= MOST_VIEWERS:
+        """Reply to each message on a WebSocket. Both are JSON, with bytes in base64."""
+        if self._sockets >= MAX_VIEWERS:
             raise web.HTTPTooManyRequests(text="Too many pages are open.\n")
-        line = web.WebSocketResponse(max_msg_size=_LARGEST_QUESTION, compress=False, heartbeat=30)
+        websocket = web.WebSocketResponse(
+            max_msg_size=_MAX_QUERY_BYTES, compress=False, heartbeat=30
+        )
         self._sockets += 1
         try:
-            await line.prepare(request)
-            async for message in line:
+            await websocket.prepare(request)
+            async for message in websocket:
                 if message.type != WSMsgType.TEXT:
                     break
                 started = time.monotonic()
@@ -124,23 +126,24 @@ class _Routes:
                 except (EnvServerError, ValueError, RecursionError) as error:
                     reply = {"error": str(error)}
                 with suppress(ConnectionError):
-                    await line.send_str(json.dumps(reply, default=_base64))
-                await asyncio.sleep(started + _SHORTEST_TURN - time.monotonic())
+                    await websocket.send_str(json.dumps(reply, default=_base64))
+                await asyncio.sleep(started + _MIN_REPLY_INTERVAL - time.monotonic())
         finally:
             self._sockets -= 1
-        return line
+        return websocket
 
 
-def _read_wish(question: Any) -> dict[str, list[int]]:
+def _read_query(question: Any) -> dict[str, list[int]]:
     if isinstance(question, dict) and all(
-        name in _WISHES
+        name in _QUERY_KEYS
         and isinstance(envs, list)
-        and len(envs) <= MOST_ENVS
+        and len(envs) <= MAX_WATCHED_ENVS
         and all(type(env) is int for env in envs)
         for name, envs in question.items()
     ):
         return question
-    raise ArgumentError(f"A question lists at most {MOST_ENVS} envs under {', '.join(_WISHES)}.")
+    keys = ", ".join(_QUERY_KEYS)
+    raise ArgumentError(f"A question lists at most {MAX_WATCHED_ENVS} envs under {keys}.")
 
 
 def _base64(data: bytes) -> str:

@@ -16,7 +16,7 @@ HEADERS = {
 
 
 def check_token(request: web.Request, token: str) -> None:
-    """There is no cookie, so another site's page has nothing that it could borrow."""
+    """The token is never kept in a cookie, so a page of another site cannot make use of it."""
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
     given = request.query.get("token") or (bearer if scheme.lower() == "bearer" else "")
     if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
@@ -27,9 +27,10 @@ def check_token(request: web.Request, token: str) -> None:
 
 
 def check_local(request: web.Request) -> None:
-    """With no token, refuse what a browser on this machine sends for another site's page.
+    """Refuse requests that a browser on this machine makes for a page of another site.
 
-    A page that has pointed its own name at 127.0.0.1 shows in Host, and any other in Origin.
+    This guards a dashboard that has no token. A site that has pointed its own name at 127.0.0.1
+    (DNS rebinding) shows in the Host header, and any other site shows in Origin.
     """
     host = request.headers.get("Host", "localhost")
     if not _is_loopback(host):

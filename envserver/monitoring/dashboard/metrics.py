@@ -11,15 +11,15 @@ from prometheus_client.registry import Collector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-# Kind, name, key in the status, help.
-Table = list[tuple[type[Counter | Gauge], str, str, str]]
-_DAEMON: Table = [
+# Each row has a metric's kind, its name, its key in the status document and its help text.
+MetricTable = list[tuple[type[Counter | Gauge], str, str, str]]
+_DAEMON: MetricTable = [
     (Counter, "steps", "steps", "Agent steps of all pools, open and closed."),
     (Gauge, "uptime_seconds", "uptime", "Time since the daemon started."),
     (Gauge, "workers", "workers", "Workers in all pools."),
     (Gauge, "max_workers", "max_workers", "The most workers that the daemon will run."),
 ]
-_POOL: Table = [
+_POOL: MetricTable = [
     (Counter, "pool_steps", "steps", "Agent steps."),
     (Counter, "pool_games", "games", "Whole games completed."),
     (Gauge, "pool_envs", "num_envs", "Envs, on all machines."),
@@ -27,7 +27,7 @@ _POOL: Table = [
     (Gauge, "pool_progress_ratio", "progress", "The share of total_steps that is done."),
     (Gauge, "pool_remaining_seconds", "seconds_left", "Time to total_steps at this rate."),
 ]
-_WORKER: Table = [
+_WORKER: MetricTable = [
     (Gauge, "worker_up", "alive", "Whether the worker is running."),
     (Counter, "worker_cpu_seconds", "cpu_seconds", "CPU time of the worker's process."),
     (Gauge, "worker_memory_bytes", "memory", "Resident memory of the worker's process."),
@@ -62,7 +62,7 @@ class _Status(Collector):
 
 
 def _families(
-    table: Table, label_names: list[str], rows: list[tuple[list[str], dict[str, Any]]]
+    table: MetricTable, label_names: list[str], rows: list[tuple[list[str], dict[str, Any]]]
 ) -> Iterator[Metric]:
     for kind, name, key, text in table:
         family = kind(f"envserver_{name}", text, labels=label_names)

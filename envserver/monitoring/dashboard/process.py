@@ -11,8 +11,8 @@ from setproctitle import setproctitle
 
 from envserver.logs import log_to_stderr
 from envserver.monitoring.dashboard.app import make_app
-from envserver.monitoring.dashboard.source import Source
-from envserver.system import die_with
+from envserver.monitoring.dashboard.source import DataSource
+from envserver.system import exit_with_parent
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers.calls import Server
 from envserver_client.protocol.addresses import parse_address
@@ -20,11 +20,11 @@ from envserver_client.protocol.addresses import parse_address
 
 def main() -> None:
     config = json.load(sys.stdin)
-    die_with(config["parent"])
+    exit_with_parent(config["parent"])
     log_to_stderr("dashboard", logging.WARNING)
     setproctitle(f"envserver dashboard of {config['broker']}")
     key = Keyring(Path(config["keys"])).own_key() if config["keys"] else None
-    source = Source(Server(parse_address(config["broker"]), key), config["operator_token"])
+    source = DataSource(Server(parse_address(config["broker"]), key), config["operator_token"])
     web.run_app(
         make_app(source, config["token"]),
         sock=socket.socket(fileno=config["socket_fd"]),

@@ -11,18 +11,18 @@ from envserver_client.brokers.calls import BrokerClient, Server
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import EnvServerError
 
-MOST_VIEWERS = 64
+MAX_VIEWERS = 64
 _ANSWER_SECONDS = 3.0
 
 T = TypeVar("T")
 
 
-class Source:
+class DataSource:
     def __init__(self, server: Server, operator_token: str) -> None:
         self._server, self._token = server, operator_token
         self._context = new_context()
-        self._link = BrokerClient(self._context, server)
-        self._threads = ThreadPoolExecutor(MOST_VIEWERS + 1)
+        self._client = BrokerClient(self._context, server)
+        self._threads = ThreadPoolExecutor(MAX_VIEWERS + 1)
         self._lock = asyncio.Lock()
         self._answer: dict[str, Any] | EnvServerError = {}
         self._answered = float("-inf")
@@ -31,7 +31,7 @@ class Source:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def status(self, max_age: float = 0.0) -> dict[str, Any]:
-        """The broker's status, with histories. Callers who come together share one question."""
+        """The broker's status, with histories. Concurrent callers share one request."""
         wanted = time.monotonic() - max_age
         async with self._lock:
             if self._answered < wanted:
@@ -42,8 +42,9 @@ class Source:
         return self._answer
 
     def _ask(self) -> dict[str, Any] | EnvServerError:
-        try:  # not as the operator, so that the page's token is not in the answer
-            status: dict[str, Any] = self._link.ask("status", _ANSWER_SECONDS, history=True)
+        # This asks without the operator's token, so the reply leaves out the dashboard's token.
+        try:
+            status: dict[str, Any] = self._client.ask("status", _ANSWER_SECONDS, history=True)
         except EnvServerError as error:
             return error
         return status

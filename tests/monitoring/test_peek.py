@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import envserver
-from envserver.monitoring.peek import MOST_ENVS, TAPE_BYTES, Tape
-from envserver.monitoring.pictures import Picture
+from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
+from envserver.monitoring.screenshot_buffer import MAX_BUFFER_BYTES, ScreenshotBuffer
+from envserver.monitoring.screenshots import CompressedImage
 from envserver_client.protocol.errors import AccessError, LimitError, ProtocolError
 from tests.watching import pool_named, viewing
 
-PATIENCE = 20
+TIMEOUT = 20
 ALL = [0, 1, 2]
 
 
@@ -27,11 +28,11 @@ def envs(daemon, request):
 def peek(daemon, envs):
     pool = pool_named(daemon, "peeked")
     with viewing(daemon) as viewer:
-        yield lambda seconds=PATIENCE, **wish: viewer.peek(pool, seconds, **wish)
+        yield lambda seconds=TIMEOUT, **query: viewer.peek(pool, seconds, **query)
 
 
-def rgb(shot):
-    return Picture(*shot["picture"]).rgb()
+def rgb(screenshot):
+    return CompressedImage(*screenshot["picture"]).rgb()
 
 
 def test_watching_changes_no_trajectory(envs, peek):
@@ -63,12 +64,12 @@ def test_the_pictures_are_what_the_learner_gets(envs, peek):
     assert sorted(seen["tiles"]) == ALL
     np.testing.assert_array_equal([rgb(seen["tiles"][env]) for env in ALL], envs.render())
     np.testing.assert_array_equal(
-        [Picture(*layer).rgb()[..., 0] for layer in seen["focus"]["stack"]], obs[2]
+        [CompressedImage(*layer).rgb()[..., 0] for layer in seen["focus"]["stack"]], obs[2]
     )
     assert (seen["focus"]["lives"], seen["focus"]["step"]) == (info["lives"][2], 12)
 
 
-def test_a_tape_has_each_step_once(envs, peek):
+def test_a_buffer_has_each_step_once(envs, peek):
     envs.reset(seed=2)
     peek(focus=[0], film=[0], camera="once")
     screens = []
@@ -76,8 +77,10 @@ def test_a_tape_has_each_step_once(envs, peek):
         envs.step(np.full(3, action))
         screens.append(envs.render()[0])
     seen = peek(replay=[0], film=[0], camera="once")
-    np.testing.assert_array_equal([rgb(shot) for shot in seen["film"][0]], screens)
-    np.testing.assert_array_equal([rgb(shot) for shot in seen["replay"]["shots"][-6:]], screens)
+    np.testing.assert_array_equal([rgb(screenshot) for screenshot in seen["film"][0]], screens)
+    np.testing.assert_array_equal(
+        [rgb(screenshot) for screenshot in seen["replay"]["shots"][-6:]], screens
+    )
     assert peek(film=[0], camera="once")["film"] == {0: []}
 
 
@@ -96,19 +99,19 @@ def test_a_stuck_worker_holds_up_only_its_own_tiles(daemon, envs, peek):
 @pytest.mark.parametrize("token", ["", "0" * 32])
 def test_only_the_operator_may_look(daemon, envs, token):
     with viewing(daemon, token) as viewer, pytest.raises(AccessError, match="started a daemon"):
-        viewer.peek(pool_named(daemon, "peeked"), PATIENCE, tiles=[0])
+        viewer.peek(pool_named(daemon, "peeked"), TIMEOUT, tiles=[0])
 
 
 @pytest.mark.parametrize(
-    "wish", [{"tiles": [0] * (MOST_ENVS + 1)}, {"focus": [0, 1]}, {"film": [0.0]}]
+    "query", [{"tiles": [0] * (MAX_WATCHED_ENVS + 1)}, {"focus": [0, 1]}, {"film": [0.0]}]
 )
-def test_a_peek_is_bounded(envs, peek, wish):
+def test_a_peek_is_bounded(envs, peek, query):
     with pytest.raises(ProtocolError, match="at most"):
-        peek(**wish)
+        peek(**query)
     envs.reset()
 
 
-def test_other_envs_show_their_observations_and_tapes_are_bounded(daemon, connect):
+def test_other_envs_show_their_observations_and_buffers_are_bounded(daemon, connect):
     class Painted(gymnasium.Env):
         observation_space = gymnasium.spaces.Box(0, 255, (300, 20, 3), np.uint8)
         action_space = gymnasium.spaces.Discrete(2)
@@ -122,39 +125,41 @@ def test_other_envs_show_their_observations_and_tapes_are_bounded(daemon, connec
     envs = connect(Painted, 1, name="painted")
     pool = pool_named(daemon, "painted")
     with viewing(daemon) as viewer:
-        assert viewer.peek(pool, PATIENCE, tiles=[0])["tiles"] == {0: None}
+        assert viewer.peek(pool, TIMEOUT, tiles=[0])["tiles"] == {0: None}
         envs.reset()
-        shot = viewer.peek(pool, PATIENCE, focus=[0])["focus"]
-        np.testing.assert_array_equal(rgb(shot), np.full((150, 10, 3), [9, 8, 7]))
+        screenshot = viewer.peek(pool, TIMEOUT, focus=[0])["focus"]
+        np.testing.assert_array_equal(rgb(screenshot), np.full((150, 10, 3), [9, 8, 7]))
         with pytest.raises(LimitError, match="at once"):  # noqa: PT012
-            for camera in range(20 * MOST_ENVS):
-                viewer.peek(pool, PATIENCE, str(camera), film=[0])
+            for camera in range(20 * MAX_WATCHED_ENVS):
+                viewer.peek(pool, TIMEOUT, str(camera), film=[0])
 
 
-def record(tape, seconds, steps_a_second, cost, size=1):
+def record(buffer, seconds, steps_per_second, cost, size=1):
     """Returns the time spent."""
     spent = 0
-    for step in range(seconds * steps_a_second):
-        if tape.wants(now := step / steps_a_second):
-            tape.add({"step": step, "picture": Picture(1, 1, "gray", bytes(size))}, now, cost)
+    for step in range(seconds * steps_per_second):
+        if buffer.wants_more(now := step / steps_per_second):
+            buffer.add(
+                {"step": step, "picture": CompressedImage(1, 1, "gray", bytes(size))}, now, cost
+            )
             spent += cost
-            steps = [shot["step"] for shot in tape.replay()]
+            steps = [screenshot["step"] for screenshot in buffer.replay()]
             assert steps == list(range(steps[0], steps[0] + len(steps)))
     return spent
 
 
-def test_a_tape_of_a_fast_env_rests_and_never_skips():
-    tape = Tape(20, 0.01, 0.0)
-    assert 0.008 < record(tape, 20, 2000, 1e-4) / 20 < 0.011
-    assert len(tape.replay()) == 20
-    assert tape.replay()[0]["step"] > 19 * 2000
+def test_a_buffer_of_a_fast_env_pauses_and_never_skips():
+    buffer = ScreenshotBuffer(20, 0.01, 0.0)
+    assert 0.008 < record(buffer, 20, 2000, 1e-4) / 20 < 0.011
+    assert len(buffer.replay()) == 20
+    assert buffer.replay()[0]["step"] > 19 * 2000
 
 
-def test_a_tape_of_a_slow_env_is_up_to_date():
-    record(tape := Tape(20, 0.01, 0.0), 5, 50, 1e-4)
-    assert [shot["step"] for shot in tape.replay()] == list(range(230, 250))
+def test_a_buffer_of_a_slow_env_is_up_to_date():
+    record(buffer := ScreenshotBuffer(20, 0.01, 0.0), 5, 50, 1e-4)
+    assert [screenshot["step"] for screenshot in buffer.replay()] == list(range(230, 250))
 
 
-def test_a_tape_is_bounded_in_bytes():
-    record(tape := Tape(20, 0.01, 0.0), 1, 10, 1e-4, size=TAPE_BYTES // 3)
-    assert len(tape.replay()) == 3
+def test_a_buffer_is_bounded_in_bytes():
+    record(buffer := ScreenshotBuffer(20, 0.01, 0.0), 1, 10, 1e-4, size=MAX_BUFFER_BYTES // 3)
+    assert len(buffer.replay()) == 3

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from envserver.cluster.keeper import Keeper, live_nodes, new_keys
+from envserver.cluster.actor import Keeper, live_nodes, new_keys
 from envserver_client.brokers.ray_lookup import actors, whereabouts
 from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
 
@@ -17,12 +17,12 @@ _STOP_SECONDS = 15.0
 def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: float) -> int:
     """Start the brokers that are missing, all or none, and return how many those were.
 
-    By default every node with CPUs has one, which reserves them all.
+    By default every node that has CPUs gets one broker, which reserves all of them.
     """
     handles, known = actors(), whereabouts()
     running = {name: report for name, report in known.items() if report}
     if brokers is None:
-        places = _one_a_node(cpus, {report["node"] for report in running.values()})
+        places = _one_per_node(cpus, {report["node"] for report in running.values()})
     else:
         assert cpus is not None
         places = [(cpus, "SPREAD")] * (brokers - len(handles))
@@ -30,12 +30,12 @@ def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: f
         return 0
     keys = ray.get(handles[min(running)].keys.remote()) if running else new_keys()
     names = (name for number in count() if (name := f"broker-{number}") not in handles)
-    keeper: Any = ray.remote(Keeper)
+    actor_class: Any = ray.remote(Keeper)
     started = {}
     try:
         for (cores, strategy), name in zip(places, names, strict=False):
             options = {"name": name, "num_cpus": cores, "scheduling_strategy": strategy}
-            actor = keeper.options(lifetime="detached", max_restarts=-1, **options)
+            actor = actor_class.options(lifetime="detached", max_restarts=-1, **options)
             started[name] = actor.remote(keys, {**config, "cores": cores})
         _await_start(list(started.values()), timeout)
     except BaseException:
@@ -44,17 +44,17 @@ def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: f
     return len(started)
 
 
-def _one_a_node(cpus: int | None, taken: set[str]) -> list[tuple[int, Any]]:
-    sizes = {node: int(facts["Resources"].get("CPU", 0)) for node, facts in live_nodes().items()}
-    roomy = {node: size for node, size in sizes.items() if size >= (cpus or 1)}
-    if not roomy:
+def _one_per_node(cpus: int | None, taken: set[str]) -> list[tuple[int, Any]]:
+    sizes = {node: int(info["Resources"].get("CPU", 0)) for node, info in live_nodes().items()}
+    large_enough = {node: size for node, size in sizes.items() if size >= (cpus or 1)}
+    if not large_enough:
         raise LimitError(
             f"A broker needs {cpus or 1} CPUs, and the largest node has {max(sizes.values())}."
         )
-    # Soft, so that the actor of a lost node restarts wherever there is room.
+    # The affinity is soft, so that the actor of a lost node restarts wherever there is room.
     return [
         (cpus or size, NodeAffinitySchedulingStrategy(node, soft=True))
-        for node, size in roomy.items()
+        for node, size in large_enough.items()
         if node not in taken
     ]
 
@@ -88,7 +88,7 @@ def down() -> int:
 
 
 def _remove(handles: dict[str, Any]) -> None:
-    """A killed actor cannot tidy up, so those that are running are asked first."""
+    """A killed actor cannot clean up, so those that are running are first asked to stop."""
     running = whereabouts()
     if stops := [handle.stop.remote() for name, handle in handles.items() if running.get(name)]:
         ray.wait(stops, num_returns=len(stops), timeout=_STOP_SECONDS)

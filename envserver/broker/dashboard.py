@@ -18,8 +18,8 @@ _PORTS_TO_TRY = 100
 _RESTART_SECONDS = 2.0
 
 
-class Page:
-    """The broker keeps the socket, so the URL is good at once, and stays good through a crash."""
+class DashboardProcess:
+    """The broker owns the socket, so the URL works at once, and still works after a crash."""
 
     def __init__(self, config: Config, broker: Address, operator_token: str) -> None:
         self._socket = _listen(config)
@@ -61,7 +61,7 @@ class Page:
 
 
 def _listen(config: Config) -> socket.socket:
-    """A port that was asked for is that port or an error. The default moves up, as the broker's."""
+    """Listen on the port that was asked for, or else on the first free one from the default up."""
     ports = range(DASHBOARD_PORT, DASHBOARD_PORT + _PORTS_TO_TRY) if config.port else range(1)
     host = config.dashboard_host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -1,4 +1,4 @@
-"""Pictures of a shard's envs, for people to look at. Taking one only reads."""
+"""Screenshots of a shard's envs, for people to look at. Taking one does not change the env."""
 
 from typing import Any, NamedTuple
 
@@ -14,19 +14,21 @@ from envserver_client.protocol.messages import compress, decompress
 
 _LARGEST_STACK = 1 << 20
 _LONGEST_SIDE = 256
-_LAYERS = 8
+_MAX_LAYERS = 8
+
+Screenshot = dict[str, Any]
+"""A `CompressedImage` under the key `picture`. An Atari env adds its score, lives and step."""
 
 
-class Picture(NamedTuple):
+class CompressedImage(NamedTuple):
     width: int
     height: int
     palette: str
-    """`ntsc`, `pal` or `gray` for a byte a pixel; `rgb` for three."""
+    """`ntsc`, `pal` and `gray` have one byte for each pixel, and `rgb` has three."""
     pixels: bytes
-    """Compressed."""
 
     @classmethod
-    def of(cls, pixels: Bytes, palette: str | None = None) -> "Picture":
+    def of(cls, pixels: Bytes, palette: str | None = None) -> "CompressedImage":
         stride = -(-max(pixels.shape[:2]) // _LONGEST_SIDE)
         pixels = np.ascontiguousarray(pixels[::stride, ::stride])
         palette = palette or ("rgb" if pixels.ndim == 3 else "gray")
@@ -40,7 +42,7 @@ class Picture(NamedTuple):
         return colours("pal" if self.palette == "pal" else "ntsc")[pixels[..., 0]]
 
 
-def shot(shard: Shard, row: int) -> dict[str, Any] | None:
+def screenshot(shard: Shard, row: int) -> Screenshot | None:
     """What an env shows now, or None if it has not been reset or has nothing to show.
 
     An env that is not Atari shows its observation. Its `render` is never called: that is the user's
@@ -51,18 +53,20 @@ def shot(shard: Shard, row: int) -> dict[str, Any] | None:
     if column[t.PHASE] == t.UNSTARTED:
         return None
     if not isinstance(batch, AtariBatch):
-        return {"picture": Picture.of(found[-1])} if (found := _layers(shard, row)) else None
+        return (
+            {"picture": CompressedImage.of(found[-1])} if (found := _layers(shard, row)) else None
+        )
     return {
-        "picture": Picture.of(*batch.screen(row)),
+        "picture": CompressedImage.of(*batch.screen(row)),
         "score": column[t.GAME_SCORE],
         "lives": column[t.LIVES],
         "step": column[t.GAME_STEPS],
     }
 
 
-def stack(shard: Shard, row: int) -> list[Picture]:
+def stack_images(shard: Shard, row: int) -> list[CompressedImage]:
     """The newest layers of an env's observation, oldest first."""
-    return [Picture.of(layer) for layer in _layers(shard, row)]
+    return [CompressedImage.of(layer) for layer in _layers(shard, row)]
 
 
 def _layers(shard: Shard, row: int) -> list[Bytes]:
@@ -79,4 +83,4 @@ def _layers(shard: Shard, row: int) -> list[Bytes]:
     layer = shape[-3:] if len(shape) >= 3 and shape[-1] == 3 else shape[-2:]
     if len(layer) < 2:
         return []
-    return list(shard.stacks.read(np.array([row])).reshape(-1, *layer)[-_LAYERS:])
+    return list(shard.stacks.read(np.array([row])).reshape(-1, *layer)[-_MAX_LAYERS:])

@@ -1,4 +1,4 @@
-"""The actor: it runs one ordinary broker, and the two live and die together."""
+"""The Ray actor that runs one ordinary broker. When either of the two ends, so does the other."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ def live_nodes() -> dict[str, dict[str, Any]]:
 
 
 def new_keys() -> dict[str, str]:
-    """One set serves a whole cluster, and outlasts restarts as the actors' argument."""
+    """The keys of a whole cluster. Ray passes them to an actor again when it restarts it."""
     names = "server_public", "server_secret", "client_public", "client_secret"
     keys = *zmq.curve_keypair(), *zmq.curve_keypair()
     return {name: key.decode() for name, key in zip(names, keys, strict=True)}
@@ -37,7 +37,7 @@ def _write_keys(keys: dict[str, str], keyring: Keyring) -> None:
 
 
 class Keeper:
-    """Ray sends its signatures to clients that lack this package, so all are of plain types."""
+    """Its methods use only built-in types: Ray sends their signatures to clients that lack ours."""
 
     def __init__(self, keys: dict[str, str], config: dict[str, Any]) -> None:
         """`config` holds fields of the broker's Config."""
@@ -55,13 +55,13 @@ class Keeper:
             self._remove_keys()
             raise
         self._stopping = False
-        threading.Thread(target=self._follow_broker, daemon=True).start()
+        threading.Thread(target=self._exit_with_broker, daemon=True).start()
 
-    def _follow_broker(self) -> None:
+    def _exit_with_broker(self) -> None:
         self._process.wait()
         if not self._stopping:
             self._remove_keys()
-            os._exit(1)  # Ray restarts an actor that crashes, and not one that exits
+            os._exit(1)  # Ray restarts an actor that crashes, but not one that exits cleanly
 
     def _remove_keys(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

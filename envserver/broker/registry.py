@@ -1,0 +1,105 @@
+"""Opening and closing a broker's pools, and giving their shards workers."""
+
+import logging
+from itertools import count
+
+from envserver.broker.leases import Leases
+from envserver.broker.pools import HostedPool, HostedShard
+from envserver.broker.requests import ShardRequest, read_pool, read_shards
+from envserver.broker.supervisor import Supervisor, WorkerProcess
+from envserver.monitoring import meter as m
+from envserver.monitoring.figures import CpuUsage, printable
+from envserver.monitoring.meter import Meter
+from envserver.system import assign_cores
+from envserver_client.protocol.errors import LimitError, ProtocolError
+
+log = logging.getLogger(__name__)
+
+
+class PoolRegistry:
+    """The open pools. The time is always an argument."""
+
+    def __init__(self, supervisor: Supervisor, max_workers: int, lease: float) -> None:
+        self._supervisor, self._max_workers = supervisor, max_workers
+        self._leases = Leases(lease)
+        self._numbers = count(1)
+        self.pools: dict[str, HostedPool] = {}
+        """By the token that their client chose."""
+        self.shards: dict[str, HostedShard] = {}
+        """The shards of all pools, by the id of their worker."""
+        self.closed_steps = 0
+        """The steps taken by pools that have closed."""
+
+    def open(self, token: str, content: object, now: float) -> list[WorkerProcess]:
+        """Give each shard of an `open` request a worker, in place of any of an older generation.
+
+        A request that is repeated, or that arrives after a newer one, starts no worker.
+        """
+        pool = self.pools.get(token)
+        request = pool.request if pool else read_pool(content)
+        shards = read_shards(content, request.num_envs)
+        self._check_room(sum(not pool or each.envs.start not in pool.shards for each in shards))
+        if pool is None:
+            pool = self.pools[token] = HostedPool(next(self._numbers), request, now)
+            log.info("Pool %d opens: %d x %r", pool.number, request.num_envs, request.env_id)
+        self._leases.grant(token, now)
+        try:
+            for shard, core in zip(shards, assign_cores(len(shards)), strict=True):
+                hosted = pool.shards.get(shard.envs.start)
+                if hosted is None or shard.generation > hosted.generation:
+                    self._start_worker(pool, shard, core, now)
+        finally:
+            if not pool.shards:
+                self.close(token, "could not start")
+        return [pool.shards[shard.envs.start].worker for shard in shards]
+
+    def _check_room(self, added: int) -> None:
+        if added > (free := self._max_workers - len(self.shards)):
+            raise LimitError(
+                f"The server has room for {free} more workers of {self._max_workers} "
+                f"(--max-workers), and this pool needs {added}."
+            )
+
+    def _start_worker(
+        self, pool: HostedPool, shard: ShardRequest, core: int | None, now: float
+    ) -> None:
+        envs, worker_id, generation = shard
+        if worker_id in self.shards:
+            raise ProtocolError("A worker id must be new.")
+        if old := pool.shards.pop(envs.start, None):
+            log.info("Pool %d replaces its worker %d", pool.number, old.worker.pid)
+            self._supervisor.kill([old.worker])
+            del self.shards[old.worker.id]
+        meter, opened, core = (old.meter, old.opened, old.core) if old else (Meter(), now, core)
+        try:
+            if self._supervisor.count >= self._max_workers:
+                raise LimitError("Every port is in use: a killed worker has not gone yet.")
+            worker = self._supervisor.spawn(worker_id, printable(pool.request.env_id), meter, core)
+        except BaseException:
+            meter.close()
+            raise
+        hosted = HostedShard(envs, meter, opened, core, worker, generation, CpuUsage(now))
+        pool.shards[envs.start] = self.shards[worker_id] = hosted
+
+    def renew(self, token: str, now: float) -> bool:
+        """Renew a pool's lease, and return whether the pool is open."""
+        return self._leases.renew(token, now)
+
+    def close(self, token: str, why: str) -> None:
+        """End a pool and its workers, if it is open. `why` goes into the log."""
+        if pool := self.pools.pop(token, None):
+            self._leases.release(token)
+            self._supervisor.kill([shard.worker for shard in pool.shards.values()])
+            steps = int(pool.total(m.STEPS))
+            self.closed_steps += steps
+            log.info("Pool %d %s after %d steps", pool.number, why, steps)
+            for shard in pool.shards.values():
+                del self.shards[shard.worker.id]
+                shard.meter.close()
+
+    def tick(self, now: float) -> None:
+        """Close the pools whose leases have run out, and update the figures of the rest."""
+        for token in self._leases.expired(now):
+            self.close(token, "lost its lease")
+        for pool in self.pools.values():
+            pool.tick(now)

@@ -1,0 +1,58 @@
+"""Reading and checking the content of an `open` request."""
+
+from typing import NamedTuple
+
+from envserver_client.protocol import limits
+from envserver_client.protocol.errors import LimitError, ProtocolError
+from envserver_client.protocol.messages import field
+from envserver_client.protocol.settings import whole
+
+
+class PoolRequest(NamedTuple):
+    """What a client says about its whole pool, which may span several machines."""
+
+    env_id: str
+    name: str
+    num_envs: int
+    total_steps: int | None
+
+
+class ShardRequest(NamedTuple):
+    """A shard that needs a worker on this machine."""
+
+    envs: range
+    worker_id: str
+    generation: int
+    """How many times the client has replaced this shard's worker."""
+
+
+def read_pool(content: object) -> PoolRequest:
+    env_id, name = _read_text(content, "env_id"), _read_text(content, "name")
+    num_envs = whole(1, limits.ENVS)("num_envs", field(content, "num_envs", int))
+    total_steps = whole(0)("total_steps", field(content, "total_steps", int, 0))
+    return PoolRequest(env_id, name, num_envs, total_steps or None)
+
+
+def read_shards(content: object, num_envs: int) -> list[ShardRequest]:
+    shards = [_read_shard(shard, num_envs) for shard in field(content, "shards", list)]
+    firsts, ids = {shard.envs.start for shard in shards}, {shard.worker_id for shard in shards}
+    if not 0 < len(shards) == len(firsts) == len(ids):
+        raise ProtocolError("An open needs shards, each with its own first env and worker id.")
+    return shards
+
+
+def _read_shard(shard: object, num_envs: int) -> ShardRequest:
+    first = whole(0, num_envs - 1)("first", field(shard, "first", int, 0))
+    size = whole(1, num_envs - first)("count", field(shard, "count", int, num_envs - first))
+    worker_id = field(shard, "worker", str)
+    if not 16 <= len(worker_id) <= 64:
+        raise ProtocolError("A worker id is a secret of 16 to 64 characters.")
+    generation = whole(0)("generation", field(shard, "generation", int, 0))
+    return ShardRequest(range(first, first + size), worker_id, generation)
+
+
+def _read_text(content: object, name: str) -> str:
+    text = field(content, name, str, "")
+    if len(text) > limits.NAME_LENGTH:
+        raise LimitError(f"{name} is past the limit of {limits.NAME_LENGTH} characters.")
+    return text
