@@ -1,4 +1,4 @@
-"""What only the ale engine does: paddle strengths, and rebuilding a console from its tape."""
+"""What only the ale engine does: paddle strengths, and rebuilding a console from its input log."""
 
 import zlib
 
@@ -6,8 +6,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from envserver.engines.ale import snapshot as ale_snapshot
-from envserver.engines.ale import tape as ale_tape
+from envserver.engines.ale import input_log, snapshot
 from envserver.engines.ale.engine import AleEngine
 from tests.engines.oracle import (
     assert_same,
@@ -30,7 +29,7 @@ def started(game):
 
 def edited(state, edit):
     """A state with a field changed and a checksum that fits."""
-    header = ale_snapshot._HEADER
+    header = snapshot._HEADER
     identity, fields = msgpack.unpackb(state[header.size :])
     edit(fields)
     body = msgpack.packb([identity, fields])
@@ -49,13 +48,13 @@ def test_paddle_strengths_stick_and_are_saved():
         assert_same(engine, ale, step // 100)
 
 
-def test_a_very_long_game_keeps_a_bounded_tape(monkeypatch):
-    monkeypatch.setattr(ale_tape, "_MAX_LOG", 300)
+def test_a_very_long_game_keeps_a_bounded_log(monkeypatch):
+    monkeypatch.setattr(input_log, "_MAX_LOG", 300)
     engine, ale = started("boxing")
     sizes = []
     for turn in range(8):
         play_both(engine, ale, random_actions(65, turn))
-        sizes.append(len(engine._decks[0].recorder.tape.log))
+        sizes.append(len(engine._consoles[0].logger.log.records))
     assert max(sizes) < 600
     engine.load(1, engine.save(0))
     play_both(engine, ale, random_actions(50), index=1)
@@ -101,3 +100,37 @@ def test_a_flipped_bit_is_refused(seaquest):
     engine, _, state = seaquest
     with pytest.raises(ValueError, match="checksum"):
         engine.load(0, state[:-1] + bytes([state[-1] ^ 1]))
+
+
+def with_version(state, version):
+    header = snapshot._HEADER
+    tag, _, checksum = header.unpack_from(state)
+    return header.pack(tag, version, checksum) + state[header.size :]
+
+
+@pytest.mark.parametrize("version", [0, snapshot._VERSION + 1])
+def test_an_unknown_version_is_refused_by_number(seaquest, version):
+    engine, _, state = seaquest
+    with pytest.raises(ValueError, match=f"format version {version}; this engine reads"):
+        engine.load(1, with_version(state, version))
+
+
+def test_an_older_state_goes_through_each_later_migration(seaquest, monkeypatch):
+    engine, _, state = seaquest
+    oldest = edited(state, lambda fields: fields.update(first=fields.pop("status")))
+    older = edited(state, lambda fields: fields.update(second=fields.pop("status")))
+    migrations = {
+        1: lambda document: {**document, "second": document["first"]},
+        2: lambda document: {**document, "status": document["second"]},
+    }
+    monkeypatch.setattr(snapshot, "_VERSION", 3)
+    monkeypatch.setattr(snapshot, "_MIGRATIONS", migrations)
+    for version, saved in enumerate([oldest, older, state], 1):
+        engine.new_game(1)
+        engine.load(1, with_version(saved, version))
+        assert engine.save(1) == with_version(state, 3)
+
+
+def test_the_format_has_a_key_for_every_field():
+    assert [*snapshot._CONSOLE_KEYS.values()] == [*snapshot.SavedConsole.__annotations__]
+    assert [*snapshot._INPUT_LOG_KEYS.values()] == [*input_log.InputLog.__annotations__]

@@ -7,11 +7,12 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver.engines.ale import snapshot as ale_snapshot
-from envserver.engines.ale import state as ale_state
+from envserver.engines.ale import snapshot
+from envserver.engines.ale.input_log import ACTIONS, InputLog, InputLogger
 from envserver.engines.ale.machine import make_machine
+from envserver.engines.ale.snapshot import SavedConsole
+from envserver.engines.ale.state import with_generator
 from envserver.engines.ale.sticky import StickyStream
-from envserver.engines.ale.tape import ACTIONS, Recorder, Tape
 from envserver.engines.base import (
     NO_LIMIT,
     NOOP,
@@ -30,74 +31,74 @@ _BLOCK = StickyStream.BLOCK
 _ANY_DROP = LifeStop.ANY_DROP
 
 
-class _Deck:
+class _Console:
     """One console, and its rows of the engine's arrays."""
 
     def __init__(
         self,
-        console: ConsoleConfig,
+        config: ConsoleConfig,
         sticky: float,
         spares: dict[int, Bytes],
         status: Ints,
         ram: Bytes,
         frame: Bytes,
     ) -> None:
-        self.machine = make_machine(console, sticky)
-        self.recorder = Recorder(self.machine)
+        self.emulator = make_machine(config, sticky)
+        self.logger = InputLogger(self.emulator)
         self.stream = StickyStream(sticky)
         self.action, self.strength = NOOP, 1.0
         self.status, self.ram, self.frame = status.data, ram, frame
-        self.painter = console.painter
-        self.height = self.machine.height
-        self.pair = [np.zeros((self.height, SCREEN_WIDTH), np.uint8) for _ in range(2)]
+        self.painter = config.painter
+        self.height = self.emulator.height
+        self.held = [np.zeros((self.height, SCREEN_WIDTH), np.uint8) for _ in range(2)]
         self.spares = spares
-        """By height, the picture that a run captures into before it knows whether it stops."""
-        spares.setdefault(self.height, self.pair[0].copy())
-        self.pending = self.pair[0]
+        """A shared picture of each height. A run captures into it until it is sure not to stop."""
+        spares.setdefault(self.height, self.held[0].copy())
+        self.pending = self.held[0]
         self.screen: Bytes | None = None
-        """The screen, for as long as ALE's own is out of date."""
-        self.unloaded = False
-        """Seeded without a reload. Only a reset can start from there without one."""
-        ale = self.machine.ale
+        """The screen to show while ALE's own is out of date, and otherwise None."""
+        self.reload_pending = False
+        """Whether seeding skipped the slow load of the ROM. Only a reset can do without it."""
+        ale = self.emulator.ale
         self._game_over, self._lives = ale.game_over, ale.lives
         self._read_screen, self._read_ram = ale.getScreen, ale.getRAM
 
     def picture(self, slot: PictureSlot) -> Bytes:
         if slot == PictureSlot.SCREEN:
             return self._read_screen() if self.screen is None else self.screen
-        return self.pending if slot == PictureSlot.PENDING else self.pair[slot - PictureSlot.FIRST]
+        return self.pending if slot == PictureSlot.PENDING else self.held[slot - PictureSlot.FIRST]
 
     def seed(self, seed: int) -> None:
-        machine = self.machine
-        self.recorder.tape = Tape(seed=seed)
-        if machine.own_sticky and machine.boot.draws:  # the menus' course depends on the seed
+        emulator = self.emulator
+        self.logger.log = InputLog(seed=seed)
+        if emulator.own_sticky and emulator.power_on.draws:  # the menus depend on the seed
             self.reload()
-            self.stream.generator = machine.generator()
-            self._begin(self._lives())
+            self.stream.generator = emulator.generator()
+            self._begin_game(self._lives())
         else:
-            machine.resume(machine.boot.state, 1)
-            self.stream.seed(seed, machine.boot.draws)
-            self.screen, self.unloaded = machine.boot_screen(), True
-            self._begin(machine.boot.lives)
+            emulator.resume(emulator.power_on.state, 1)
+            self.stream.seed(seed, emulator.power_on.draws)
+            self.screen, self.reload_pending = emulator.power_on_screen(), True
+            self._begin_game(emulator.power_on.lives)
 
     def reload(self) -> None:
-        self.machine.reload(self.recorder.tape.seed)
-        self.screen, self.unloaded = None, False
+        self.emulator.reload(self.logger.log.seed)
+        self.screen, self.reload_pending = None, False
 
     def new_game(self) -> None:
-        machine = self.machine
-        origin = machine.clone()
-        if machine.draws_in_reset:
-            origin = ale_state.with_generator(origin, self.stream.generator)
-        machine.reset_from(origin)
-        if machine.draws_in_reset:
-            self.stream.generator = machine.generator()
-        self.recorder.tape = Tape(origin)
-        self.screen, self.unloaded = None, False
-        self._begin(self._lives())
+        emulator = self.emulator
+        origin = emulator.clone()
+        if emulator.draws_in_reset:
+            origin = with_generator(origin, self.stream.generator)
+        emulator.reset_from(origin)
+        if emulator.draws_in_reset:
+            self.stream.generator = emulator.generator()
+        self.logger.log = InputLog(origin)
+        self.screen, self.reload_pending = None, False
+        self._begin_game(self._lives())
 
-    def _begin(self, lives: int) -> None:
-        ale = self.machine.ale
+    def _begin_game(self, lives: int) -> None:
+        ale = self.emulator.ale
         self.action, self.strength = NOOP, 1.0
         counters = ale.getFrameNumber(), ale.getEpisodeFrameNumber()
         _STATUS_ROW.pack_into(self.status, 0, 0, lives, ale.game_over(), *counters, 0, 0, 0)
@@ -113,13 +114,13 @@ class _Deck:
         capture: bool,
     ) -> bool:
         """Returns whether the console stopped or lost a life."""
-        if self.unloaded:
+        if self.reload_pending:
             self.reload()
         _, had_lives, over, frame_number, episode_frame, score, _, _ = _STATUS_ROW.unpack(
             self.status
         )
-        stream, play, game_over = self.stream, self.recorder.play, self._game_over
-        room = 0 if over else max(limit - episode_frame, 0)
+        stream, play, game_over = self.stream, self.logger.play, self._game_over
+        frames_left = 0 if over else max(limit - episode_frame, 0)
         last_but_one = (frames - 1 or 1) if capture else 0
         lives, reward, played, stopped = had_lives, 0, 0, False
         while played < frames and not stopped:
@@ -129,17 +130,17 @@ class _Deck:
             if not stream.sticks[stream.used]:
                 self.action, self.strength = action, strength
             stream.used += 1
-            if room:
+            if frames_left:
                 reward += play(self.action, self.strength)
                 over = game_over()
-            stopped = over or played >= room
+            stopped = over or played >= frames_left
             if life_stop:
                 before, lives = lives, self._lives()
                 stopped |= lives < before if life_stop == _ANY_DROP else 0 < lives < had_lives
             if played == last_but_one:
                 self._read_screen(self.spares[self.height])
 
-        moved = min(played, room)
+        moved = min(played, frames_left)
         if moved:
             self.screen = None
         lives = self._lives()
@@ -159,48 +160,48 @@ class _Deck:
         return bool(stopped or lives < had_lives)
 
     def _hold_captured(self) -> None:
-        pair, spares = self.pair, self.spares
-        pair[0], spares[self.height] = spares[self.height], pair[0]
-        self._read_screen(pair[1])
+        held, spares = self.held, self.spares
+        held[0], spares[self.height] = spares[self.height], held[0]
+        self._read_screen(held[1])
         if self.painter is not None:
-            self.painter.paint(pair[0], pair[1], self.frame)
+            self.painter.paint(held[0], held[1], self.frame)
 
     def save(self) -> bytes:
-        return ale_snapshot.encode(self._snapshot(), self.machine)
+        return snapshot.encode(self._to_saved(), self.emulator)
 
-    def _snapshot(self) -> ale_snapshot.Snapshot:
-        return ale_snapshot.Snapshot(
-            machine=self.machine.clone(),
-            tape=self.recorder.tape,
+    def _to_saved(self) -> SavedConsole:
+        return SavedConsole(
+            ale_state=self.emulator.clone(),
+            input_log=self.logger.log,
             generator=self.stream.generator.astype("<u4").tobytes(),
             action=self.action,
             strength=self.strength,
             status=self.status.tolist(),
             screen=self.picture(PictureSlot.SCREEN).tobytes(),
-            pair=[picture.tobytes() for picture in self.pair],
+            held=[picture.tobytes() for picture in self.held],
         )
 
     def load(self, state: bytes) -> None:
-        saved, before = ale_snapshot.decode(state, self.machine), self._snapshot()
-        if self._become(saved):
+        saved, before = snapshot.decode(state, self.emulator), self._to_saved()
+        if self._from_saved(saved):
             return
-        undone = self._become(before)
+        undone = self._from_saved(before)
         raise ValueError(
-            f"ale-py cannot restore this state of {self.machine.console.game} exactly"
+            f"ale-py cannot restore this state of {self.emulator.config.game} exactly"
             + ("" if undone else ", nor go back exactly to the one before: reset this env")
         )
 
-    def _become(self, saved: ale_snapshot.Snapshot) -> bool:
+    def _from_saved(self, saved: SavedConsole) -> bool:
         """Returns whether the emulator is now exactly the saved one."""
-        self.screen, self.unloaded = None, False
-        if saved.tape.origin or saved.tape.log:
-            exact = self.recorder.rebuild(saved.tape, saved.machine, saved.screen)
+        self.screen, self.reload_pending = None, False
+        if saved.input_log.origin or saved.input_log.records:
+            exact = self.logger.rebuild(saved.input_log, saved.ale_state, saved.screen)
         else:
-            self.seed(saved.tape.seed)
+            self.seed(saved.input_log.seed)
             exact = True
-        self.pair = [
+        self.held = [
             np.frombuffer(picture, np.uint8).reshape(self.height, SCREEN_WIDTH).copy()
-            for picture in saved.pair
+            for picture in saved.held
         ]
         self.stream.generator = np.frombuffer(saved.generator, "<u4").astype(np.uint32)
         self.action, self.strength = saved.action, saved.strength
@@ -210,7 +211,7 @@ class _Deck:
 
 
 class AleEngine:
-    """A batch of ale-py emulators, whose sticky actions are decided here so as to be saved."""
+    """A batch of ale-py emulators. Sticky actions are decided here, so that they can be saved."""
 
     def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float) -> None:
         count = len(consoles)
@@ -221,16 +222,18 @@ class AleEngine:
         self.frame_limits = np.full(count, NO_LIMIT, np.int64)
         sticky = float(np.float32(f"{float(np.float32(sticky)):.6g}"))  # ALE keeps it as text
         spares: dict[int, Bytes] = {}
-        self._decks = [
-            _Deck(console, sticky, spares, self.status[index], self.ram[index], self.frames[index])
-            for index, console in enumerate(consoles)
+        self._consoles = [
+            _Console(
+                config, sticky, spares, self.status[index], self.ram[index], self.frames[index]
+            )
+            for index, config in enumerate(consoles)
         ]
 
     def seed(self, index: int, seed: int) -> None:
-        self._decks[index].seed(int(seed))
+        self._consoles[index].seed(int(seed))
 
     def new_game(self, index: int) -> None:
-        self._decks[index].new_game()
+        self._consoles[index].new_game()
 
     def run(
         self,
@@ -248,36 +251,36 @@ class AleEngine:
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}")
         if frames < 1:
             raise ValueError("a run needs at least one frame")
-        decks, limits = self._decks, self.frame_limits.tolist()
-        pushes = repeat(1.0) if strengths is None else strengths.tolist()
+        consoles, limits = self._consoles, self.frame_limits.tolist()
+        each_strength = repeat(1.0) if strengths is None else strengths.tolist()
         return [
             index
-            for index, action, strength in zip(indices.tolist(), codes, pushes, strict=False)
-            if decks[index].run(action, strength, frames, limits[index], life_stop, capture)
+            for index, action, strength in zip(indices.tolist(), codes, each_strength, strict=False)
+            if consoles[index].run(action, strength, frames, limits[index], life_stop, capture)
         ]
 
     def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
-        self._decks[index].pair = [self.picture(index, first), self.picture(index, second)]
+        self._consoles[index].held = [self.picture(index, first), self.picture(index, second)]
 
     def paint(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
-        deck = self._decks[index]
-        if deck.painter is not None:
-            deck.painter.paint(deck.picture(first), deck.picture(second), deck.frame)
+        console = self._consoles[index]
+        if console.painter is not None:
+            console.painter.paint(console.picture(first), console.picture(second), console.frame)
 
     def picture(self, index: int, slot: PictureSlot) -> Bytes:
-        return self._decks[index].picture(slot).copy()
+        return self._consoles[index].picture(slot).copy()
 
     def poke(self, index: int, address: int, value: int) -> None:
         if not (0 <= address < RAM_SIZE and 0 <= value <= 255):
             raise ValueError(f"a poke needs an address below {RAM_SIZE}, and a byte")
-        deck = self._decks[index]
-        if deck.unloaded:
-            deck.reload()
-        deck.recorder.poke(int(address), int(value))
-        deck.ram[address] = value
+        console = self._consoles[index]
+        if console.reload_pending:
+            console.reload()
+        console.logger.poke(int(address), int(value))
+        console.ram[address] = value
 
     def save(self, index: int) -> bytes:
-        return self._decks[index].save()
+        return self._consoles[index].save()
 
     def load(self, index: int, state: bytes) -> None:
-        self._decks[index].load(state)
+        self._consoles[index].load(state)

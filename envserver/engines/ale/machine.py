@@ -1,4 +1,7 @@
-"""One ALE emulator that never sticks in play, with what its own snapshots get wrong put right."""
+"""One ALE emulator, with repairs for what ALE's own saved states get wrong.
+
+Its actions never stick during play: the engine decides which do, so that it can save that too.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +11,17 @@ import numpy as np
 from ale_py import ALEInterface, ALEState, LoggerMode
 from numpy.typing import NDArray
 
-from envserver.engines.ale import state as ale_state
+from envserver.engines.ale.state import (
+    MT_WORDS,
+    generator_of,
+    is_mid_frame,
+    last_game_fields,
+    with_generator,
+    with_last_game_fields,
+    with_program,
+    with_ram,
+    with_steady_music,
+)
 from envserver.engines.ale.sticky import StickyStream
 from envserver.engines.base import NOOP, SCREEN_WIDTH, Bytes, ConsoleConfig
 
@@ -25,7 +38,7 @@ _DRAWING_GAMES = frozenset({"adventure", "berzerk", "double_dunk", "video_cube"}
 _CLOCK_SEED = 2**32 - 1  # ALE reads this as -1, and takes the time of day instead
 
 
-class Boot(NamedTuple):
+class PowerOnState(NamedTuple):
     """What ALE is like after loading the ROM."""
 
     state: bytes
@@ -36,80 +49,83 @@ class Boot(NamedTuple):
 
 
 @cache
-def _shared(boot: Boot) -> Boot:
-    return boot
+def _shared(power_on: PowerOnState) -> PowerOnState:
+    """The first equal copy, so that the emulators of one game hold only one between them."""
+    return power_on
 
 
-class Machine:
+class Emulator:
     """An emulator. `act(action, strength)` plays one frame, and returns its reward."""
 
-    def __init__(self, console: ConsoleConfig, sticky: float = 0.0) -> None:
+    def __init__(self, config: ConsoleConfig, sticky: float = 0.0) -> None:
         ALEInterface.setLoggerMode(LoggerMode.Error)
-        self.console = console
+        self.config = config
         self.own_sticky = sticky
-        self.draws_in_reset = console.game in _DRAWING_GAMES
+        self.draws_in_reset = config.game in _DRAWING_GAMES
         self.ale = ALEInterface()
         self.ale.setFloat("repeat_action_probability", sticky)
         self.act: Callable[[int, float], int] = self.ale.act
         self.reload(0)
         self.height: int = self.ale.getScreenDims()[0]
         screen = self.ale.getScreen().tobytes()
-        self.boot = _shared(Boot(self.clone(), screen, self.ale.lives(), self._count_draws()))
+        self.power_on = _shared(
+            PowerOnState(self.clone(), screen, self.ale.lives(), self._count_draws())
+        )
 
     def reload(self, seed: int) -> None:
         """Really load the ROM, which takes as long as a thousand frames."""
         seed = min(seed, _CLOCK_SEED - 1)
         self.ale.setInt("random_seed", seed if seed < 2**31 else seed - 2**32)
-        self.ale.loadROM(self.console.rom_path)
-        if self.console.mode is not None:
-            self.ale.setMode(self.console.mode)
-        if self.console.difficulty is not None:
-            self.ale.setDifficulty(self.console.difficulty)
+        self.ale.loadROM(self.config.rom_path)
+        if self.config.mode is not None:
+            self.ale.setMode(self.config.mode)
+        if self.config.difficulty is not None:
+            self.ale.setDifficulty(self.config.difficulty)
         self._after_reset()
 
-    def boot_screen(self) -> Bytes:
+    def power_on_screen(self) -> Bytes:
         """The picture that loading the ROM leaves."""
-        return np.frombuffer(self.boot.screen, np.uint8).reshape(-1, SCREEN_WIDTH)
+        return np.frombuffer(self.power_on.screen, np.uint8).reshape(-1, SCREEN_WIDTH)
 
     def clone(self) -> bytes:
-        """The state, without the sticky generator."""
+        """ALE's saved state, without the sticky generator."""
         return bytes(self.ale.cloneState().serialize())
 
     def generator(self) -> NDArray[np.uint32]:
         """Where a reset or a reload has left the sticky generator."""
-        return ale_state.generator_of(self.ale.cloneState(include_rng=True).serialize())
+        return generator_of(self.ale.cloneState(include_rng=True).serialize())
 
     def reset_from(self, state: bytes) -> None:
         """Start a new game exactly as the emulator that gave `state` would have."""
-        self._set_phase(ale_state.is_mid_frame(state))
+        self._set_phase(is_mid_frame(state))
         self._restore(state)
         self.ale.reset_game()
         self._after_reset()
 
     def resume(self, state: bytes, swaps: int) -> None:
-        """Take up `state`, after swapping the two frame buffers `swaps` times, at least once.
+        """Restore `state`, after swapping the two frame buffers `swaps` times, at least once.
 
         The buffers keep their contents, so only frames drawn from now on can be trusted.
         """
         self._set_phase(mid_frame=False)
         for _ in range(swaps):
             self._run_program(state, _END_FRAME)
-        self._set_phase(ale_state.is_mid_frame(state))
+        self._set_phase(is_mid_frame(state))
         self._restore(state)
 
     def _set_phase(self, mid_frame: bool) -> None:
-        if ale_state.is_mid_frame(self.clone()) != mid_frame:
-            self._run_program(self.boot.state, _NEVER_END_FRAME if mid_frame else _END_FRAME)
+        if is_mid_frame(self.clone()) != mid_frame:
+            self._run_program(self.power_on.state, _NEVER_END_FRAME if mid_frame else _END_FRAME)
 
     def _run_program(self, state: bytes, program: bytes) -> None:
-        self._restore(ale_state.with_program(state, program))
+        self._restore(with_program(state, program))
         self.ale.act(NOOP)
 
     def _restore(self, state: bytes) -> None:
         self.ale.restoreState(ALEState(state))
 
     def _after_reset(self) -> None:
-        """For a game that keeps something of its own."""
+        """A hook for subclasses that keep state of their own."""
 
     def _count_draws(self) -> int:
         if not self.draws_in_reset:
@@ -124,23 +140,23 @@ class Machine:
         return draws
 
 
-class StickyMenus(Machine):
+class StickyMenus(Emulator):
     """ALE walks this game's menus with sticky actions, so its own stickiness must be on.
 
     In play it is given a generator whose draws are all too high to stick.
     """
 
     _HIGHEST_DRAW = 0x12DD9BB3  # MT19937 tempers this word into 2**32 - 1
-    _UNSTICKING = np.array([_HIGHEST_DRAW] * ale_state.MT_WORDS + [0], np.uint32)
+    _UNSTICKING = np.array([_HIGHEST_DRAW] * MT_WORDS + [0], np.uint32)
     _safe_frames: int
 
-    def __init__(self, console: ConsoleConfig, sticky: float) -> None:
-        super().__init__(console, sticky)
+    def __init__(self, config: ConsoleConfig, sticky: float) -> None:
+        super().__init__(config, sticky)
         self.act = self._act
 
     def _act(self, action: int, strength: float) -> int:
         if not self._safe_frames:
-            self._restore(ale_state.with_generator(self.clone(), self._UNSTICKING))
+            self._restore(with_generator(self.clone(), self._UNSTICKING))
             self._safe_frames = StickyStream.BLOCK
         self._safe_frames -= 1
         return self.ale.act(action, strength)
@@ -153,14 +169,14 @@ class StickyMenus(Machine):
         self._safe_frames = 0
 
 
-class ChopperCommand(Machine):
+class ChopperCommand(Emulator):
     """The game cannot end until the helicopter has faced right. ALE does not save that it has."""
 
     _FACING = 0x42
     _started: bool
 
-    def __init__(self, console: ConsoleConfig) -> None:
-        super().__init__(console)
+    def __init__(self, config: ConsoleConfig) -> None:
+        super().__init__(config)
         self.act = self._act
 
     def _act(self, action: int, strength: float) -> int:
@@ -179,20 +195,20 @@ class ChopperCommand(Machine):
         self._started = bool(state[-1])
 
     def _run_program(self, state: bytes, program: bytes) -> None:
-        super()._run_program(ale_state.with_ram(state, self._FACING, state[-1:]), program)
+        super()._run_program(with_ram(state, self._FACING, state[-1:]), program)
 
     def _after_reset(self) -> None:
         self._started = self._faces_right()
 
 
-class MiniatureGolf(Machine):
+class MiniatureGolf(Emulator):
     """ALE saves this game's five counters as booleans but loads numbers, so they are kept here."""
 
     _DISPLAYS = (0x07, 0x08, 0x2F)  # left, right, hole
     _counters: tuple[int, ...]
 
-    def __init__(self, console: ConsoleConfig) -> None:
-        super().__init__(console)
+    def __init__(self, config: ConsoleConfig) -> None:
+        super().__init__(config)
         self.act = self._act
 
     def _act(self, action: int, strength: float) -> int:
@@ -214,25 +230,25 @@ class MiniatureGolf(Machine):
         self._counters = shown_hole, par, wrapped, strokes, strokes_at_tee
 
     def clone(self) -> bytes:
-        return ale_state.with_tally_tail(super().clone(), *self._counters)
+        return with_last_game_fields(super().clone(), *self._counters)
 
     def _restore(self, state: bytes) -> None:
         super()._restore(state)
-        self._counters = ale_state.tally_tail(state, len(self._counters))
+        self._counters = last_game_fields(state, len(self._counters))
 
     def _after_reset(self) -> None:
         self._counters = (0,) * 5
         self._count()
 
 
-class MusicCartridge(Machine):
+class MusicCartridge(Emulator):
     """Pitfall II's DPC chip, whose music phase ALE rounds down at each save."""
 
     def clone(self) -> bytes:
-        return ale_state.with_steady_music(super().clone())
+        return with_steady_music(super().clone())
 
 
-_SPECIAL: dict[str, Callable[[ConsoleConfig], Machine]] = {
+_SPECIAL: dict[str, Callable[[ConsoleConfig], Emulator]] = {
     "chopper_command": ChopperCommand,
     "miniature_golf": MiniatureGolf,
     "pitfall2": MusicCartridge,
@@ -240,16 +256,16 @@ _SPECIAL: dict[str, Callable[[ConsoleConfig], Machine]] = {
 _FIRST_MODE_WITH_CUBE_CHOICE = 200
 
 
-def make_machine(console: ConsoleConfig, sticky: float) -> Machine:
-    """The machine for a console whose actions stick with this probability."""
+def make_machine(config: ConsoleConfig, sticky: float) -> Emulator:
+    """The emulator for a console whose actions stick with this probability."""
     chooses_cube = (
-        console.game == "video_cube" and (console.mode or 0) >= _FIRST_MODE_WITH_CUBE_CHOICE
+        config.game == "video_cube" and (config.mode or 0) >= _FIRST_MODE_WITH_CUBE_CHOICE
     )
-    if not sticky or not (chooses_cube or console.game == "double_dunk"):
-        return _SPECIAL.get(console.game, Machine)(console)
+    if not sticky or not (chooses_cube or config.game == "double_dunk"):
+        return _SPECIAL.get(config.game, Emulator)(config)
     if sticky >= 1:
         raise ValueError(
-            f"{console.game} may never get through its menus when every action sticks: "
+            f"{config.game} may never get through its menus when every action sticks: "
             "use a repeat_action_probability below 1"
         )
-    return StickyMenus(console, sticky)
+    return StickyMenus(config, sticky)

@@ -1,7 +1,8 @@
 """Reads and edits ALE's serialised states, as ale-py 0.12.1 lays them out.
 
 A state is a run of little-endian 32-bit fields. Each chip's fields follow its name. Last come the
-game's tally, a flag and perhaps the sticky generator, and two paddle limits.
+game's own fields (its score, lives and so on), a flag that says whether the sticky generator
+follows, and two paddle limits.
 """
 
 import struct
@@ -70,20 +71,20 @@ def with_program(state: bytes, program: bytes) -> bytes:
     return with_ram(state, 0, program)
 
 
-def tally_tail(state: bytes, count: int) -> tuple[int, ...]:
-    """The last fields of the game's tally, in a state without the sticky generator."""
+def last_game_fields(state: bytes, count: int) -> tuple[int, ...]:
+    """The last `count` of the game's own fields, in a state without the sticky generator."""
     return struct.unpack_from(f"<{count}i", state, _machine_end(state) - (count + 1) * _FIELD.size)
 
 
-def with_tally_tail(state: bytes, *values: int) -> bytes:
-    """Overwrite what `tally_tail` reads."""
+def with_last_game_fields(state: bytes, *values: int) -> bytes:
+    """Overwrite what `last_game_fields` reads."""
     return _write(state, _machine_end(state) - (len(values) + 1) * _FIELD.size, *values)
 
 
 def with_steady_music(state: bytes) -> bytes:
     """Keep the rounding of a DPC cartridge's music phase from adding up over many loads.
 
-    The true phase lies a hair below a whole step, and only that step decides when the clock ticks.
+    The true phase is just below a whole step, and only that step decides when the clock ticks.
     """
     step = round(_read(state, _MUSIC_PHASE) * _PHASE_STEPS / _PHASE_UNITS)
     phase = max(step * _PHASE_UNITS // _PHASE_STEPS - 1, 0)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from envserver.engines.ale.state import MT_WORDS
 
-_DRAWS_PER_FRAME = 2  # one a player; the second player never moves
+_DRAWS_PER_FRAME = 2  # one for each player; the second player never moves
 
 
 class StickyStream:
