@@ -130,8 +130,8 @@ def test_with_keys_it_has_a_token_outlives_a_crash_and_dies_with_its_broker(tmp_
     log = tmp_path / "log"
     with Daemon("--dashboard", "--keys", tmp_path / "keys", "--log-file", log) as daemon:
         url, token = daemon.status()["dashboard"].split("/?token=")
-        with reach(daemon.address, key) as client:
-            assert client.link.ask("status", 20)["dashboard"] == url
+        with reach(daemon.address, key) as learner:
+            assert learner.client.ask("status", 20)["dashboard"] == url
         for path in PRIVATE:
             for query in ("", "?token=", f"?token={token[:-1]}", "?token=%ff"):
                 assert get(url, path + query)[0] == 401
