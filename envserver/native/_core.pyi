@@ -1,6 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+STATUS_COLUMNS: dict[str, int]
+"""The column of the status array for each field of the C struct `Status`."""
+
 def uses_avx2() -> bool: ...
 def new_painter(
     order: str,
@@ -26,8 +29,8 @@ _Seat = tuple[int, int | None, int, object | None]
 class Batch:
     def __new__(
         cls,
-        titles: tuple[tuple[str, bytes, tuple[_Seat, ...]], ...],
-        sticks_below: int,
+        games: tuple[tuple[str, bytes, tuple[_Seat, ...]], ...],
+        sticky_threshold: int,
         status: NDArray[np.int64],
         ram: NDArray[np.uint8],
         frames: NDArray[np.uint8],
@@ -45,3 +48,4 @@ class Batch:
     def poke(self, index: int, address: int, value: int, /) -> None: ...
     def save(self, index: int, /) -> bytes: ...
     def load(self, index: int, state: bytes, /) -> None: ...
+    def fast_paths(self, index: int, /) -> dict[str, int]: ...

@@ -4,6 +4,7 @@
 
 #include "batch.h"
 #include "bind_pixels.h"
+#include "reset.h"
 #include "snapshot.h"
 
 enum { STATUS_ARRAY, RAM_ARRAY, FRAMES_ARRAY, LIMITS_ARRAY, ARRAYS };
@@ -40,7 +41,7 @@ static Console *console_at(BatchObject *self, Py_ssize_t index) {
 }
 
 static bool is_slot(int slot) {
-    return require(slot >= 0 && slot < SLOTS, PyExc_ValueError, "no such picture");
+    return require(slot >= 0 && slot < PICTURE_SLOTS, PyExc_ValueError, "no such picture");
 }
 
 static PyThreadState *begin_work(BatchObject *self) {
@@ -53,18 +54,18 @@ static void end_work(BatchObject *self, PyThreadState *thread) {
     self->busy = false;
 }
 
-static bool seat_console(BatchObject *self, Title *title, PyObject *seat) {
+static bool add_console(BatchObject *self, GameContext *context, PyObject *spec) {
     Py_ssize_t index, count = self->batch.count;
     PyObject *mode, *kernel;
     int difficulty;
-    if (!PyArg_Parse(seat, "(nOiO)", &index, &mode, &difficulty, &kernel))
+    if (!PyArg_Parse(spec, "(nOiO)", &index, &mode, &difficulty, &kernel))
         return false;
     Console *console = console_at(self, index);
-    if (!console || !require(!console->title, PyExc_ValueError, "a console has two games"))
+    if (!console || !require(!console->context, PyExc_ValueError, "a console has two games"))
         return false;
-    title_adopt(title, console);
+    console_init(console, context);
     console->difficulty = difficulty;
-    console->mode = title->game.default_mode;
+    console->mode = context->game.default_mode;
     if (mode != Py_None && !PyArg_Parse(mode, "i", &console->mode))
         return false;
     if (kernel == Py_None)
@@ -74,27 +75,27 @@ static bool seat_console(BatchObject *self, Title *title, PyObject *seat) {
     Py_ssize_t size = painter_frame_size(console->painter);
     console->frame = (uint8_t *)self->arrays[FRAMES_ARRAY].buf + index * size;
     return require(size * count == self->arrays[FRAMES_ARRAY].len &&
-                       painter_rows(console->painter) <= title->game.cartridge.height,
+                       painter_rows(console->painter) <= context->game.cartridge.height,
                    PyExc_ValueError, "a painter does not fit its console or the frames");
 }
 
-static bool add_title(BatchObject *self, PyObject *entry, size_t titles) {
+static bool add_game(BatchObject *self, PyObject *entry, size_t games) {
     const char *id, *image;
     Py_ssize_t size;
-    PyObject *seats;
+    PyObject *specs;
     GameFacts game;
-    if (!PyArg_Parse(entry, "(sy#O!)", &id, &image, &size, &PyTuple_Type, &seats) ||
+    if (!PyArg_Parse(entry, "(sy#O!)", &id, &image, &size, &PyTuple_Type, &specs) ||
         !require(game_find(id, &game), PyExc_ValueError, "the native engine has no such game") ||
         !require(rom_fits(game.cartridge.banking, size), PyExc_ValueError,
                  "the ROM has the wrong size for its game"))
         return false;
-    Title *title =
-        title_new(id, &game, (const uint8_t *)image, size, PyTuple_GET_SIZE(seats), titles);
-    if (!allocated(title))
+    GameContext *context =
+        context_new(id, &game, (const uint8_t *)image, size, PyTuple_GET_SIZE(specs), games);
+    if (!allocated(context))
         return false;
-    self->batch.titles[self->batch.title_count++] = title;
-    for (Py_ssize_t seat = 0; seat < PyTuple_GET_SIZE(seats); seat++)
-        if (!seat_console(self, title, PyTuple_GET_ITEM(seats, seat)))
+    self->batch.contexts[self->batch.context_count++] = context;
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(specs); index++)
+        if (!add_console(self, context, PyTuple_GET_ITEM(specs, index)))
             return false;
     return true;
 }
@@ -102,9 +103,9 @@ static bool add_title(BatchObject *self, PyObject *entry, size_t titles) {
 static bool fill_batch(BatchObject *self, PyObject *args) {
     Batch *batch = &self->batch;
     Py_buffer *arrays = self->arrays;
-    PyObject *titles;
-    unsigned long long sticks_below;
-    if (!PyArg_ParseTuple(args, "O!Kw*w*w*w*", &PyTuple_Type, &titles, &sticks_below, &arrays[0],
+    PyObject *games;
+    unsigned long long sticky_threshold;
+    if (!PyArg_ParseTuple(args, "O!Kw*w*w*w*", &PyTuple_Type, &games, &sticky_threshold, &arrays[0],
                           &arrays[1], &arrays[2], &arrays[3]))
         return false;
     size_t count = batch->count = arrays[LIMITS_ARRAY].len / sizeof(int64_t);
@@ -115,15 +116,15 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
                      (size_t)arrays[RAM_ARRAY].len == count * RAM_SIZE,
                  PyExc_ValueError, "each array needs a row for each console") ||
         !allocated(batch->consoles = calloc(count + 1, sizeof(Console))) ||
-        !allocated(batch->titles = calloc(PyTuple_GET_SIZE(titles) + 1, sizeof(Title *))) ||
+        !allocated(batch->contexts = calloc(PyTuple_GET_SIZE(games) + 1, sizeof(GameContext *))) ||
         !(self->kernels = PyList_New(0)))
         return false;
-    for (Py_ssize_t title = 0; title < PyTuple_GET_SIZE(titles); title++)
-        if (!add_title(self, PyTuple_GET_ITEM(titles, title), PyTuple_GET_SIZE(titles)))
+    for (Py_ssize_t game = 0; game < PyTuple_GET_SIZE(games); game++)
+        if (!add_game(self, PyTuple_GET_ITEM(games, game), PyTuple_GET_SIZE(games)))
             return false;
     for (size_t index = 0; index < count; index++) {
-        batch->consoles[index].sticks_below = sticks_below;
-        if (!require(batch->consoles[index].title, PyExc_ValueError, "a console has no game"))
+        batch->consoles[index].sticky_threshold = sticky_threshold;
+        if (!require(batch->consoles[index].context, PyExc_ValueError, "a console has no game"))
             return false;
     }
     return true;
@@ -153,7 +154,7 @@ static PyObject *after_reset(BatchObject *self, Py_ssize_t index, bool through_m
     return PyErr_Format(PyExc_ValueError,
                         "%s cannot get through its menus: it lacks that mode, or too many "
                         "actions stick (lower repeat_action_probability)",
-                        self->batch.consoles[index].title->id);
+                        self->batch.consoles[index].context->id);
 }
 
 static PyObject *seed(BatchObject *self, PyObject *args) {
@@ -188,17 +189,17 @@ static PyObject *list_of(const int64_t *numbers, size_t count) {
     return list;
 }
 
-/* `indices` is a copy, and becomes the list of the eventful. */
+/* `indices` is a copy, and is overwritten with the consoles that stopped or lost a life. */
 static PyObject *run_checked(BatchObject *self, int64_t *indices, const uint8_t *actions,
-                             size_t count, const RunOrder *order) {
+                             size_t count, const RunOptions *options) {
     for (size_t turn = 0; turn < count; turn++)
         if (!has_console(self, indices[turn]) ||
             !require(actions[turn] < ACTIONS, PyExc_ValueError, "an action must be from 0 to 17"))
             return NULL;
     PyThreadState *thread = begin_work(self);
-    size_t events = batch_run(&self->batch, indices, actions, count, order, indices);
+    size_t flagged_count = batch_run(&self->batch, indices, actions, count, options, indices);
     end_work(self, thread);
-    return list_of(indices, events);
+    return list_of(indices, flagged_count);
 }
 
 static PyObject *run(BatchObject *self, PyObject *args) {
@@ -217,13 +218,14 @@ static PyObject *run(BatchObject *self, PyObject *args) {
     if (!allocated(copy))
         return NULL;
     memcpy(copy, indices, index_bytes);
-    RunOrder order = {frames, life_stop, capture};
-    PyObject *eventful = run_checked(self, copy, (const uint8_t *)actions, count, &order);
+    RunOptions options = {frames, life_stop, capture};
+    PyObject *flagged = run_checked(self, copy, (const uint8_t *)actions, count, &options);
     PyMem_Free(copy);
-    return eventful;
+    return flagged;
 }
 
-static PyObject *use_pair(BatchObject *self, PyObject *args, void (*use)(Console *, Slot, Slot)) {
+static PyObject *use_pair(BatchObject *self, PyObject *args,
+                          void (*use)(Console *, PictureSlot, PictureSlot)) {
     Py_ssize_t index;
     int first, second;
     Console *console;
@@ -249,11 +251,12 @@ static PyObject *picture(BatchObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "ni", &index, &slot) || !(console = console_at(self, index)) ||
         !is_slot(slot))
         return NULL;
-    const Video *video = &console->board.video;
+    const Video *video = &console->state.board.video;
     PyObject *pixels = PyByteArray_FromStringAndSize(NULL, video->height * LINE_PIXELS);
     for (uint32_t y = 0; pixels && y < video->height; y++)
         memcpy(PyByteArray_AS_STRING(pixels) + y * LINE_PIXELS,
-               lines_pixels(video->cache, console_picture(console, slot)->lines[y]), LINE_PIXELS);
+               line_cache_pixels(video->cache, console_picture(console, slot)->lines[y]),
+               LINE_PIXELS);
     return pixels;
 }
 
@@ -289,11 +292,27 @@ static PyObject *load(BatchObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "ny#", &index, &bytes, &size) ||
         !(console = console_at(self, index)))
         return NULL;
-    const char *fault = snapshot_load(console, (const uint8_t *)bytes, size);
-    if (!require(!fault, PyExc_ValueError, fault))
+    SnapshotError error;
+    bool loaded = snapshot_load(console, (const uint8_t *)bytes, size, &error);
+    if (!require(loaded, PyExc_ValueError, error.message))
         return NULL;
     batch_publish(&self->batch, index);
     Py_RETURN_NONE;
+}
+
+/* Tests use this to make sure that they compare the paths that they mean to compare. */
+static PyObject *fast_paths(BatchObject *self, PyObject *args) {
+    Py_ssize_t index;
+    Console *console;
+    if (!PyArg_ParseTuple(args, "n", &index) || !(console = console_at(self, index)))
+        return NULL;
+    const GameContext *context = console->context;
+    const LineCache *cache = &context->line_cache;
+    return Py_BuildValue("{si si si sK sK}", "translator", context->translator != NULL,
+                         "avx2_video", cache->avx2, "avx2_painter",
+                         console->painter && painter_uses_avx2(console->painter), "cached_lines",
+                         (unsigned long long)cache->results_made, "collections",
+                         (unsigned long long)cache->generation - 1);
 }
 
 static PyMethodDef methods[] = {
@@ -306,8 +325,23 @@ static PyMethodDef methods[] = {
     {"poke", (PyCFunction)poke, METH_VARARGS, NULL},
     {"save", (PyCFunction)save, METH_VARARGS, NULL},
     {"load", (PyCFunction)load, METH_VARARGS, NULL},
+    {"fast_paths", (PyCFunction)fast_paths, METH_VARARGS, NULL},
     {0},
 };
+
+/* Adds STATUS_COLUMNS, which maps the name of each field of Status to its column in the array. */
+static int add_status_columns(PyObject *module) {
+#define COLUMN(field) #field, (int)(offsetof(Status, field) / sizeof(int64_t))
+    static_assert(sizeof(Status) == 8 * sizeof(int64_t), "every field of Status is listed here");
+    PyObject *columns =
+        Py_BuildValue("{si si si si si si si si}", COLUMN(reward), COLUMN(lives), COLUMN(game_over),
+                      COLUMN(frame_number), COLUMN(episode_frame), COLUMN(score), COLUMN(played),
+                      COLUMN(stopped));
+#undef COLUMN
+    int result = PyModule_AddObjectRef(module, "STATUS_COLUMNS", columns);
+    Py_XDECREF(columns);
+    return result;
+}
 
 int bind_batch(PyObject *module) {
     static pthread_once_t prepared = PTHREAD_ONCE_INIT;
@@ -324,5 +358,5 @@ int bind_batch(PyObject *module) {
     PyObject *type = PyType_FromSpec(&spec);
     int result = PyModule_AddObjectRef(module, "Batch", type);
     Py_XDECREF(type);
-    return result;
+    return result < 0 ? result : add_status_columns(module);
 }

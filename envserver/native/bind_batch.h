@@ -5,7 +5,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-/* Adds the type `Batch` to the module. Returns -1, with an exception set, on failure. */
+/* Adds `Batch` and `STATUS_COLUMNS` to the module. Returns -1, with an exception set, on failure.
+ */
 int bind_batch(PyObject *module);
 
 #endif

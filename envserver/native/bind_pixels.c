@@ -17,7 +17,7 @@ const Painter *painter_of(PyObject *kernel) {
 }
 
 /* Raises ValueError unless `holds`, which it returns. */
-static bool insist(bool holds, const char *message) {
+static bool require(bool holds, const char *message) {
     if (!holds)
         PyErr_SetString(PyExc_ValueError, message);
     return holds;
@@ -51,12 +51,12 @@ static PyObject *new_painter(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     int order = find_order(name);
     PyObject *kernel = NULL;
-    if (insist(order >= 0, "unknown pixel order") &&
-        insist(colours.len == 3 * PIXELS_PALETTE_SIZE && grays.len == PIXELS_PALETTE_SIZE,
-               "a palette has 256 colours and 256 grays") &&
-        insist(rows <= PIXELS_MAX_ROWS, "a picture has at most 256 rows") &&
-        insist(width >= 1 && width <= PIXELS_WIDTH && height >= 1 && height <= rows,
-               "a frame must be at least 1 by 1, and no larger than the picture"))
+    if (require(order >= 0, "unknown pixel order") &&
+        require(colours.len == 3 * PIXELS_PALETTE_SIZE && grays.len == PIXELS_PALETTE_SIZE,
+                "a palette has 256 colours and 256 grays") &&
+        require(rows <= PIXELS_MAX_ROWS, "a picture has at most 256 rows") &&
+        require(width >= 1 && width <= PIXELS_WIDTH && height >= 1 && height <= rows,
+                "a frame must be at least 1 by 1, and no larger than the picture"))
         kernel = wrap_painter(painter_new(order, colours.buf, grays.buf, rows, width, height));
     PyBuffer_Release(&colours);
     PyBuffer_Release(&grays);
@@ -67,9 +67,9 @@ static bool paint_buffers(const Painter *painter, const Py_buffer *first, const 
                           const Py_buffer *out, const Py_buffer *changed) {
     Py_ssize_t picture_size = (Py_ssize_t)painter_rows(painter) * PIXELS_WIDTH;
     uint64_t mask[PIXELS_MASK_WORDS];
-    if (!insist(first->len >= picture_size && second->len >= picture_size, "a picture is short") ||
-        !insist((size_t)out->len == painter_frame_size(painter), "the frame has the wrong size") ||
-        !insist(!changed->buf || changed->len == sizeof mask, "a row mask has four 64-bit words"))
+    if (!require(first->len >= picture_size && second->len >= picture_size, "a picture is short") ||
+        !require((size_t)out->len == painter_frame_size(painter), "the frame has the wrong size") ||
+        !require(!changed->buf || changed->len == sizeof mask, "a row mask has four 64-bit words"))
         return false;
     if (changed->buf)
         memcpy(mask, changed->buf, sizeof mask);

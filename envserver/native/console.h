@@ -1,69 +1,72 @@
-/* One console as ALE presents it: the board, the game's tally, sticky actions, resets and pictures.
- */
+/* One console as ALE presents it: frames with sticky actions, rewards, lives and pictures. */
 #ifndef ENVSERVER_CONSOLE_H
 #define ENVSERVER_CONSOLE_H
 
-#include "chips/board.h"
+#include "game_context.h"
 #include "pixels.h"
 
-/* As in engines/base.py. */
-typedef enum { SLOT_SCREEN, SLOT_FIRST, SLOT_SECOND, SLOT_PENDING, SLOTS } Slot;
+/* These two enums are explained in engines/base.py, and have the same values there. */
+typedef enum { SLOT_SCREEN, SLOT_FIRST, SLOT_SECOND, SLOT_PENDING, PICTURE_SLOTS } PictureSlot;
 typedef enum { STOP_NEVER, STOP_ON_ANY_DROP, STOP_ON_DROP_ABOVE_ZERO, LIFE_STOPS } LifeStop;
 
-typedef struct {
-    int64_t reward, lives, game_over, frame_number, episode_frame, score, played, stopped;
-} Status;
-
-/* All of a console but its pictures. Any change to this or to its parts needs a new version. */
-enum { STATE_VERSION = 1 };
-typedef struct {
-    Machine machine;
-    Tally tally;
-    Status status;
-    int64_t action; /* the last that did not stick */
-    Twister sticky, power_on;
-} State;
-
-typedef struct Title Title;
-
-enum { CONSOLE_PICTURES = 5 }; /* the video chip's two, and `held` */
+enum { HELD_PICTURES = PICTURE_SLOTS - SLOT_FIRST };
+static_assert(BOARD_PICTURES + HELD_PICTURES == CONSOLE_PICTURES, "the context has room for each");
 
 typedef struct {
-    Board board;
-    Tally tally;
-    Status status;
-    int action;
+    ConsoleState state;
+    GameContext *context;
     int mode, difficulty;
-    uint64_t sticks_below; /* a draw below this repeats the action before */
-    uint64_t draws;        /* from the sticky stream, ever */
-    bool used_chance;      /* a draw has made a difference since this was last cleared */
-    bool just_loaded;      /* it is what its title's `loaded` is, but for the sticky stream */
-    Title *title;
-    Picture held[SLOTS - SLOT_FIRST];
-    const Painter *painter; /* may be NULL */
-    uint8_t *frame;
-    Ref painted[2][PICTURE_ROWS]; /* the rows that `frame` shows */
-    uint64_t painted_era;         /* the title's era that those refs are from, or 0 */
-    Twister sticky, power_on;
+    uint64_t sticky_threshold; /* a random number below this repeats the last action */
+    uint64_t sticky_draws;     /* how many numbers have ever been taken from the sticky stream */
+    bool used_randomness;      /* one of them has made a difference since this was last cleared */
+    bool just_loaded; /* the state is the context's `after_load`, but for the sticky stream */
+    Picture held[HELD_PICTURES];
+    const Painter *painter;       /* may be NULL */
+    uint8_t *frame;               /* where the painter paints */
+    Ref painted[2][PICTURE_ROWS]; /* the rows of the two pictures that `frame` shows */
+    uint64_t painted_generation;  /* the line cache's generation that those refs are from, or 0 */
 } Console;
 
 typedef struct {
     int frames;
     LifeStop life_stop;
-    bool capture;
-} RunOrder;
+    bool capture; /* hold the last two pictures, and paint them */
+} RunOptions;
 
-/* These two are false if the game cannot get through its menus. */
-bool console_seed(Console *console, uint32_t seed);
-bool console_new_game(Console *console);
+/* The console must be all zeros, and must not move afterwards. */
+void console_init(Console *console, GameContext *context);
 
-/* Returns whether the console stopped or lost a life. */
-bool console_run(Console *console, int action, int64_t frame_limit, const RunOrder *order);
+/* Plays the frames of one step. Returns whether the console stopped or lost a life. */
+bool console_run(Console *console, int action, int64_t frame_limit, const RunOptions *options);
 
 void console_poke(Console *console, unsigned address, uint8_t value);
 
-Picture *console_picture(Console *console, Slot slot);
-void console_hold(Console *console, Slot first, Slot second);
-void console_paint(Console *console, Slot first, Slot second);
+Picture *console_picture(Console *console, PictureSlot slot);
+
+/* Copies two pictures to SLOT_FIRST and SLOT_SECOND. */
+void console_hold(Console *console, PictureSlot first, PictureSlot second);
+
+/* Paints two pictures into the console's frame, if it has a painter. */
+void console_paint(Console *console, PictureSlot first, PictureSlot second);
+
+/* The rest are the smaller steps from which reset.c builds a reset. */
+
+/* Returns the next number of the sticky stream. */
+uint32_t console_random(Console *console);
+GameMemory console_memory(const Console *console);
+
+/* Sets the controllers and switches for an action. */
+void console_press(Console *console, int action);
+
+/* Plays frames and applies the game's rules after each. They are not counted, and nothing sticks.
+ */
+void console_play(Console *console, int action, int frames);
+void console_count_frame(Console *console);
+
+/* ALE's `act`: one counted frame, whose action may stick. Returns the reward. */
+int32_t console_act(Console *console, int action, bool may_play);
+
+/* Copies the lives and the game's end from the game's rules to the status. */
+void console_update_status(Console *console);
 
 #endif

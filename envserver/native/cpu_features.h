@@ -16,11 +16,15 @@
 #define AVX2_COMPILED 0
 #endif
 
+static inline bool environment_flag(const char *name) {
+    const char *value = getenv(name);
+    return value && strcmp(value, "1") == 0;
+}
+
 /* ENVSERVER_PORTABLE=1 in the environment forces the portable code. */
 static inline bool avx2_usable(void) {
 #if AVX2_COMPILED
-    const char *portable = getenv("ENVSERVER_PORTABLE");
-    return !(portable && strcmp(portable, "1") == 0) && __builtin_cpu_supports("avx2");
+    return !environment_flag("ENVSERVER_PORTABLE") && __builtin_cpu_supports("avx2");
 #else
     return false;
 #endif

@@ -41,10 +41,10 @@ static bool same_weights(Span a, Span b) {
 static void plan_rows(Painter *painter) {
     const Span *spans = painter->down.spans;
     for (int y = 0; y < painter->height; y++) {
-        int twin = y - 1;
-        while (twin >= 0 && !same_weights(spans[twin], spans[y]))
-            twin--;
-        painter->twins[y] = (int16_t)twin;
+        int earlier = y - 1;
+        while (earlier >= 0 && !same_weights(spans[earlier], spans[y]))
+            earlier--;
+        painter->same_weights_row[y] = (int16_t)earlier;
         for (int row = spans[y].start; row < spans[y].start + spans[y].count; row++)
             painter->rows_reading[row][y / 64] |= UINT64_C(1) << y % 64;
     }
@@ -82,28 +82,28 @@ static bool plan_groups(Painter *painter) {
     return true;
 }
 
-static void slice_shades(Shades *shades) {
+static void slice_levels(LevelTable *table) {
     for (int index = 0; index < PIXELS_PALETTE_SIZE; index++) {
         int slice = index / 2 / SLICE, place = index / 2 % SLICE;
-        uint8_t before = slice ? shades->levels[index - 2 * SLICE] : 0;
-        uint8_t *entries = shades->slices[index % 2][slice];
-        entries[place] = entries[place + SLICE] = shades->levels[index] ^ before;
+        uint8_t before = slice ? table->levels[index - 2 * SLICE] : 0;
+        uint8_t *entries = table->slices[index % 2][slice];
+        entries[place] = entries[place + SLICE] = table->levels[index] ^ before;
     }
 }
 
-static void plan_shades(Painter *painter, const uint8_t *grays) {
+static void plan_levels(Painter *painter, const uint8_t *grays) {
     for (int channel = 0; channel < CHANNELS; channel++) {
-        Shades *shades = &painter->shades[channel];
+        LevelTable *table = &painter->level_tables[channel];
         for (int index = 0; index < PIXELS_PALETTE_SIZE; index++) {
             const uint8_t *rgb = painter->colours[index];
-            uint8_t *level = &shades->levels[index];
+            uint8_t *level = &table->levels[index];
             switch (painter->order) {
             case PIXELS_GRAY_FIRST: *level = grays[index]; break;
             case PIXELS_POOL_FIRST: *level = opencv_gray(rgb[0], rgb[1], rgb[2]); break;
             case PIXELS_RESIZE_FIRST: *level = rgb[channel]; break;
             }
         }
-        slice_shades(shades);
+        slice_levels(table);
     }
 }
 
@@ -118,12 +118,14 @@ static PaintRows *choose_kernel(bool groups_fit) {
 
 Painter *painter_new(PixelOrder order, const uint8_t *colours, const uint8_t *grays, int rows,
                      int width, int height) {
+    assert(width >= 1 && width <= PIXELS_WIDTH);
+    assert(height >= 1 && height <= rows && rows <= PIXELS_MAX_ROWS);
     Painter *painter = aligned_alloc(_Alignof(Painter), sizeof(Painter));
     if (!painter)
         return NULL;
     *painter = (Painter){.order = order, .rows = rows, .width = width, .height = height};
     memcpy(painter->colours, colours, sizeof painter->colours);
-    plan_shades(painter, grays);
+    plan_levels(painter, grays);
     plan_axis(&painter->across, PIXELS_WIDTH, width);
     plan_axis(&painter->down, rows, height);
     plan_rows(painter);
@@ -138,6 +140,10 @@ void painter_free(Painter *painter) {
 
 int painter_rows(const Painter *painter) {
     return painter->rows;
+}
+
+bool painter_uses_avx2(const Painter *painter) {
+    return painter->paint != paint_rows_portable;
 }
 
 size_t painter_frame_size(const Painter *painter) {

@@ -7,6 +7,7 @@
 #ifndef ENVSERVER_PIXELS_H
 #define ENVSERVER_PIXELS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -34,6 +35,7 @@ void painter_free(Painter *painter);
 /* How many rows of a picture are read, from the top. A picture may have more. */
 int painter_rows(const Painter *painter);
 size_t painter_frame_size(const Painter *painter);
+bool painter_uses_avx2(const Painter *painter);
 
 /* Paints pictures given as a pointer a row. Rows need no alignment or padding, and equal pointers
  * are quicker than equal bytes.

@@ -49,25 +49,25 @@ KERNEL __m256i look_up_half(const uint8_t (*slices)[2 * SLICE], __m256i places) 
     return levels;
 }
 
-KERNEL __m256i look_up(const Shades *shades, __m256i indices) {
+KERNEL __m256i look_up(const LevelTable *table, __m256i indices) {
     __m256i places = _mm256_srli_epi16(indices, 1) & _mm256_set1_epi8(0x7f);
     __m256i odd = _mm256_slli_epi16(indices, 7);
-    __m256i levels = look_up_half(shades->slices[0], places);
+    __m256i levels = look_up_half(table->slices[0], places);
     if (__builtin_expect(_mm256_movemask_epi8(odd), 0))
-        levels = _mm256_blendv_epi8(levels, look_up_half(shades->slices[1], places), odd);
+        levels = _mm256_blendv_epi8(levels, look_up_half(table->slices[1], places), odd);
     return levels;
 }
 
-KERNEL void pool_block(const Painter *painter, const Shades *shades, const uint8_t *first,
+KERNEL void pool_block(const Painter *painter, const LevelTable *table, const uint8_t *first,
                        const uint8_t *second, uint8_t *pooled) {
     __m256i older = load(first), newer = load(second);
-    __m256i levels = look_up(shades, newer);
+    __m256i levels = look_up(table, newer);
     unsigned unequal = ~(unsigned)_mm256_movemask_epi8(_mm256_cmpeq_epi8(older, newer));
     store(pooled, levels);
     if (!unequal)
         return;
     if (painter->order != PIXELS_POOL_FIRST) {
-        store(pooled, _mm256_max_epu8(levels, look_up(shades, older)));
+        store(pooled, _mm256_max_epu8(levels, look_up(table, older)));
         return;
     }
     for (; unequal; unequal &= unequal - 1) {

@@ -2,6 +2,8 @@
 #ifndef ENVSERVER_PIXELS_PLAN_H
 #define ENVSERVER_PIXELS_PLAN_H
 
+#include <assert.h>
+
 #include "cpu_features.h"
 #include "pixels.h"
 
@@ -20,6 +22,8 @@ enum {
     SLICE = 16,
     SLICES = PIXELS_PALETTE_SIZE / 2 / SLICE,
 };
+
+static_assert(PIXELS_WIDTH % BLOCK == 0 && MAX_GROUPS <= 32, "sets of blocks and groups are masks");
 
 /* One column or row of the frame: a weighted sum of consecutive ones of the picture. */
 typedef struct {
@@ -46,7 +50,7 @@ typedef struct {
     /* By the index's parity; each slice is XORed with the one before, and is stored twice over. */
     _Alignas(32) uint8_t slices[2][SLICES][2 * SLICE];
     uint8_t levels[PIXELS_PALETTE_SIZE];
-} Shades;
+} LevelTable;
 
 typedef void PaintRows(const Painter *painter, const uint8_t *const *first,
                        const uint8_t *const *second, const uint64_t *changed, uint8_t *out);
@@ -56,12 +60,13 @@ struct Painter {
     PixelOrder order;
     int rows, width, height;
     int group_taps;
-    Shades shades[CHANNELS]; /* red, green and blue for PIXELS_RESIZE_FIRST; otherwise one gray */
+    LevelTable level_tables[CHANNELS]; /* red, green and blue for PIXELS_RESIZE_FIRST; otherwise one
+                                          gray */
     uint8_t colours[PIXELS_PALETTE_SIZE][CHANNELS];
     Axis across, down;
     Group groups[MAX_GROUPS];
-    uint32_t groups_reading[ALL_BLOCKS + 1]; /* from a set of blocks to a set of groups */
-    int16_t twins[PIXELS_MAX_ROWS];          /* the last frame row with the same weights, or -1 */
+    uint32_t groups_reading[ALL_BLOCKS + 1];   /* from a set of blocks to a set of groups */
+    int16_t same_weights_row[PIXELS_MAX_ROWS]; /* the last frame row with the same weights, or -1 */
     uint64_t rows_reading[PIXELS_MAX_ROWS][PIXELS_MASK_WORDS]; /* frame rows, by picture row */
 };
 

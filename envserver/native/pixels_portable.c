@@ -16,17 +16,17 @@ KERNEL unsigned differing_blocks(const uint8_t *first, const uint8_t *first_show
     return blocks;
 }
 
-KERNEL void pool_block(const Painter *painter, const Shades *shades, const uint8_t *first,
+KERNEL void pool_block(const Painter *painter, const LevelTable *table, const uint8_t *first,
                        const uint8_t *second, uint8_t *pooled) {
     if (memcmp(first, second, BLOCK) == 0)
         for (int x = 0; x < BLOCK; x++)
-            pooled[x] = shades->levels[first[x]];
+            pooled[x] = table->levels[first[x]];
     else if (painter->order == PIXELS_POOL_FIRST)
         for (int x = 0; x < BLOCK; x++)
             pooled[x] = gray_of_pooled_colours(painter, first[x], second[x]);
     else
         for (int x = 0; x < BLOCK; x++)
-            pooled[x] = brighter(shades->levels[first[x]], shades->levels[second[x]]);
+            pooled[x] = brighter(table->levels[first[x]], table->levels[second[x]]);
 }
 
 KERNEL void narrow_group(const Painter *painter, int group, Line *line) {

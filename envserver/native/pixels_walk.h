@@ -1,8 +1,8 @@
-/* The walk down a frame, shared by the kernels and compiled once for each.
+/* The loop over a frame's rows, which is compiled once for each kernel.
  *
- * OpenCV narrows each picture row to floats, adds weighted rows from the top down, and rounds. So
- * does this, but it keeps the narrowed row and redoes only the blocks in which the next one
- * differs.
+ * OpenCV resizes each picture row horizontally to floats, which is called narrowing here. It then
+ * adds the weighted rows from the top down, and rounds. This code does the same, but it keeps the
+ * narrowed row, and recomputes only the blocks in which the next picture row differs.
  *
  * The including file defines KERNEL, the attributes of its functions, and these steps:
  *   differing_blocks  compares two rows of one picture
@@ -12,7 +12,7 @@
  *   round_sum         fills `rounded` from `sum`
  *   copy_row          copies one row of the frame */
 
-/* Where the walk stands. The lines show picture row `row`. */
+/* The state of the loop. `lines` holds picture row `row`. */
 typedef struct {
     Line lines[CHANNELS];
     int row;
@@ -32,7 +32,8 @@ KERNEL void redo_blocks(const Painter *painter, int channel, const uint8_t *firs
                         const uint8_t *second, unsigned blocks, Line *line) {
     for (unsigned left = blocks; left; left &= left - 1) {
         int x = __builtin_ctz(left) * BLOCK;
-        pool_block(painter, &painter->shades[channel], first + x, second + x, line->pooled + x);
+        pool_block(painter, &painter->level_tables[channel], first + x, second + x,
+                   line->pooled + x);
     }
     for (unsigned left = painter->groups_reading[blocks]; left; left &= left - 1)
         narrow_group(painter, __builtin_ctz(left), line);
@@ -47,10 +48,11 @@ KERNEL void mix_channels(Line *lines, int width) {
                             lines[2].rounded[start + x]);
 }
 
-/* Frame row `y` equals its twin if both are made of one and the same picture row. */
-KERNEL bool equals_twin(const Painter *painter, int y, int flat_from) {
-    int twin = painter->twins[y];
-    return twin >= 0 && painter->down.spans[twin].start >= flat_from;
+/* Frame row `y` repeats the last one with the same weights if all the picture rows that the two
+ * read are alike. */
+KERNEL bool repeats_earlier_row(const Painter *painter, int y, int flat_from) {
+    int earlier = painter->same_weights_row[y];
+    return earlier >= 0 && painter->down.spans[earlier].start >= flat_from;
 }
 
 KERNEL void paint_row(const Painter *painter, int channels, const uint8_t *const *first,
@@ -75,8 +77,8 @@ KERNEL void paint_row(const Painter *painter, int channels, const uint8_t *const
         summed = tap;
         walk->flat_from = row;
     }
-    if (equals_twin(painter, y, walk->flat_from)) {
-        copy_row(out + y * width, out + painter->twins[y] * width, width);
+    if (repeats_earlier_row(painter, y, walk->flat_from)) {
+        copy_row(out + y * width, out + painter->same_weights_row[y] * width, width);
         return;
     }
     for (int channel = 0; channel < channels; channel++) {

@@ -1,210 +1,171 @@
 #include "snapshot.h"
 
-#include "chips/alu.h"
-#include "chips/tia_rules.h"
+#include <stdio.h>
 
-#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "The native engine needs a little-endian processor."
-#endif
+#include "little_endian.h"
+#include "snapshot_format1.h"
 
-typedef struct {
-    char tag[16];
-    uint32_t version, size;
-    char game[GAME_ID_SIZE];
-    uint64_t rom_digest;
-    int32_t mode, difficulty;
-} Header;
+/* The header, which is the same in every format. */
+enum {
+    TAG_AT = 0,
+    VERSION_AT = 16,
+    SIZE_AT = 20,
+    GAME_AT = 24,
+    ROM_DIGEST_AT = 48,
+    MODE_AT = 56,
+    DIFFICULTY_AT = 60,
+    HEADER_BYTES = 64,
+    TAG_BYTES = VERSION_AT - TAG_AT,
+    CHECKSUM_BYTES = 8,
+};
 
 static const char TAG[] = "envserver native";
 
-/* Each row of a picture is one of these bytes; a new row's pixels follow it. */
-typedef enum { NEW_ROW, AS_ROW_ABOVE, AS_IN_LAST_PICTURE } RowCode;
+static_assert(sizeof TAG - 1 == TAG_BYTES, "the tag fills its field");
+static_assert(GAME_ID_SIZE == ROM_DIGEST_AT - GAME_AT, "a game's id fills its field");
 
-enum {
-    SAVED_PICTURES = 4,
-    CHECKSUM_BYTES = sizeof(uint64_t),
-    ROWS_AT = sizeof(Header) + sizeof(State)
+typedef struct {
+    size_t least_body_bytes;
+    bool (*read)(const uint8_t *body, size_t size, ConsoleState *state, SavedRows *rows);
+} Format;
+
+/* Every format that was ever released, by version. To migrate, add a format here and write it in
+ * `snapshot_save`. The older readers stay, and each must fill in the whole of today's state, with
+ * defaults for whatever its format lacks. */
+static const Format FORMATS[] = {
+    [1] = {FORMAT1_STATE_BYTES, format1_read},
 };
 
-_Static_assert(sizeof(Header) == 64 && sizeof(State) == 5568, "a new layout needs a new version");
+enum { NEWEST_VERSION = sizeof FORMATS / sizeof FORMATS[0] - 1 };
 
-const size_t SNAPSHOT_MOST_BYTES =
-    ROWS_AT + SAVED_PICTURES * PICTURE_ROWS * (1 + LINE_PIXELS) + CHECKSUM_BYTES;
+const size_t SNAPSHOT_MOST_BYTES = HEADER_BYTES + FORMAT1_MOST_BYTES + CHECKSUM_BYTES;
 
-/* Any change to one word changes it, since each step can be undone. */
-static uint64_t checksum_of(const uint8_t *bytes, size_t size) {
-    uint64_t sum = size, word;
-    for (size_t at = 0; at < size; at += sizeof word) {
-        word = 0;
-        if (size - at >= sizeof word)
-            memcpy(&word, bytes + at, sizeof word);
-        else
-            memcpy(&word, bytes + at, size - at);
-        sum = ((sum << 29 | sum >> 35) ^ word) * 0x9e3779b97f4a7c15;
-    }
-    return sum;
+/* Each step can be undone, so any change to a single word changes the checksum. */
+static uint64_t add_to_checksum(uint64_t sum, uint64_t word) {
+    return ((sum << 29 | sum >> 35) ^ word) * 0x9e3779b97f4a7c15;
 }
 
-static Header header_of(const Console *console, size_t size) {
-    Header header = {
-        .version = STATE_VERSION,
-        .size = (uint32_t)size,
-        .rom_digest = console->title->rom_digest,
-        .mode = console->mode,
-        .difficulty = console->difficulty,
-    };
-    memcpy(header.tag, TAG, sizeof header.tag);
-    memcpy(header.game, console->title->id, sizeof header.game);
-    return header;
+static uint64_t checksum_of(const uint8_t *bytes, size_t size) {
+    uint64_t sum = size;
+    size_t at = 0;
+    for (; at + sizeof sum <= size; at += sizeof sum)
+        sum = add_to_checksum(sum, read_le64(bytes + at));
+    if (at == size)
+        return sum;
+    uint8_t last_word[sizeof sum] = {0};
+    memcpy(last_word, bytes + at, size - at);
+    return add_to_checksum(sum, read_le64(last_word));
 }
 
 static Picture *saved_picture(Console *console, int index) {
-    return index < 2 ? &console->board.video.pictures[index] : &console->held[index - 2];
+    if (index < BOARD_PICTURES)
+        return &console->state.board.video.pictures[index];
+    return console_picture(console, SLOT_FIRST + index - BOARD_PICTURES);
 }
 
-static bool same_row(const LineCache *cache, Ref one, Ref other) {
-    return one == other || !memcmp(lines_at(cache, one), lines_at(cache, other), LINE_PIXELS);
-}
-
-static uint8_t *save_rows(Console *console, uint8_t *out) {
-    LineCache *cache = &console->title->lines;
-    Ref rows[PICTURE_ROWS] = {0};
-    for (int index = 0; index < SAVED_PICTURES; index++)
-        for (uint32_t y = 0; y < console->board.video.height; y++) {
-            Ref row = lines_row(cache, saved_picture(console, index)->lines[y]);
-            if (index > 0 && same_row(cache, row, rows[y])) {
-                *out++ = AS_IN_LAST_PICTURE;
-            } else if (y > 0 && same_row(cache, row, rows[y - 1])) {
-                *out++ = AS_ROW_ABOVE;
-            } else {
-                *out++ = NEW_ROW;
-                memcpy(out, lines_at(cache, row), LINE_PIXELS);
-                out += LINE_PIXELS;
-            }
-            rows[y] = row;
-        }
-    return out;
+static void collect_rows(Console *console, SavedRows *rows) {
+    LineCache *cache = &console->context->line_cache;
+    uint32_t height = console->state.board.video.height;
+    for (int index = 0; index < SAVED_PICTURES; index++) {
+        const Picture *picture = saved_picture(console, index);
+        for (uint32_t y = 0; y < height; y++)
+            rows->pixels[index][y] = line_cache_pixels(cache, picture->lines[y]);
+    }
 }
 
 size_t snapshot_save(Console *console, uint8_t *bytes) {
-    State state = {
-        .machine = console->board.machine,
-        .tally = console->tally,
-        .status = console->status,
-        .action = console->action,
-        .sticky = console->sticky,
-        .power_on = console->power_on,
-    };
-    size_t body = save_rows(console, bytes + ROWS_AT) - bytes;
-    Header header = header_of(console, body + CHECKSUM_BYTES);
-    memcpy(bytes, &header, sizeof header);
-    memcpy(bytes + sizeof header, &state, sizeof state);
-    uint64_t checksum = checksum_of(bytes, body);
-    memcpy(bytes + body, &checksum, sizeof checksum);
-    return header.size;
+    assert(console_state_valid(&console->state));
+    SavedRows rows;
+    collect_rows(console, &rows);
+    size_t checked = HEADER_BYTES + format1_write(bytes + HEADER_BYTES, &console->state, &rows);
+    size_t size = checked + CHECKSUM_BYTES;
+    assert(size <= SNAPSHOT_MOST_BYTES);
+    memcpy(bytes + TAG_AT, TAG, TAG_BYTES);
+    write_le32(bytes + VERSION_AT, NEWEST_VERSION);
+    write_le32(bytes + SIZE_AT, (uint32_t)size);
+    memcpy(bytes + GAME_AT, console->context->id, GAME_ID_SIZE);
+    write_le64(bytes + ROM_DIGEST_AT, console->context->rom_digest);
+    write_le32(bytes + MODE_AT, (uint32_t)console->mode);
+    write_le32(bytes + DIFFICULTY_AT, (uint32_t)console->difficulty);
+    write_le64(bytes + checked, checksum_of(bytes, checked));
+    return size;
 }
 
-static const char *check_envelope(const Console *console, const uint8_t *bytes, size_t size) {
-    Header ours = header_of(console, size), theirs;
-    if (size < sizeof theirs || memcmp(bytes, TAG, sizeof ours.tag))
-        return "this is not a state saved by the native engine";
-    memcpy(&theirs, bytes, sizeof theirs);
-    if (theirs.version != STATE_VERSION)
-        return "the state has a format version that this engine does not read";
-    if (theirs.size != size || size < ROWS_AT + CHECKSUM_BYTES)
-        return "the state is cut short, or has bytes added";
-    uint64_t checksum = checksum_of(bytes, size - CHECKSUM_BYTES);
-    if (memcmp(&checksum, bytes + size - CHECKSUM_BYTES, CHECKSUM_BYTES))
-        return "the state is damaged: its checksum does not match";
-    if (memcmp(theirs.game, ours.game, sizeof ours.game))
-        return "the state is of another game";
-    if (theirs.rom_digest != ours.rom_digest)
-        return "the state is of another ROM";
-    if (theirs.mode != ours.mode)
-        return "the state is of another mode";
-    return theirs.difficulty != ours.difficulty ? "the state is of another difficulty" : NULL;
+static bool refuse(SnapshotError *error, const char *message) {
+    snprintf(error->message, sizeof error->message, "%s", message);
+    return false;
 }
 
-static bool cpu_possible(const Cpu *cpu) {
-    Cpu tidy = *cpu;
-    cpu_tidy(&tidy);
-    return !memcmp(cpu, &tidy, sizeof tidy);
+static bool check_version(uint32_t version, SnapshotError *error) {
+    if (version >= 1 && version <= NEWEST_VERSION)
+        return true;
+    snprintf(error->message, sizeof error->message,
+             "the state has a format version that this engine does not read: it is version %u, "
+             "and the newest known is %d%s",
+             version, NEWEST_VERSION, version > NEWEST_VERSION ? ". Upgrade envserver" : "");
+    return false;
 }
 
-static bool raster_possible(const Raster *raster, uint32_t cycle) {
-    const Places *places = &raster->tia.places;
-    for (int object = 0; object < (int)sizeof places->at; object++)
-        if (places->at[object] >= (object < MOVERS ? LINE_PIXELS : 1) ||
-            places->motion[object] >= (object < MOVERS ? MOTIONS : 1))
-            return false;
-    return raster->front <= 1 && raster->line <= cycle / LINE_CYCLES &&
-           raster->clock <= LINE_CLOCKS + RESET_OVERRUN;
+static bool check_intact(const Format *format, const uint8_t *bytes, size_t size,
+                         SnapshotError *error) {
+    if (read_le32(bytes + SIZE_AT) != size ||
+        size < HEADER_BYTES + format->least_body_bytes + CHECKSUM_BYTES)
+        return refuse(error, "the state is cut short, or has bytes added");
+    size_t checked = size - CHECKSUM_BYTES;
+    if (read_le64(bytes + checked) != checksum_of(bytes, checked))
+        return refuse(error, "the state is damaged: its checksum does not match");
+    return true;
 }
 
-static bool machine_possible(const Machine *machine, const Rom *rom) {
-    const Dpc *dpc = &machine->cartridge.dpc;
-    return cpu_possible(&machine->cpu) && machine->cycle < LAST_CYCLE &&
-           machine->riot.shift <= RIOT_LONGEST_SHIFT && machine->timing.origin < LINE_CYCLES &&
-           (machine->timing.grounded & ~VBLANK_GROUNDS_PADDLES) == 0 &&
-           raster_possible(&machine->raster, machine->cycle) &&
-           machine->cartridge.mapping < rom->mappings && dpc->music_fraction > -1 &&
-           dpc->music_fraction < 1;
+static bool check_same_game(const Console *console, const uint8_t *header, SnapshotError *error) {
+    if (memcmp(header + GAME_AT, console->context->id, GAME_ID_SIZE))
+        return refuse(error, "the state is of another game");
+    if (read_le64(header + ROM_DIGEST_AT) != console->context->rom_digest)
+        return refuse(error, "the state is of another ROM");
+    if (read_le32(header + MODE_AT) != (uint32_t)console->mode)
+        return refuse(error, "the state is of another mode");
+    if (read_le32(header + DIFFICULTY_AT) != (uint32_t)console->difficulty)
+        return refuse(error, "the state is of another difficulty");
+    return true;
 }
 
-static bool state_possible(const State *state, const Rom *rom) {
-    return machine_possible(&state->machine, rom) && state->action >= 0 &&
-           state->action < ACTIONS && state->sticky.used <= TWISTER_WORDS &&
-           state->power_on.used <= TWISTER_WORDS;
-}
-
-static bool rows_possible(const uint8_t *bytes, size_t size, uint32_t height) {
-    size_t at = 0;
-    for (uint32_t row = 0; row < SAVED_PICTURES * height; row++) {
-        if (at >= size)
-            return false;
-        RowCode code = bytes[at];
-        if (code != NEW_ROW && !(code == AS_ROW_ABOVE && row % height) &&
-            !(code == AS_IN_LAST_PICTURE && row >= height))
-            return false;
-        at += 1 + (code == NEW_ROW ? LINE_PIXELS : 0);
-    }
-    return at == size;
-}
-
-static void load_rows(Console *console, const uint8_t *bytes) {
+/* A row that repeats another has the same pointer, and is stored only once. */
+static void store_rows(Console *console, const SavedRows *rows) {
+    LineCache *cache = &console->context->line_cache;
+    uint32_t height = console->state.board.video.height;
     Picture picture = {0};
     for (int index = 0; index < SAVED_PICTURES; index++) {
-        for (uint32_t y = 0; y < console->board.video.height; y++) {
-            RowCode code = *bytes++;
-            if (code == AS_ROW_ABOVE)
-                picture.lines[y] = picture.lines[y - 1];
-            if (code == NEW_ROW) {
-                picture.lines[y] = lines_literal(&console->title->lines, bytes);
-                bytes += LINE_PIXELS;
-            }
+        const uint8_t *const *pixels = rows->pixels[index];
+        for (uint32_t y = 0; y < height; y++) {
+            if (index > 0 && pixels[y] == rows->pixels[index - 1][y])
+                continue;
+            bool as_above = y > 0 && pixels[y] == pixels[y - 1];
+            picture.lines[y] =
+                as_above ? picture.lines[y - 1] : line_cache_store_pixels(cache, pixels[y]);
         }
         *saved_picture(console, index) = picture;
     }
 }
 
-const char *snapshot_load(Console *console, const uint8_t *bytes, size_t size) {
-    const char *fault = check_envelope(console, bytes, size);
-    if (fault)
-        return fault;
-    State state;
-    memcpy(&state, bytes + sizeof(Header), sizeof state);
-    if (!state_possible(&state, console->board.rom) ||
-        !rows_possible(bytes + ROWS_AT, size - ROWS_AT - CHECKSUM_BYTES,
-                       console->board.video.height))
-        return "the state is malformed: no console could be in it";
-    title_make_room(console->title);
-    load_rows(console, bytes + ROWS_AT);
-    console->board.machine = state.machine;
-    console->tally = state.tally;
-    console->status = state.status;
-    console->action = (int)state.action;
-    console->sticky = state.sticky;
-    console->power_on = state.power_on;
+bool snapshot_load(Console *console, const uint8_t *bytes, size_t size, SnapshotError *error) {
+    if (size < HEADER_BYTES || memcmp(bytes + TAG_AT, TAG, TAG_BYTES))
+        return refuse(error, "this is not a state saved by the native engine");
+    uint32_t version = read_le32(bytes + VERSION_AT);
+    if (!check_version(version, error))
+        return false;
+    const Format *format = &FORMATS[version];
+    if (!check_intact(format, bytes, size, error) || !check_same_game(console, bytes, error))
+        return false;
+
+    ConsoleState state = console->state; /* the copy keeps the board's wiring, which is not saved */
+    SavedRows rows;
+    if (!format->read(bytes + HEADER_BYTES, size - HEADER_BYTES - CHECKSUM_BYTES, &state, &rows) ||
+        !console_state_valid(&state))
+        return refuse(error, "the state is malformed: no console could be in it");
+
+    console->state = state;
     console->just_loaded = false;
-    return NULL;
+    context_make_room(console->context);
+    store_rows(console, &rows);
+    return true;
 }

@@ -1,16 +1,21 @@
-/* A console as bytes: a header, its State, and the rows of four pictures. Equal consoles give equal
- * bytes, on every little-endian machine. */
+/* A console as bytes: a header, a body in one of the numbered formats, and a checksum. Equal
+ * consoles give equal bytes on every machine. docs/engine.md describes the layout. */
 #ifndef ENVSERVER_SNAPSHOT_H
 #define ENVSERVER_SNAPSHOT_H
 
-#include "title.h"
+#include "console.h"
 
 extern const size_t SNAPSHOT_MOST_BYTES;
 
-/* Returns how many bytes it wrote. */
+typedef struct {
+    char message[200];
+} SnapshotError;
+
+/* Writes the newest format, and returns how many bytes it wrote. */
 size_t snapshot_save(Console *console, uint8_t *bytes);
 
-/* Returns NULL, or why the bytes do not fit; the console is then unchanged. */
-const char *snapshot_load(Console *console, const uint8_t *bytes, size_t size);
+/* Reads any format up to the newest. If it refuses the bytes, it says why in `error`, leaves the
+ * console unchanged, and returns false. */
+bool snapshot_load(Console *console, const uint8_t *bytes, size_t size, SnapshotError *error);
 
 #endif

@@ -8,17 +8,18 @@ const uint8_t TIA_VISIBLE_BITS[TIA_REGISTERS] = {
 };
 
 uint8_t tia_moves[LINE_CYCLES][MOTIONS];
-uint8_t tia_shows_from[TIA_REGISTERS][LINE_CYCLES + 1];
+uint8_t tia_effect_clocks[TIA_REGISTERS][LINE_CYCLES + 1];
 
-/* An HMOVE sends up to 15 pulses, four clocks apart, and each that falls in the hidden part of a
- * line moves the object left. One that starts early also holds every object back by the comb. */
+/* An HMOVE sends up to 15 pulses, four clocks apart. Each pulse that falls in the horizontal blank
+ * moves the object one pixel left. An HMOVE early in the line also lengthens the blank, which moves
+ * every object eight pixels right. */
 static int move_right(int cycle, int motion) {
     enum { PULSE_CLOCKS = 4, LAST_EARLY_PULSE = 70, FIRST_LATE_PULSE = 222 };
     int pulses = motion ^ MOTIONS / 2;
     int clock = cycle == LINE_CYCLES - 1 ? 0 : cycle * CYCLE_CLOCKS;
-    if (clock <= LAST_COMB_CYCLE * CYCLE_CLOCKS) {
+    if (clock <= LAST_HMOVE_BLANK_CYCLE * CYCLE_CLOCKS) {
         int room = (LAST_EARLY_PULSE - clock) / PULSE_CLOCKS;
-        return COMB_PIXELS - (pulses < room ? pulses : room);
+        return HMOVE_BLANK_PIXELS - (pulses < room ? pulses : room);
     }
     int wasted = (FIRST_LATE_PULSE - clock) / PULSE_CLOCKS;
     return pulses > wasted ? wasted - pulses : 0;
@@ -42,5 +43,5 @@ void tia_prepare_rules(void) {
             tia_moves[cycle][motion] = wrapped(move_right(cycle, motion) + LINE_PIXELS);
     for (int reg = 0; reg < TIA_REGISTERS; reg++)
         for (int cycle = 0; cycle <= LINE_CYCLES; cycle++)
-            tia_shows_from[reg][cycle] = (uint8_t)(cycle * CYCLE_CLOCKS + delay_of(reg, cycle));
+            tia_effect_clocks[reg][cycle] = (uint8_t)(cycle * CYCLE_CLOCKS + delay_of(reg, cycle));
 }

@@ -2,12 +2,16 @@
 
 #define INLINE __attribute__((always_inline)) static inline
 
-/* A row's novelty falls by one a frame, and rises by what each wrong guess costs. At RESTLESS, as
- * with noise, the row goes round the cache for a while, and then has a few more chances. New lines
- * count for less while the cache lasts long enough to use them again. */
-enum { RESTLESS = 100, RESTED = 250, FORGIVEN = 88 };
-typedef enum { KNOWN, MOVED, NEW, MISSES } Miss;
-static const uint8_t COSTS[2][MISSES] = {[false] = {1, 1, 2}, [true] = {2, 4, 6}};
+/* Rows that rarely repeat, such as noise, are cheaper to sweep than to cache. So each row has a
+ * miss score, which rises by the cost of each wrong guess and falls by one every frame. From
+ * BYPASS_SCORE on, the row bypasses the cache and its score counts frames instead. At RETRY_SCORE
+ * it tries the cache again. Misses cost less while the cache fills slowly, since a new line then
+ * stays long enough to be used again. */
+enum { BYPASS_SCORE = 100, RETRY_SCORE = 250, SCORE_AFTER_RETRY = 88 };
+typedef enum { ALREADY_CACHED, NEW_POSITIONS, NEW_WRITES, MISS_KINDS } MissKind;
+static const uint8_t MISS_COSTS[2][MISS_KINDS] = {[false] = {1, 1, 2}, [true] = {2, 4, 6}};
+
+static_assert(SCORE_AFTER_RETRY < BYPASS_SCORE && RETRY_SCORE <= UINT8_MAX, "a score is one byte");
 
 typedef uint64_t Halves __attribute__((vector_size(16)));
 
@@ -15,7 +19,7 @@ static Write line_start(uint32_t line) {
     return line * LINE_CYCLES << WRITE_CYCLE_SHIFT;
 }
 
-/* A group at a time, which the compiler turns into one vector. */
+/* Works on a group of writes at a time, which the compiler turns into one vector. */
 INLINE int gather_writes(const Write *restrict log, Write start, Write *restrict writes) {
     int count = 0;
     for (int first = 0; count == first; first += WRITE_GROUP)
@@ -24,6 +28,7 @@ INLINE int gather_writes(const Write *restrict log, Write start, Write *restrict
             (writes + first)[index] = write < PAST_LINE ? write : PAST_LINE;
             count += write < PAST_LINE;
         }
+    assert(count <= MOST_LINE_WRITES);
     return count;
 }
 
@@ -31,135 +36,142 @@ int gather_line(const Write *log, uint32_t line, Write *writes) {
     return gather_writes(log, line_start(line), writes);
 }
 
-typedef bool SameWrites(const Script *script, const Write *log, Write start);
+typedef bool SameWrites(const LineWrites *line, const Write *log, Write start);
 
-INLINE bool same_writes_portable(const Script *script, const Write *log, Write start) {
-    for (uint32_t index = 0; index < script->count; index++)
-        if (log[index] - start != script->writes[index])
+INLINE bool same_writes_portable(const LineWrites *line, const Write *log, Write start) {
+    for (uint32_t index = 0; index < line->count; index++)
+        if (log[index] - start != line->writes[index])
             return false;
-    return log[script->count] - start >= PAST_LINE;
+    return log[line->count] - start >= PAST_LINE;
 }
 
-INLINE bool same_places(const Script *script, const Outcome *outcome, PlaceBytes places) {
-    Halves difference = (Halves)((places & script->read) ^ outcome->start);
+INLINE bool same_positions(const LineWrites *line, const LineResult *result,
+                           PositionBytes positions) {
+    Halves difference = (Halves)((positions & line->read) ^ result->start);
     return !(difference[0] | difference[1]);
 }
 
-/* Where a replay stands. */
+/* The state of a replay at the start of a line. */
 typedef struct {
     const Write *log;
-    Write start; /* of the line */
-    Ref look;
-    Ref script_above;
-    PlaceBytes places;
+    Write start; /* the line's first cycle, shifted as in a Write */
+    Ref registers;
+    Ref line_above;
+    PositionBytes positions;
 } Cursor;
 
-INLINE bool fits(const Script *script, const Cursor *cursor, SameWrites *same_writes) {
-    return script->look == cursor->look && same_writes(script, cursor->log, cursor->start);
+INLINE bool matches(const LineWrites *line, const Cursor *cursor, SameWrites *same_writes) {
+    return line->registers == cursor->registers && same_writes(line, cursor->log, cursor->start);
 }
 
-/* Starts to load the script of the guess `lines` further down, and the outcome twice as far. */
-INLINE void fetch_ahead(const uint8_t *arena, const Ref *guess, int lines) {
-    const uint8_t *script = arena + ((const Outcome *)(arena + guess[lines]))->script;
-    __builtin_prefetch(script);
-    __builtin_prefetch(script + sizeof(Script) + WRITE_GROUP * sizeof(Write) - 1);
+/* Prefetches the writes of the guess `lines` rows further down, and the result twice as far down.
+ */
+INLINE void prefetch_guesses(const uint8_t *arena, const Ref *guess, int lines) {
+    const uint8_t *line = arena + ((const LineResult *)(arena + guess[lines]))->line;
+    __builtin_prefetch(line);
+    __builtin_prefetch(line + sizeof(LineWrites) + WRITE_GROUP * sizeof(Write) - 1);
     __builtin_prefetch(arena + guess[2 * lines]);
-    __builtin_prefetch(arena + guess[2 * lines] + sizeof(Outcome) - 1);
+    __builtin_prefetch(arena + guess[2 * lines] + sizeof(LineResult) - 1);
 }
 
-/* Things that move down the screen bring the same scripts in the same order. */
-INLINE Ref find_script(LineCache *cache, const Cursor *cursor, SameWrites *same_writes) {
-    Script *above = lines_at(cache, cursor->script_above);
-    if (fits(lines_at(cache, above->successor), cursor, same_writes))
+/* An object that moves up or down the screen brings the same lines in the same order, so the line
+ * that last followed the one above is tried before the hash table. */
+INLINE Ref find_line_writes(LineCache *cache, const Cursor *cursor, SameWrites *same_writes) {
+    LineWrites *above = line_cache_at(cache, cursor->line_above);
+    if (matches(line_cache_at(cache, above->successor), cursor, same_writes))
         return above->successor;
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
+    Write writes[MOST_PADDED_WRITES];
     int count = gather_writes(cursor->log, cursor->start, writes);
-    Ref script = lines_script(cache, cursor->look, writes, count);
-    if (cursor->script_above)
-        above->successor = script;
-    return script;
+    Ref line = line_cache_find_writes(cache, cursor->registers, writes, count);
+    if (cursor->line_above)
+        above->successor = line;
+    return line;
 }
 
-/* The outcome of a line that the first guess got wrong. */
-INLINE Ref look_further(LineCache *cache, const Replay *replay, int y, const Cursor *cursor,
+/* Finds the result of a line that differs from the same row of the frame before last. */
+INLINE Ref look_up_line(LineCache *cache, const Replay *replay, int y, const Cursor *cursor,
                         SameWrites *same_writes) {
-    const Outcome *first = lines_at(cache, replay->outcomes[y]);
-    const Outcome *second = lines_at(cache, replay->guesses[y]);
-    fetch_ahead(cache->arena.bytes, replay->guesses + y, 1); /* misses come in runs */
+    const LineResult *first = line_cache_at(cache, replay->results[y]);
+    const LineResult *second = line_cache_at(cache, replay->previous[y]);
+    prefetch_guesses(cache->arena.bytes, replay->previous + y, 1); /* misses come in runs */
     Ref found;
-    if (fits(lines_at(cache, second->script), cursor, same_writes)) {
-        if (same_places(lines_at(cache, second->script), second, cursor->places))
-            return replay->guesses[y];
-        found = second->script;
-    } else if (fits(lines_at(cache, first->script), cursor, same_writes)) {
-        found = first->script;
+    if (matches(line_cache_at(cache, second->line), cursor, same_writes)) {
+        if (same_positions(line_cache_at(cache, second->line), second, cursor->positions))
+            return replay->previous[y];
+        found = second->line;
+    } else if (matches(line_cache_at(cache, first->line), cursor, same_writes)) {
+        found = first->line;
     } else {
-        found = find_script(cache, cursor, same_writes);
+        found = find_line_writes(cache, cursor, same_writes);
     }
-    Script *script = lines_at(cache, found);
+    LineWrites *line = line_cache_at(cache, found);
     size_t used = cache->arena.used;
-    Ref outcome = lines_outcome(cache, found, cursor->places, replay->fate == FRAME_SHOWN);
-    bool is_new = cache->arena.used != used;
-    replay->novelty[y] += COSTS[cache->churns][!is_new ? KNOWN : script->outcome ? MOVED : NEW];
-    return script->outcome = outcome;
+    Ref result =
+        line_cache_find_result(cache, found, cursor->positions, replay->frame_use == FRAME_SHOWN);
+    MissKind miss = ALREADY_CACHED;
+    if (cache->arena.used != used)
+        miss = line->result ? NEW_POSITIONS : NEW_WRITES;
+    replay->miss_scores[y] += MISS_COSTS[cache->fills_quickly][miss];
+    line->result = result;
+    return result;
 }
 
-/* Stops early at a restless row. */
+/* Replays rows until the end, or until one that should bypass the cache. */
 INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     const uint8_t *arena = cache->arena.bytes;
     Cursor cursor = {.log = replay->log, .start = line_start(replay->top + replay->y)};
-    cursor.look = replay->look ? replay->look : lines_look(cache, &tia->look);
-    memcpy(&cursor.places, &tia->places, sizeof cursor.places);
-    Ref *outcomes = replay->outcomes;
+    cursor.registers =
+        replay->registers ? replay->registers : line_cache_store_registers(cache, &tia->registers);
+    memcpy(&cursor.positions, &tia->positions, sizeof cursor.positions);
+    Ref *results = replay->results;
     uint32_t collisions = tia->collisions;
     int y = replay->y;
     for (int end = replay->end; y < end; y++) {
-        fetch_ahead(arena, outcomes + y, LOOKAHEAD);
-        const Outcome *outcome = (const Outcome *)(arena + outcomes[y]);
-        const Script *script = (const Script *)(arena + outcome->script);
-        if (__builtin_expect(!fits(script, &cursor, same_writes) ||
-                                 !same_places(script, outcome, cursor.places),
+        prefetch_guesses(arena, results + y, LOOKAHEAD);
+        const LineResult *result = (const LineResult *)(arena + results[y]);
+        const LineWrites *line = (const LineWrites *)(arena + result->line);
+        if (__builtin_expect(!matches(line, &cursor, same_writes) ||
+                                 !same_positions(line, result, cursor.positions),
                              0)) {
-            if (replay->novelty[y] >= RESTLESS)
+            if (replay->miss_scores[y] >= BYPASS_SCORE)
                 break;
-            outcomes[y] = look_further(cache, replay, y, &cursor, same_writes);
-            outcome = (const Outcome *)(arena + outcomes[y]);
-            script = (const Script *)(arena + outcome->script);
+            results[y] = look_up_line(cache, replay, y, &cursor, same_writes);
+            result = (const LineResult *)(arena + results[y]);
+            line = (const LineWrites *)(arena + result->line);
         }
-        PlaceBytes kept = cursor.places & script->kept;
-        cursor.places = kept - outcome->left + ((PlaceBytes)(kept < outcome->left) & LINE_PIXELS);
-        cursor.look = outcome->end_look;
-        cursor.script_above = outcome->script;
-        cursor.log += script->count;
+        cursor.positions = subtract_positions(cursor.positions & line->kept, result->left);
+        cursor.registers = result->end_registers;
+        cursor.line_above = result->line;
+        cursor.log += line->count;
         cursor.start += line_start(1);
-        collisions = (collisions & script->kept_collisions) | outcome->collisions;
+        collisions = (collisions & line->kept_collisions) | result->collisions;
     }
-    tia->look = *(const Look *)(arena + cursor.look);
-    memcpy(&tia->places, &cursor.places, sizeof cursor.places);
+    tia->registers = *(const TiaRegisters *)(arena + cursor.registers);
+    memcpy(&tia->positions, &cursor.positions, sizeof cursor.positions);
     tia->collisions = collisions;
     replay->y = y;
     replay->log = cursor.log;
-    replay->look = cursor.look;
+    replay->registers = cursor.registers;
 }
 
-INLINE void replay_one_off(LineCache *cache, Tia *tia, Replay *replay) {
-    Write own[MOST_LINE_WRITES + WRITE_GROUP];
+INLINE void replay_uncached(LineCache *cache, Tia *tia, Replay *replay) {
+    Write writes[MOST_PADDED_WRITES];
     int y = replay->y++;
-    bool sketches = replay->fate == FRAME_SKIPPED;
-    Write *writes = sketches ? lines_sketch_writes(cache, replay->side, y) : own;
     int count = gather_writes(replay->log, line_start(replay->top + y), writes);
-    replay->outcomes[y] = sketches ? lines_sketch(cache, tia, replay->side, y, count)
-                                   : lines_one_off(cache, tia, writes, count);
+    if (replay->frame_use == FRAME_SKIPPED)
+        replay->results[y] = line_cache_play_scratch(cache, tia, writes, count, replay->picture, y);
+    else
+        replay->results[y] = line_cache_play_uncached(cache, tia, writes, count);
     replay->log += count;
-    replay->look = 0;
-    if (++replay->novelty[y] >= RESTED)
-        replay->novelty[y] = FORGIVEN;
+    replay->registers = 0;
+    if (++replay->miss_scores[y] >= RETRY_SCORE)
+        replay->miss_scores[y] = SCORE_AFTER_RETRY;
 }
 
 INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     while (replay->y < replay->end) {
-        if (replay->novelty[replay->y] >= RESTLESS)
-            replay_one_off(cache, tia, replay);
+        if (replay->miss_scores[replay->y] >= BYPASS_SCORE)
+            replay_uncached(cache, tia, replay);
         else
             replay_cached(cache, tia, replay, same_writes);
     }
@@ -168,33 +180,39 @@ INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *
 #if AVX2_COMPILED
 #include <immintrin.h>
 
-/* Writes of later lines all become PAST_LINE, like the script's padding. */
-AVX2_FUNCTION INLINE bool same_writes_avx2(const Script *script, const Write *log, Write start) {
+/* Writes of later lines are clamped to PAST_LINE, so that they equal the padding. */
+AVX2_FUNCTION INLINE bool same_writes_avx2(const LineWrites *line, const Write *log, Write start) {
     uint32_t index = 0;
     do {
         __m256i writes = _mm256_sub_epi32(_mm256_loadu_si256((const void *)(log + index)),
                                           _mm256_set1_epi32((int)start));
         __m256i difference = _mm256_min_epu32(writes, _mm256_set1_epi32(PAST_LINE)) ^
-                             _mm256_loadu_si256((const void *)(script->writes + index));
+                             _mm256_loadu_si256((const void *)(line->writes + index));
         if (!_mm256_testz_si256(difference, difference))
             return false;
         index += WRITE_GROUP;
-    } while (index <= script->count);
+    } while (index <= line->count);
     return true;
 }
+
+static_assert(WRITE_GROUP * sizeof(Write) == sizeof(__m256i), "a group of writes is one vector");
 
 AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay) {
     replay_with(cache, tia, replay, same_writes_avx2);
 }
 #endif
 
-void replay_start_frame(LineCache *cache, uint8_t *novelty) {
+void replay_start_frame(LineCache *cache, uint8_t *miss_scores) {
     cache->frames++;
     for (int y = 0; y < PICTURE_ROWS; y++)
-        novelty[y] -= novelty[y] > 0 && novelty[y] < RESTLESS;
+        miss_scores[y] -= miss_scores[y] > 0 && miss_scores[y] < BYPASS_SCORE;
 }
 
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {
+    assert(cache->enabled);
+    assert(replay->y >= 0 && replay->end <= MOST_PICTURE_HEIGHT);
+    assert(!replay->registers || !memcmp(line_cache_at(cache, replay->registers), &tia->registers,
+                                         sizeof tia->registers));
 #if AVX2_COMPILED
     if (cache->avx2) {
         replay_avx2(cache, tia, replay);

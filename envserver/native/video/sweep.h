@@ -1,4 +1,5 @@
-/* Sweeps the beam along a line: applies its writes, and finds its collisions and its pixels. */
+/* A sweep moves the beam along one scanline. It applies the line's writes, and finds its collisions
+ * and its pixels. This is the only code that draws, and the line cache remembers its results. */
 #ifndef ENVSERVER_SWEEP_H
 #define ENVSERVER_SWEEP_H
 
@@ -7,20 +8,23 @@
 
 enum {
     WHOLE_LINE = LINE_CLOCKS + 1, /* a clock past the end, which closes the line */
-    MOST_LINE_WRITES = 40,        /* BRK makes three in seven cycles */
+    MOST_LINE_WRITES = 40,        /* BRK is the fastest writer: three in seven cycles */
 };
 
+static_assert(MOST_LINE_WRITES >= 3 * (LINE_CYCLES / 7 + 2), "a line of BRKs must fit");
+
+/* A whole line, or a part of one. */
 typedef struct {
     const Write *writes; /* their cycles count from the start of the line */
     int count;
-    int from, to; /* clocks; a write that shows later than `to` takes the beam further */
-    bool combs;   /* whether an HMOVE blacks out pixels in this game */
-    bool is_last; /* the picture's last line is never closed */
-} Stretch;
+    int from, to;      /* clocks; a write that takes effect after `to` moves the beam further */
+    bool hmove_blanks; /* whether an HMOVE blacks out pixels in this game */
+    bool is_last;      /* the picture's last line is never closed */
+} Segment;
 
 /* Returns the clock that the beam stops on. `row` is NULL if no pixels are wanted; those that the
  * beam does not reach are left as they are. */
-typedef int Sweep(Tia *tia, const Stretch *stretch, uint8_t *row);
+typedef int Sweep(Tia *tia, const Segment *segment, uint8_t *row);
 
 Sweep sweep_portable;
 #if AVX2_COMPILED

@@ -20,20 +20,20 @@ KERNEL __m256i spread(uint32_t bits) {
 }
 
 /* The background's entry in `layers` holds the pixels that are black. */
-KERNEL void paint_lane(const uint8_t (*inks)[2 * LINE_PIXELS], int x, const uint32_t *layers,
+KERNEL void paint_lane(const uint8_t (*colours)[2 * LINE_PIXELS], int x, const uint32_t *layers,
                        uint8_t *row) {
-    __m256i pixels = _mm256_loadu_si256((const void *)(inks[INK_BACKGROUND] + x));
+    __m256i pixels = _mm256_loadu_si256((const void *)(colours[COLOUR_BACKGROUND] + x));
 #pragma GCC unroll 3
-    for (int ink = INK_FIELD; ink >= 0; ink--)
-        pixels = _mm256_blendv_epi8(pixels, _mm256_loadu_si256((const void *)(inks[ink] + x)),
-                                    spread(layers[ink]));
-    pixels = _mm256_andnot_si256(spread(layers[INK_BACKGROUND]), pixels);
+    for (int colour = COLOUR_PLAYFIELD; colour >= 0; colour--)
+        pixels = _mm256_blendv_epi8(pixels, _mm256_loadu_si256((const void *)(colours[colour] + x)),
+                                    spread(layers[colour]));
+    pixels = _mm256_andnot_si256(spread(layers[COLOUR_BACKGROUND]), pixels);
     _mm256_storeu_si256((void *)(row + x), pixels);
 }
 
 #include "sweep_steps.h"
 
-AVX2_FUNCTION int sweep_avx2(Tia *tia, const Stretch *stretch, uint8_t *row) {
-    return sweep(tia, stretch, row);
+AVX2_FUNCTION int sweep_avx2(Tia *tia, const Segment *segment, uint8_t *row) {
+    return sweep(tia, segment, row);
 }
 #endif

@@ -21,19 +21,20 @@ KERNEL uint64_t eight_pixels(const uint8_t *pixels) {
 }
 
 /* The background's entry in `layers` holds the pixels that are black. */
-KERNEL void paint_lane(const uint8_t (*inks)[2 * LINE_PIXELS], int x, const uint32_t *layers,
+KERNEL void paint_lane(const uint8_t (*colours)[2 * LINE_PIXELS], int x, const uint32_t *layers,
                        uint8_t *row) {
     for (int bit = 0; bit < LANE_PIXELS; bit += 8) {
-        uint64_t pixels = eight_pixels(inks[INK_BACKGROUND] + x + bit);
-        for (int ink = INK_FIELD; ink >= 0; ink--)
-            pixels ^= (pixels ^ eight_pixels(inks[ink] + x + bit)) & spread(layers[ink] >> bit);
-        pixels &= ~spread(layers[INK_BACKGROUND] >> bit);
+        uint64_t pixels = eight_pixels(colours[COLOUR_BACKGROUND] + x + bit);
+        for (int colour = COLOUR_PLAYFIELD; colour >= 0; colour--)
+            pixels ^=
+                (pixels ^ eight_pixels(colours[colour] + x + bit)) & spread(layers[colour] >> bit);
+        pixels &= ~spread(layers[COLOUR_BACKGROUND] >> bit);
         memcpy(row + x + bit, &pixels, sizeof pixels);
     }
 }
 
 #include "sweep_steps.h"
 
-int sweep_portable(Tia *tia, const Stretch *stretch, uint8_t *row) {
-    return sweep(tia, stretch, row);
+int sweep_portable(Tia *tia, const Segment *segment, uint8_t *row) {
+    return sweep(tia, segment, row);
 }

@@ -1,26 +1,30 @@
-/* The sweep, compiled once for each instruction set.
+/* The sweep, which is compiled once for each instruction set.
  *
- * Each object has a mask of the pixels that it covers on this line, and each ink a row of colours.
- * A write redoes those that it changes from the beam onward. Collisions and pixels come at the end.
+ * Each object has a mask of the pixels that it covers on this line, and each colour register has a
+ * row with its value at every pixel. Together these are the planes. A write updates the planes that
+ * it affects, from the beam to the end of the line. After the last write, the collisions and the
+ * pixels are computed from the planes.
  *
  * The including file defines KERNEL, the attributes of its functions, and these steps:
- *   overlap     whether two masks share a pixel
- *   paint_lane  32 pixels: the background, under each layer's ink where its bits are set */
+ *   overlap     returns whether two masks share a pixel
+ *   paint_lane  paints 32 pixels: the background, then each layer's colour where its bits are set
+ */
 
 typedef struct {
     Mask objects[OBJECTS];
-    Mask dark, scored, in_front;
-    uint8_t inks[INKS][2 * LINE_PIXELS]; /* with room to fill a whole line from any pixel */
+    Mask vblank, scored, in_front;
+    uint8_t colours[COLOUR_REGISTERS]
+                   [2 * LINE_PIXELS]; /* with room to fill a whole line from any pixel */
 } Planes;
 
 typedef struct {
     int clock;
-    int combed_to;           /* not zero if the comb has touched this line */
-    int spill_to, spill_ink; /* see `note_spill` */
+    int blanked_to;                   /* not zero if this line has an HMOVE blank */
+    int overdraw_to, overdraw_colour; /* see `note_overdraw` */
 } Beam;
 
 KERNEL int pixel_at(int clock) {
-    return clock < HIDDEN_CLOCKS ? 0 : clock > LINE_CLOCKS ? LINE_PIXELS : clock - HIDDEN_CLOCKS;
+    return clock < HBLANK_CLOCKS ? 0 : clock > LINE_CLOCKS ? LINE_PIXELS : clock - HBLANK_CLOCKS;
 }
 
 KERNEL uint32_t rotated(uint32_t pattern, unsigned by) {
@@ -33,37 +37,42 @@ KERNEL uint32_t dot_pattern(unsigned size) {
     return patterns[size >> 4 & 3];
 }
 
-KERNEL const Mask *player_cover(const Tia *tia, int side) {
-    const Look *look = &tia->look;
-    return &sweep_tables.covers[look->first_copy_hidden[side] & 1][look->sizes[side] & COPY_BITS]
-                               [tia->places.at[side]];
+KERNEL const Mask *player_coverage(const Tia *tia, int side) {
+    const TiaRegisters *registers = &tia->registers;
+    return &sweep_tables.coverage[registers->first_copy_hidden[side] & 1]
+                                 [registers->nusiz[side] & COPY_BITS][tia->positions.x[side]];
 }
 
-KERNEL void shape_object(const Tia *tia, Object object, Mask *mask) {
+KERNEL void object_mask(const Tia *tia, Object object, Mask *mask) {
     const SweepTables *tables = &sweep_tables;
-    const Look *look = &tia->look;
+    const TiaRegisters *registers = &tia->registers;
     int side = object % 2;
-    unsigned size = look->sizes[side], zoom = tables->zooms[size & COPY_BITS];
-    unsigned place = tia->places.at[object];
-    if (object == FIELD) {
-        const Mask(*fields)[256] = tables->fields[look->mirrored & 1];
-        *mask = fields[0][look->field[0]] | fields[1][look->field[1]] | fields[2][look->field[2]];
-    } else if (!mover_on(look, object)) {
+    unsigned size = registers->nusiz[side], scale = tables->scales[size & COPY_BITS];
+    unsigned position = tia->positions.x[object];
+    assert(position < LINE_PIXELS);
+    if (object == PLAYFIELD) {
+        const Mask(*playfields)[256] = tables->playfields[registers->playfield_reflected & 1];
+        *mask = playfields[0][registers->playfield[0]] | playfields[1][registers->playfield[1]] |
+                playfields[2][registers->playfield[2]];
+    } else if (!object_enabled(registers, object)) {
         *mask = (Mask){0};
     } else if (object == BALL) {
-        *mask = tables->covers[0][0][place] & rotated(dot_pattern(look->control), place);
+        *mask =
+            tables->coverage[0][0][position] & rotated(dot_pattern(registers->ctrlpf), position);
     } else if (object >= MISSILE0) {
-        unsigned shape = side == 0 ? look->star_shape : STAR_PLAIN;
+        unsigned shape = side == 0 ? registers->star_shape : STAR_PLAIN;
         uint32_t pattern = shape == STAR_HIDDEN ? 0 : dot_pattern(size | (shape == STAR_WIDE) << 4);
-        *mask = tables->covers[0][zoom ? 0 : size & COPY_BITS][place] & rotated(pattern, place);
+        *mask = tables->coverage[0][scale ? 0 : size & COPY_BITS][position] &
+                rotated(pattern, position);
     } else {
-        uint32_t pattern =
-            tables->patterns[zoom][look->reflected[side] != 0][player_graphic(look, side)];
-        *mask = *player_cover(tia, side) & rotated(pattern, place);
+        uint32_t pattern = tables->patterns[scale][registers->player_reflected[side] != 0]
+                                           [player_graphic(registers, side)];
+        *mask = *player_coverage(tia, side) & rotated(pattern, position);
     }
 }
 
-/* Replaces a plane from pixel `x` on. A line's first call for each plane says `fresh`. */
+/* Replaces a plane from pixel `x` on. With `fresh`, the plane has no value yet, and all of it is
+ * set. */
 KERNEL void splice(Mask *plane, const Mask *with, int x, bool fresh) {
     *plane = fresh ? *with : *plane ^ ((*plane ^ *with) & sweep_tables.from[x]);
 }
@@ -73,45 +82,48 @@ KERNEL void splice_flag(Mask *plane, bool set, int x, bool fresh) {
 }
 
 /* Priority overrides score colours, except in ALE while the playfield is the only object on. */
-KERNEL void redo_modes(Planes *planes, const Look *look, int x, bool fresh) {
-    bool scored = look->control & SCORE_BIT, in_front = look->control & PRIORITY_BIT;
+KERNEL void update_modes(Planes *planes, const TiaRegisters *registers, int x, bool fresh) {
+    bool scored = registers->ctrlpf & SCORE_BIT, in_front = registers->ctrlpf & PRIORITY_BIT;
     if (scored && in_front) {
-        scored = !movers_on(look);
+        scored = !enabled_objects(registers);
         in_front = !scored;
     }
     splice_flag(&planes->scored, scored, x, fresh);
     splice_flag(&planes->in_front, in_front, x, fresh);
 }
 
-KERNEL void redo_objects(Planes *planes, const Tia *tia, unsigned changed, int x, bool fresh) {
+KERNEL void update_objects(Planes *planes, const Tia *tia, unsigned changed, int x, bool fresh) {
 #pragma GCC unroll 6
     for (int object = 0; object < OBJECTS; object++)
         if (changed >> object & 1) {
             Mask mask;
-            shape_object(tia, object, &mask);
+            object_mask(tia, object, &mask);
             splice(&planes->objects[object], &mask, x, fresh);
         }
-    if (changed & CHANGED_DARK)
-        splice_flag(&planes->dark, tia->look.dark, x, fresh);
+    if (changed & CHANGED_VBLANK)
+        splice_flag(&planes->vblank, tia->registers.vblank, x, fresh);
 }
 
-KERNEL void redo_ink(Planes *planes, const Look *look, Ink ink, int x) {
+KERNEL void update_colour(Planes *planes, const TiaRegisters *registers, ColourRegister colour,
+                          int x) {
     typedef uint8_t Lane __attribute__((vector_size(LANE_PIXELS)));
-    Lane colour = (Lane){0} + (uint8_t)(look->inks[ink] | look->tint);
+    Lane lane_of_colour =
+        (Lane){0} + (uint8_t)(registers->colours[colour] | registers->colour_loss);
 #pragma GCC unroll 5
     for (int lane = 0; lane < USED_LANES; lane++)
-        memcpy(planes->inks[ink] + x + lane * LANE_PIXELS, &colour, sizeof colour);
+        memcpy(planes->colours[colour] + x + lane * LANE_PIXELS, &lane_of_colour,
+               sizeof lane_of_colour);
 }
 
 KERNEL uint32_t find_collisions(const Planes *planes, int from, int to) {
-    Mask counted = sweep_tables.from[from] & ~sweep_tables.from[to] & ~planes->dark;
-    Mask covered = planes->objects[0], crowded = {0};
+    Mask counted = sweep_tables.from[from] & ~sweep_tables.from[to] & ~planes->vblank;
+    Mask covered = planes->objects[0], covered_twice = {0};
 #pragma GCC unroll 5
     for (int object = 1; object < OBJECTS; object++) {
-        crowded |= covered & planes->objects[object];
+        covered_twice |= covered & planes->objects[object];
         covered |= planes->objects[object];
     }
-    if (!overlap(&crowded, &counted))
+    if (!overlap(&covered_twice, &counted))
         return 0;
     uint32_t found = 0;
 #pragma GCC unroll 16
@@ -123,128 +135,137 @@ KERNEL uint32_t find_collisions(const Planes *planes, int from, int to) {
     return found;
 }
 
-KERNEL void paint_line(const Planes *planes, bool combed, uint8_t *row) {
+KERNEL void paint_line(const Planes *planes, bool hmove_blanked, uint8_t *row) {
     const Mask *objects = planes->objects, right = sweep_tables.from[LINE_PIXELS / 2];
-    Mask field = objects[FIELD] | objects[BALL], scored = objects[FIELD] & planes->scored;
-    Mask behind = ~(field & planes->in_front);
+    Mask playfield = objects[PLAYFIELD] | objects[BALL],
+         scored = objects[PLAYFIELD] & planes->scored;
+    Mask behind = ~(playfield & planes->in_front);
     Mask first = (objects[PLAYER0] | objects[MISSILE0] | (scored & ~right)) & behind;
     Mask second = (objects[PLAYER1] | objects[MISSILE1] | (scored & right)) & behind;
-    Mask dark = planes->dark | ~sweep_tables.from[combed ? COMB_PIXELS : 0];
+    Mask black = planes->vblank | ~sweep_tables.from[hmove_blanked ? HMOVE_BLANK_PIXELS : 0];
 #pragma GCC unroll 5
     for (int lane = 0; lane < USED_LANES; lane++) {
-        uint32_t layers[INKS] = {first[lane], second[lane], field[lane], dark[lane]};
-        paint_lane(planes->inks, lane * LANE_PIXELS, layers, row);
+        uint32_t layers[COLOUR_REGISTERS] = {first[lane], second[lane], playfield[lane],
+                                             black[lane]};
+        paint_lane(planes->colours, lane * LANE_PIXELS, layers, row);
     }
 }
 
-/* ALE draws an empty group of four pixels at once when few objects are on, even past the beam. The
- * excess stays in the picture if the frame stops there. This notes it for the pixels up to `x`. */
-KERNEL void note_spill(const Tia *tia, Beam *beam, int x) {
+/* When few objects are enabled, ALE draws an empty group of four pixels at once, even if that goes
+ * past the beam. The extra pixels stay in the picture if the frame stops there. This function notes
+ * what ALE would overdraw when the beam moves to pixel `x`. */
+KERNEL void note_overdraw(const Tia *tia, Beam *beam, int x) {
     enum { GROUP = 4, P0 = 1 << PLAYER0, P1 = 1 << PLAYER1, M0 = 1 << MISSILE0 };
     enum { M1 = 1 << MISSILE1, BL = 1 << BALL };
-    const Look *look = &tia->look;
+    const TiaRegisters *registers = &tia->registers;
     int group = x - x % GROUP;
-    if (group == x || group < pixel_at(beam->clock) || look->dark)
+    if (group == x || group < pixel_at(beam->clock) || registers->vblank)
         return;
-    unsigned on = movers_on(look);
-    bool has_field = look->field[0] | look->field[1] | look->field[2];
-    bool scores = look->control & SCORE_BIT;
-    bool grouped = has_field ? !on || (!scores && (on == P0 || on == P1 || on == BL))
-                             : __builtin_popcount(on) == 1 || on == (P0 | P1) || on == (M0 | M1) ||
-                                   on == (BL | M0) || on == (BL | M1) || on == (BL | P1);
+    unsigned on = enabled_objects(registers);
+    bool has_playfield =
+        registers->playfield[0] | registers->playfield[1] | registers->playfield[2];
+    bool scores = registers->ctrlpf & SCORE_BIT;
+    bool grouped = has_playfield
+                       ? !on || (!scores && (on == P0 || on == P1 || on == BL))
+                       : __builtin_popcount(on) == 1 || on == (P0 | P1) || on == (M0 | M1) ||
+                             on == (BL | M0) || on == (BL | M1) || on == (BL | P1);
     Mask pixels = sweep_tables.from[group] & ~sweep_tables.from[group + GROUP], mask;
-    for (int object = 0; object < MOVERS; object++) {
-        shape_object(tia, object, &mask);
-        if (on >> object & 1 && overlap(&pixels, object < 2 ? player_cover(tia, object) : &mask))
+    for (int object = 0; object < MOVABLE_OBJECTS; object++) {
+        object_mask(tia, object, &mask);
+        if (on >> object & 1 && overlap(&pixels, object < 2 ? player_coverage(tia, object) : &mask))
             return;
     }
     if (!grouped)
         return;
-    shape_object(tia, FIELD, &mask);
-    Ink ink = !overlap(&pixels, &mask) ? INK_BACKGROUND
-              : !scores                ? INK_FIELD
-                                       : INK_PLAYER0 + (group >= LINE_PIXELS / 2);
-    beam->spill_to = group + GROUP;
-    beam->spill_ink = look->inks[ink] | look->tint;
+    object_mask(tia, PLAYFIELD, &mask);
+    ColourRegister colour = !overlap(&pixels, &mask) ? COLOUR_BACKGROUND
+                            : !scores                ? COLOUR_PLAYFIELD
+                                                     : COLOUR_PLAYER0 + (group >= LINE_PIXELS / 2);
+    beam->overdraw_to = group + GROUP;
+    beam->overdraw_colour = registers->colours[colour] | registers->colour_loss;
 }
 
-KERNEL void move_beam(Tia *tia, Beam *beam, int clock, const Stretch *stretch, bool spills) {
-    enum { COMB_END = HIDDEN_CLOCKS + COMB_PIXELS };
-    if (clock > LINE_CLOCKS && stretch->is_last)
+KERNEL void move_beam(Tia *tia, Beam *beam, int clock, const Segment *segment, bool overdraws) {
+    enum { HMOVE_BLANK_END = HBLANK_CLOCKS + HMOVE_BLANK_PIXELS };
+    if (clock > LINE_CLOCKS && segment->is_last)
         clock = LINE_CLOCKS;
     if (clock <= beam->clock)
         return;
-    if (spills)
-        note_spill(tia, beam, pixel_at(clock));
-    if (beam->clock < COMB_END && tia->look.comb) {
-        /* In the hidden part of a line, ALE blacks out a pixel for every clock to the comb's end.
-         */
-        if (!beam->combed_to)
-            beam->combed_to = clock < HIDDEN_CLOCKS ? COMB_END - clock : COMB_PIXELS;
-        tia->look.comb = clock < COMB_END;
+    if (overdraws)
+        note_overdraw(tia, beam, pixel_at(clock));
+    if (beam->clock < HMOVE_BLANK_END && tia->registers.hmove_blank) {
+        /* Within the horizontal blank, ALE blacks out one pixel for each clock that is left until
+         * the HMOVE blank ends. */
+        if (!beam->blanked_to)
+            beam->blanked_to = clock < HBLANK_CLOCKS ? HMOVE_BLANK_END - clock : HMOVE_BLANK_PIXELS;
+        tia->registers.hmove_blank = clock < HMOVE_BLANK_END;
     }
     if (clock > LINE_CLOCKS && beam->clock <= LINE_CLOCKS)
         tia_close_line(tia);
     beam->clock = clock;
 }
 
+/* Paints only the pixels that the beam has passed, and those that ALE draws ahead of it. */
 KERNEL void paint_part(const Planes *planes, const Beam *beam, int from, uint8_t *row) {
     uint8_t whole[LINE_PIXELS];
     int to = pixel_at(beam->clock);
-    paint_line(planes, beam->combed_to, whole);
+    paint_line(planes, beam->blanked_to, whole);
     memcpy(row + from, whole + from, to - from);
-    if (beam->combed_to > to)
-        memset(row + to, 0, beam->combed_to - to);
-    if (beam->spill_to > to && (!beam->combed_to || to >= COMB_PIXELS))
-        memset(row + to, beam->spill_ink, beam->spill_to - to);
+    if (beam->blanked_to > to)
+        memset(row + to, 0, beam->blanked_to - to);
+    if (beam->overdraw_to > to && (!beam->blanked_to || to >= HMOVE_BLANK_PIXELS))
+        memset(row + to, beam->overdraw_colour, beam->overdraw_to - to);
 }
 
-KERNEL void redo_colours(Planes *planes, const Look *look, Write write, unsigned changed, int x) {
+KERNEL void update_colours_and_modes(Planes *planes, const TiaRegisters *registers, Write write,
+                                     unsigned changed, int x) {
     enum { BOTH_MODES = SCORE_BIT | PRIORITY_BIT };
-    if (changed & CHANGED_INK)
-        redo_ink(planes, look, write_register(write) - COLUP0, x);
-    else if (changed & CHANGED_DARK || (look->control & BOTH_MODES) == BOTH_MODES)
-        redo_modes(planes, look, x, false);
+    if (changed & CHANGED_COLOUR)
+        update_colour(planes, registers, write_register(write) - COLUP0, x);
+    else if (changed & CHANGED_VBLANK || (registers->ctrlpf & BOTH_MODES) == BOTH_MODES)
+        update_modes(planes, registers, x, false);
 }
 
-KERNEL int sweep_stretch(Tia *tia, const Stretch *stretch, uint8_t *row, bool draws, bool partly) {
-    const Write *write = stretch->writes, *end = write + stretch->count;
-    Beam beam = {.clock = stretch->from};
-    int clock, counted_from = pixel_at(stretch->from);
-    for (; write < end && (clock = write_clock(tia, *write)) <= HIDDEN_CLOCKS; write++) {
-        move_beam(tia, &beam, clock, stretch, false);
-        tia_apply(tia, *write, stretch->combs);
+KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool draws, bool partly) {
+    const Write *write = segment->writes, *end = write + segment->count;
+    Beam beam = {.clock = segment->from};
+    int clock, counted_from = pixel_at(segment->from);
+    for (; write < end && (clock = write_clock(tia, *write)) <= HBLANK_CLOCKS; write++) {
+        move_beam(tia, &beam, clock, segment, false);
+        tia_apply(tia, *write, segment->hmove_blanks);
     }
     Planes planes;
-    redo_objects(&planes, tia, ~0u, 0, true);
+    update_objects(&planes, tia, ~0u, 0, true);
     if (draws) {
-        redo_modes(&planes, &tia->look, 0, true);
-        for (int ink = 0; ink < INKS; ink++)
-            redo_ink(&planes, &tia->look, ink, 0);
+        update_modes(&planes, &tia->registers, 0, true);
+        for (int colour = 0; colour < COLOUR_REGISTERS; colour++)
+            update_colour(&planes, &tia->registers, colour, 0);
     }
     for (; write < end; write++) {
-        move_beam(tia, &beam, write_clock(tia, *write), stretch, partly);
+        move_beam(tia, &beam, write_clock(tia, *write), segment, partly);
         int x = pixel_at(beam.clock);
-        unsigned changed = tia_apply(tia, *write, stretch->combs);
-        redo_objects(&planes, tia, changed, x, false);
+        unsigned changed = tia_apply(tia, *write, segment->hmove_blanks);
+        update_objects(&planes, tia, changed, x, false);
         if (draws)
-            redo_colours(&planes, &tia->look, *write, changed, x);
+            update_colours_and_modes(&planes, &tia->registers, *write, changed, x);
         if (changed & CHANGED_COLLISIONS)
             counted_from = x;
     }
-    move_beam(tia, &beam, stretch->to, stretch, partly);
+    move_beam(tia, &beam, segment->to, segment, partly);
     tia->collisions |= find_collisions(&planes, counted_from, pixel_at(beam.clock));
     if (partly)
-        paint_part(&planes, &beam, pixel_at(stretch->from), row);
+        paint_part(&planes, &beam, pixel_at(segment->from), row);
     else if (draws)
-        paint_line(&planes, beam.combed_to, row);
+        paint_line(&planes, beam.blanked_to, row);
     return beam.clock;
 }
 
-KERNEL int sweep(Tia *tia, const Stretch *stretch, uint8_t *row) {
+/* Each call passes constants, so the compiler makes a version without the work that it skips. */
+KERNEL int sweep(Tia *tia, const Segment *segment, uint8_t *row) {
+    assert(segment->from >= 0 && segment->from <= LINE_CLOCKS + RESET_OVERRUN);
     if (!row)
-        return sweep_stretch(tia, stretch, NULL, false, false);
-    if (stretch->from == 0 && stretch->to == WHOLE_LINE)
-        return sweep_stretch(tia, stretch, row, true, false);
-    return sweep_stretch(tia, stretch, row, true, true);
+        return sweep_segment(tia, segment, NULL, false, false);
+    if (segment->from == 0 && segment->to == WHOLE_LINE)
+        return sweep_segment(tia, segment, row, true, false);
+    return sweep_segment(tia, segment, row, true, true);
 }

@@ -19,6 +19,17 @@ static bool in_picture(const Video *video, uint32_t line) {
     return line - video->first_line < video->height;
 }
 
+/* Stored rows are shared, so a row of the front picture is changed by way of a copy. */
+static void read_row(const Video *video, const Raster *raster, uint32_t y, uint8_t *pixels) {
+    assert(y < video->height);
+    Ref result = video->pictures[raster->front].lines[y];
+    memcpy(pixels, line_cache_pixels(video->cache, result), LINE_PIXELS);
+}
+
+static void write_row(Video *video, const Raster *raster, uint32_t y, const uint8_t *pixels) {
+    video->pictures[raster->front].lines[y] = line_cache_store_pixels(video->cache, pixels);
+}
+
 void video_reset(Video *video, Raster *raster) {
     *raster = (Raster){.front = raster->front, .shifted = true};
     memset(video->pictures, 0, sizeof video->pictures);
@@ -26,85 +37,85 @@ void video_reset(Video *video, Raster *raster) {
 
 static void go_to_line(Raster *raster, uint32_t line) {
     if (line > raster->line) {
-        tia_pass_lines(&raster->tia.look, line - raster->line);
+        tia_pass_lines(&raster->tia.registers, line - raster->line);
         raster->line = line;
         raster->clock = 0;
     }
 }
 
-void video_start_frame(Raster *raster, uint32_t lines, bool tint) {
+void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss) {
     go_to_line(raster, lines);
-    raster->tia.look.tint = tint;
+    raster->tia.registers.colour_loss = colour_loss;
     raster->line = raster->clock = 0;
     raster->front ^= 1;
     raster->shifted = false;
 }
 
 void video_open_log(Video *video, Write *log) {
+    assert(video->height <= MOST_PICTURE_HEIGHT);
     video->unread = video->log_end = log;
-    video->touched = video->look = 0;
+    video->touched = video->registers = 0;
     memset(video->glances, 0, sizeof video->glances);
-    replay_start_frame(video->cache, video->novelty);
+    replay_start_frame(video->cache, video->miss_scores);
 }
 
-/* A write that shows late can take the beam from the line above into the picture's first row. A
- * waiting comb then blacks that out as `move_beam` says, which shows if the frame ends there. */
-static void comb_first_row(Video *video, const Raster *raster, Write write) {
+/* A delayed write on the line above the picture can carry the beam into the picture's first row. A
+ * pending HMOVE blank then blacks out the start of that row, as in `move_beam`. This is visible
+ * only if the frame ends there. */
+static void blank_first_row(Video *video, const Raster *raster, Write write) {
     int clock = write_clock(&raster->tia, write) - LINE_CLOCKS;
-    if (clock <= 0 || !raster->tia.look.comb || raster->shifted)
+    if (clock <= 0 || !raster->tia.registers.hmove_blank || raster->shifted)
         return;
-    Ref *line = &video->pictures[raster->front].lines[0];
     uint8_t pixels[LINE_PIXELS];
-    memcpy(pixels, lines_pixels(video->cache, *line), sizeof pixels);
-    memset(pixels, 0, HIDDEN_CLOCKS + COMB_PIXELS - clock);
-    *line = lines_literal(video->cache, pixels);
+    read_row(video, raster, 0, pixels);
+    memset(pixels, 0, HBLANK_CLOCKS + HMOVE_BLANK_PIXELS - clock);
+    write_row(video, raster, 0, pixels);
 }
 
-static void apply_unseen(Video *video, Raster *raster, uint32_t cycle, Write write) {
+static void apply_offscreen(Video *video, Raster *raster, uint32_t cycle, Write write) {
     go_to_line(raster, line_of(cycle));
     cycle -= raster->line * LINE_CYCLES;
     write = cycle << WRITE_CYCLE_SHIFT | (uint16_t)write;
     if (raster->line + 1 == video->first_line)
-        comb_first_row(video, raster, write);
-    tia_apply(&raster->tia, write, video->cache->combs);
+        blank_first_row(video, raster, write);
+    tia_apply(&raster->tia, write, video->cache->hmove_blanks);
 }
 
 /* Applies the logged writes above line `end`, which are all outside the picture. */
-static void skim(Video *video, Raster *raster, uint32_t end) {
+static void apply_offscreen_writes(Video *video, Raster *raster, uint32_t end) {
     const Write *write = video->unread;
     for (; write < video->log_end && line_of(write_cycle(*write)) < end; write++)
-        apply_unseen(video, raster, write_cycle(*write), *write);
+        apply_offscreen(video, raster, write_cycle(*write), *write);
     video->unread = write;
 }
 
-/* Sweeps a stretch into a row of the front picture, without the cache. */
-static int sweep_row(Video *video, Raster *raster, const Stretch *stretch, uint32_t y) {
+/* Sweeps a segment into a row of the front picture, without a cache lookup. */
+static int sweep_row(Video *video, Raster *raster, const Segment *segment, uint32_t y) {
     LineCache *cache = video->cache;
     if (y >= video->height)
-        return cache->sweep(&raster->tia, stretch, NULL);
-    Ref *line = &video->pictures[raster->front].lines[y];
+        return cache->sweep(&raster->tia, segment, NULL);
     uint8_t pixels[LINE_PIXELS];
-    memcpy(pixels, lines_pixels(cache, *line), sizeof pixels);
-    int clock = cache->sweep(&raster->tia, stretch, pixels);
-    *line = lines_literal(cache, pixels);
+    read_row(video, raster, y, pixels);
+    int clock = cache->sweep(&raster->tia, segment, pixels);
+    write_row(video, raster, y, pixels);
     return clock;
 }
 
-static Stretch open_stretch(const Video *video, const Raster *raster, int to, Write *writes) {
-    return (Stretch){
+static Segment current_segment(const Video *video, const Raster *raster, int to, Write *writes) {
+    return (Segment){
         .writes = writes,
         .count = gather_line(video->unread, raster->line, writes),
         .from = raster->clock,
         .to = to,
-        .combs = video->cache->combs,
+        .hmove_blanks = video->cache->hmove_blanks,
         .is_last = raster->line + 1 == end_line(video),
     };
 }
 
-/* Puts a write that does nothing wherever else ALE stops the beam in the open line: at a read, and
- * before a player's reset takes it further. */
-static void add_glances(const Video *video, uint32_t line, Stretch *stretch, Write *merged) {
-    const Write *write = stretch->writes;
+/* ALE also pauses the beam at each read, and before a player's reset. To make the sweep pause there
+ * too, this merges in writes that do nothing. */
+static void add_beam_stops(const Video *video, uint32_t line, Segment *segment, Write *merged) {
+    const Write *write = segment->writes;
     int count = 0;
     for (int cycle = 1; cycle <= LINE_CYCLES; cycle++) {
         uint32_t in_frame = line * LINE_CYCLES + cycle;
@@ -114,24 +125,25 @@ static void add_glances(const Video *video, uint32_t line, Stretch *stretch, Wri
         while (write_cycle(*write) <= cycle)
             merged[count++] = *write++;
     }
-    stretch->writes = merged;
-    stretch->count = count;
+    assert(count <= MOST_LINE_WRITES + LINE_CYCLES);
+    segment->writes = merged;
+    segment->count = count;
 }
 
-static void sweep_open_line(Video *video, Raster *raster, int to) {
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP], merged[MOST_LINE_WRITES + LINE_CYCLES];
-    Stretch stretch = open_stretch(video, raster, to, writes);
-    video->unread += stretch.count;
+static void sweep_current_line(Video *video, Raster *raster, int to) {
+    Write writes[MOST_PADDED_WRITES], merged[MOST_LINE_WRITES + LINE_CYCLES];
+    Segment segment = current_segment(video, raster, to, writes);
+    video->unread += segment.count;
     if (to != WHOLE_LINE)
-        add_glances(video, raster->line, &stretch, merged);
+        add_beam_stops(video, raster->line, &segment, merged);
     uint32_t y = raster->line - (raster->shifted ? 0 : video->first_line);
-    raster->clock = (uint8_t)sweep_row(video, raster, &stretch, y);
-    video->look = 0;
+    raster->clock = (uint8_t)sweep_row(video, raster, &segment, y);
+    video->registers = 0;
 }
 
 static void enter_picture(Video *video, Raster *raster) {
     go_to_line(raster, video->first_line);
-    Stretch blank = {.writes = video->unread, .to = WHOLE_LINE};
+    Segment blank = {.writes = video->unread, .to = WHOLE_LINE};
     for (uint32_t y = 0; raster->shifted && y < video->first_line; y++)
         sweep_row(video, raster, &blank, y);
 }
@@ -139,42 +151,44 @@ static void enter_picture(Video *video, Raster *raster) {
 static void replay_until(Video *video, Raster *raster, uint32_t end) {
     Replay replay = {
         .log = video->unread,
-        .look = video->look,
+        .registers = video->registers,
         .top = video->first_line,
         .y = (int)(raster->line - video->first_line),
         .end = (int)(end - video->first_line),
-        .outcomes = video->pictures[raster->front].lines,
-        .guesses = video->pictures[!raster->front].lines,
-        .novelty = video->novelty,
-        .side = raster->front,
-        .fate = video->fate,
+        .results = video->pictures[raster->front].lines,
+        .previous = video->pictures[!raster->front].lines,
+        .miss_scores = video->miss_scores,
+        .picture = raster->front,
+        .frame_use = video->frame_use,
     };
     replay_lines(video->cache, &raster->tia, &replay);
     video->unread = replay.log;
-    video->look = replay.look;
+    video->registers = replay.registers;
     raster->line = end;
 }
 
 /* Finishes the lines above `line`. If that is outside the picture, its writes are applied too. */
 static void catch_up(Video *video, Raster *raster, uint32_t line) {
+    assert(video->unread <= video->log_end);
     for (int index = 0; index < WRITE_GROUP; index++)
         video->log_end[index] = END_OF_LOG;
     if (raster->line < video->first_line) {
-        skim(video, raster, video->first_line);
+        apply_offscreen_writes(video, raster, video->first_line);
         if (line >= video->first_line)
             enter_picture(video, raster);
     }
     while (raster->line < line && in_picture(video, raster->line)) {
         uint32_t cached_end = smaller(line, end_line(video) - 1);
-        if (raster->line < cached_end && !raster->clock && !raster->shifted) {
+        if (raster->line < cached_end && !raster->clock && !raster->shifted &&
+            video->cache->enabled) {
             replay_until(video, raster, cached_end);
         } else {
-            sweep_open_line(video, raster, WHOLE_LINE);
+            sweep_current_line(video, raster, WHOLE_LINE);
             go_to_line(raster, raster->line + 1);
         }
     }
     if (raster->line >= end_line(video))
-        skim(video, raster, UINT32_MAX);
+        apply_offscreen_writes(video, raster, UINT32_MAX);
     go_to_line(raster, line);
 }
 
@@ -182,50 +196,55 @@ static int clock_in_line(const Raster *raster, uint32_t cycle) {
     return (int)(cycle - raster->line * LINE_CYCLES) * CYCLE_CLOCKS;
 }
 
-/* The objects that may be on at some time in the open line, and CHANGED_COLLISIONS if it clears. */
-static unsigned busy_objects(const Video *video, const Look *look) {
-    static const uint16_t woken[TIA_REGISTERS] = {
+/* Returns a bit for each object that may be enabled at some time in the current line, and
+ * CHANGED_COLLISIONS if the line clears the collisions. */
+static unsigned active_objects(const Video *video, const TiaRegisters *registers) {
+    static const uint16_t enabled_by[TIA_REGISTERS] = {
         [GRP0] = 1 << PLAYER0,   [GRP1] = 1 << PLAYER1, [ENAM0] = 1 << MISSILE0,
-        [ENAM1] = 1 << MISSILE1, [ENABL] = 1 << BALL,   [PF0... PF2] = 1 << FIELD,
+        [ENAM1] = 1 << MISSILE1, [ENABL] = 1 << BALL,   [PF0... PF2] = 1 << PLAYFIELD,
     };
-    unsigned busy = (look->graphics[0] || look->old_graphics[0]) << PLAYER0 |
-                    (look->graphics[1] || look->old_graphics[1]) << PLAYER1 |
-                    (look->missiles[0] != 0) << MISSILE0 | (look->missiles[1] != 0) << MISSILE1 |
-                    (look->ball || look->old_ball) << BALL |
-                    (look->field[0] || look->field[1] || look->field[2]) << FIELD;
+    unsigned active =
+        (registers->graphics[0] || registers->old_graphics[0]) << PLAYER0 |
+        (registers->graphics[1] || registers->old_graphics[1]) << PLAYER1 |
+        (registers->missile_enabled[0] != 0) << MISSILE0 |
+        (registers->missile_enabled[1] != 0) << MISSILE1 |
+        (registers->ball_enabled || registers->old_ball_enabled) << BALL |
+        (registers->playfield[0] || registers->playfield[1] || registers->playfield[2])
+            << PLAYFIELD;
     for (const Write *write = video->unread; write < video->log_end; write++) {
-        busy |= (uint8_t)*write ? woken[write_register(*write)] : 0;
-        busy |= write_register(*write) == CXCLR ? CHANGED_COLLISIONS : 0;
+        active |= (uint8_t)*write ? enabled_by[write_register(*write)] : 0;
+        active |= write_register(*write) == CXCLR ? CHANGED_COLLISIONS : 0;
     }
-    return busy;
+    return active;
 }
 
 static unsigned register_bits(const Tia *tia, unsigned reg) {
     return tia->collisions >> 2 * reg & 3;
 }
 
-static bool open_line_matters(const Video *video, const Tia *tia, unsigned reg, int clock) {
-    unsigned busy = busy_objects(video, &tia->look);
-    if (busy & CHANGED_COLLISIONS)
+static bool current_line_matters(const Video *video, const Tia *tia, unsigned reg, int clock) {
+    unsigned active = active_objects(video, &tia->registers);
+    if (active & CHANGED_COLLISIONS)
         return true;
-    for (int bit = 0; bit < 2 && clock + RESET_OVERRUN > HIDDEN_CLOCKS; bit++) {
+    for (int bit = 0; bit < 2 && clock + RESET_OVERRUN > HBLANK_CLOCKS; bit++) {
         const uint8_t *pair = COLLIDING[2 * reg + bit];
-        if (!(register_bits(tia, reg) >> bit & 1) && busy >> pair[0] & busy >> pair[1] & 1)
+        if (!(register_bits(tia, reg) >> bit & 1) && active >> pair[0] & active >> pair[1] & 1)
             return true;
     }
     return false;
 }
 
-/* The open line is swept on a copy, so that the cache can still take it whole. */
+/* The current line is swept on a copy of the TIA, so that it can still go through the cache as a
+ * whole line later. */
 unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle) {
     catch_up(video, raster, line_of(cycle));
     int clock = clock_in_line(raster, cycle);
-    if (!in_picture(video, raster->line) || !open_line_matters(video, &raster->tia, reg, clock))
+    if (!in_picture(video, raster->line) || !current_line_matters(video, &raster->tia, reg, clock))
         return register_bits(&raster->tia, reg);
-    Write writes[MOST_LINE_WRITES + WRITE_GROUP];
-    Stretch stretch = open_stretch(video, raster, clock, writes);
+    Write writes[MOST_PADDED_WRITES];
+    Segment segment = current_segment(video, raster, clock, writes);
     Tia tia = raster->tia;
-    video->cache->sweep(&tia, &stretch, NULL);
+    video->cache->sweep(&tia, &segment, NULL);
     return register_bits(&tia, reg);
 }
 
@@ -237,24 +256,23 @@ void video_settle(Video *video, Raster *raster) {
         return;
     catch_up(video, raster, line_of(last));
     if (in_picture(video, raster->line))
-        sweep_open_line(video, raster, clock_in_line(raster, last));
+        sweep_current_line(video, raster, clock_in_line(raster, last));
     video->touched = 0;
 }
 
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value) {
     video->touched = cycle;
     video_settle(video, raster);
-    apply_unseen(video, raster, cycle, make_write(0, reg, value));
+    apply_offscreen(video, raster, cycle, make_write(0, reg, value));
 }
 
 void video_dim(Video *video, const Raster *raster, uint32_t cycle) {
     uint32_t line = cycle / LINE_CYCLES;
-    Ref *lines = video->pictures[raster->front].lines;
     for (uint32_t y = line - smaller(line, video->first_line); y < video->height; y++) {
-        const uint8_t *bright = lines_pixels(video->cache, lines[y]);
-        uint8_t dim[LINE_PIXELS];
+        uint8_t pixels[LINE_PIXELS];
+        read_row(video, raster, y, pixels);
         for (int x = 0; x < LINE_PIXELS; x++)
-            dim[x] = bright[x] % 16 / 2;
-        lines[y] = lines_literal(video->cache, dim);
+            pixels[x] = pixels[x] % 16 / 2;
+        write_row(video, raster, y, pixels);
     }
 }

@@ -1,10 +1,9 @@
-/* The video chip as a frame sees it. The processor only logs its writes; they are applied when a
- * collision register is read, and when the processor stops.
+/* The TIA over the course of a frame. The processor only appends its writes to a log. The log is
+ * applied when a collision register is read, and when the processor stops.
  *
- * As in ALE, the chip draws and finds collisions only on the picture's lines, and only up to its
- * last access. Frames go to two pictures in turn, so what a short frame leaves shows the frame
- * before last.
- */
+ * As in ALE, the chip draws and finds collisions only on the lines of the picture, and only up to
+ * its last access. Frames are drawn into two pictures in turn, so the rows that a short frame does
+ * not reach still show the frame before last. */
 #ifndef ENVSERVER_VIDEO_H
 #define ENVSERVER_VIDEO_H
 
@@ -16,11 +15,14 @@ enum {
     GLANCES = UINT8_MAX + 1,
 };
 
-/* The saved part. */
+static_assert(MOST_FRAME_LINES * LINE_CYCLES < UINT16_MAX, "a logged cycle must fit in a Write");
+
+/* The chip and its beam. This is the part of the video state that a snapshot saves, besides the
+ * pictures. */
 typedef struct {
     Tia tia;
     uint32_t line;   /* the lines above this one are done */
-    uint8_t clock;   /* how far along it the beam has come, if it is in the picture */
+    uint8_t clock;   /* how far the beam is along that line, if it is in the picture */
     uint8_t front;   /* which picture is being drawn: 0 or 1 */
     uint8_t shifted; /* a reset in mid-frame makes ALE draw the rest of it from line 0 */
     uint8_t unused;
@@ -30,17 +32,17 @@ typedef struct {
     Write *log_end;      /* where the next write goes */
     const Write *unread; /* the first write not yet applied */
     uint32_t touched;    /* the cycle of the last access that was not logged, or 0 */
-    Ref look;            /* the chip's, if the last thing done to it was a replay; otherwise none */
+    Ref registers;       /* the TIA's registers in the cache after a replay; otherwise 0 */
     uint32_t first_line, height;
-    FrameFate fate;
+    FrameUse frame_use;
     LineCache *cache;
     Picture pictures[2];
-    uint8_t novelty[PICTURE_ROWS]; /* see Replay */
-    uint16_t glances[GLANCES];     /* the cycles of recent reads, each at its own low byte */
+    uint8_t miss_scores[PICTURE_ROWS]; /* see Replay */
+    uint16_t glances[GLANCES]; /* the cycles of recent unlogged accesses, by their low byte */
 } Video;
 
-/* Notes an access that is not logged. ALE draws up to each, which can show on a frame's last line.
- */
+/* Notes an access that is not logged: a read, or a write to WSYNC. ALE draws up to every access,
+ * and where it paused can be seen on a frame's last line. */
 static inline void video_touch(Video *video, uint32_t cycle) {
     video->touched = cycle;
     video->glances[cycle % GLANCES] = (uint16_t)cycle;
@@ -48,14 +50,14 @@ static inline void video_touch(Video *video, uint32_t cycle) {
 
 void video_reset(Video *video, Raster *raster);
 
-/* Turns to the other picture. Lines and cycles now count from `lines` further on. */
-void video_start_frame(Raster *raster, uint32_t lines, bool tint);
+/* Switches to the other picture. The new frame's line 0 is the old frame's line `lines`. */
+void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss);
 
 /* Starts a run of the processor. `log` has room for LOG_SIZE, and is needed until `video_settle`.
  */
 void video_open_log(Video *video, Write *log);
 
-/* The two bits of a collision register. */
+/* Returns the two bits of a collision register, as they are on this cycle. */
 unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle);
 
 /* Applies the log, and draws up to the last access. */

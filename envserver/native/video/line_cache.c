@@ -1,0 +1,310 @@
+#include "line_cache.h"
+
+#include "../chips/tia_rules.h"
+#include "line_inputs.h"
+
+/* The hash tables. Registers and rows are interned. The other two use linear probing: a record lies
+ * at most MOST_PROBES slots after its hash, and if it is crowded out it is simply made again. */
+typedef enum { REGISTERS_TABLE, ROWS_TABLE, WRITES_TABLE, RESULTS_TABLE, TABLES } Table;
+
+enum {
+    MOST_PROBES = 8,
+    QUICK_FILL_BYTES = 6000, /* a cache fills quickly if the average frame adds more than this */
+    GROUP_BYTES = WRITE_GROUP * sizeof(Write),
+    MOST_WRITES_BYTES = sizeof(LineWrites) + MOST_PADDED_WRITES * sizeof(Write),
+};
+
+/* Offset zero reads both as the result of a black row and as a LineWrites that matches no line. */
+enum { NULL_RECORD_BYTES = sizeof(LineResult) + sizeof(LineWrites) + GROUP_BYTES };
+
+/* A bare row is a result that is only pixels. It needs no positions, so its pixels take their room.
+ */
+enum {
+    BARE_PIXELS_AT = offsetof(LineResult, start),
+    BARE_ROW_BYTES = BARE_PIXELS_AT + LINE_PIXELS
+};
+
+/* A scratch line is three records in a row: a LineResult, its LineWrites, and their registers. */
+enum {
+    SCRATCH_WRITES_AT = sizeof(LineResult),
+    SCRATCH_REGISTERS_AT = SCRATCH_WRITES_AT + MOST_WRITES_BYTES,
+    SCRATCH_BYTES = SCRATCH_REGISTERS_AT + sizeof(TiaRegisters) + sizeof(uint64_t),
+    ALL_SCRATCH_BYTES = 2 * PICTURE_ROWS * SCRATCH_BYTES,
+};
+
+/* The most that storing a row, looking up a line, and playing a frame can add to the arena. A frame
+ * is given four times its lines, since a reset, dimming and scratch lines store rows again. */
+enum {
+    MOST_ROW_BYTES = sizeof(InternHeader) + LINE_PIXELS + sizeof(LineResult) + 2 * ARENA_RED_ZONE,
+    MOST_REGISTERS_BYTES = sizeof(InternHeader) + sizeof(TiaRegisters) + ARENA_ALIGNMENT +
+        ARENA_RED_ZONE,
+    MOST_LINE_BYTES = MOST_ROW_BYTES + 2 * MOST_REGISTERS_BYTES + MOST_WRITES_BYTES +
+        ARENA_RED_ZONE,
+    MOST_FRAME_BYTES = 4 * PICTURE_ROWS * MOST_LINE_BYTES,
+};
+
+static_assert((int)TABLES == ARENA_TABLES, "the arena holds every table");
+static_assert(BARE_ROW_BYTES % ARENA_ALIGNMENT == 0 && SCRATCH_BYTES % ARENA_ALIGNMENT == 0,
+              "survivors and scratch lines lie back to back, and must stay aligned");
+
+/* During a collection, a result that has been copied has this in `end_registers`, and the ref of
+ * its copy in `line`. */
+static const Ref FORWARDED = UINT32_MAX;
+
+static Ref intern_row(Arena *arena, const uint8_t *pixels) {
+    return arena_intern(arena, ROWS_TABLE, pixels, LINE_PIXELS);
+}
+
+static void clear_records(Arena *arena) {
+    static const uint8_t black[LINE_PIXELS];
+    arena_clear(arena);
+    LineResult *null_record = (LineResult *)(arena->bytes + arena_take(arena, NULL_RECORD_BYTES));
+    memset(null_record, 0, NULL_RECORD_BYTES);
+    null_record->row = intern_row(arena, black);
+}
+
+bool line_cache_open(LineCache *cache, size_t budget, size_t pictures, bool hmove_blanks) {
+    *cache = (LineCache){
+        .budget = budget,
+        .generation = 1,
+        .enabled = !environment_flag("ENVSERVER_NO_LINE_CACHE"),
+        .avx2 = avx2_usable(),
+        .hmove_blanks = hmove_blanks,
+        .sweep = sweep_portable,
+    };
+#if AVX2_COMPILED
+    if (cache->avx2)
+        cache->sweep = sweep_avx2;
+#endif
+    /* A cache that is just within its budget may still play a frame and draw every picture in use.
+     */
+    size_t rows = pictures * PICTURE_ROWS, space = rows * BARE_ROW_BYTES;
+    size_t capacity =
+        (budget + MOST_FRAME_BYTES + rows * MOST_ROW_BYTES) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
+    if (!arena_open(&cache->arena, budget, capacity, 2 * space + ALL_SCRATCH_BYTES))
+        return false;
+    cache->survivor_space[0] = (Ref)capacity;
+    cache->survivor_space[1] = (Ref)(capacity + space);
+    cache->scratch_lines = (Ref)(capacity + 2 * space);
+    ASAN_UNPOISON_MEMORY_REGION(line_cache_at(cache, cache->scratch_lines), ALL_SCRATCH_BYTES);
+    clear_records(&cache->arena);
+    return true;
+}
+
+void line_cache_close(LineCache *cache) {
+    arena_close(&cache->arena);
+}
+
+/* Makes a bare row at `ref`, and returns where its pixels go. */
+static uint8_t *begin_bare_row(LineCache *cache, Ref ref) {
+    LineResult *result = line_cache_at(cache, ref);
+    result->line = result->end_registers = 0;
+    result->row = ref + BARE_PIXELS_AT;
+    return line_cache_at(cache, result->row);
+}
+
+/* Returns a result's copy in the survivor space. If there is none yet, it is made at `*next_free`.
+ */
+static Ref survivor_of(LineCache *cache, Ref ref, Ref *next_free) {
+    LineResult *result = line_cache_at(cache, ref);
+    if (result->end_registers == FORWARDED)
+        return result->line;
+    Ref copy = *next_free;
+    *next_free += BARE_ROW_BYTES;
+    ASAN_UNPOISON_MEMORY_REGION(line_cache_at(cache, copy), BARE_ROW_BYTES);
+    memcpy(begin_bare_row(cache, copy), line_cache_pixels(cache, ref), LINE_PIXELS);
+    result->end_registers = FORWARDED;
+    result->line = copy;
+    return copy;
+}
+
+void line_cache_collect(LineCache *cache, Picture *const *pictures, size_t count) {
+    size_t space_bytes = cache->survivor_space[1] - cache->survivor_space[0];
+    assert(count * PICTURE_ROWS * BARE_ROW_BYTES <= space_bytes);
+    Ref old_space = cache->survivor_space[cache->current_space];
+    cache->current_space = !cache->current_space;
+    Ref next_free = cache->survivor_space[cache->current_space];
+    for (size_t index = 0; index < count; index++) {
+        Ref *lines = pictures[index]->lines;
+        for (int y = 0; y < PICTURE_ROWS; y++)
+            __builtin_prefetch(line_cache_at(cache, lines[y]));
+        for (int y = 0; y < PICTURE_ROWS; y++)
+            if (lines[y])
+                lines[y] = survivor_of(cache, lines[y], &next_free);
+    }
+    ASAN_POISON_MEMORY_REGION(line_cache_at(cache, old_space), space_bytes);
+    clear_records(&cache->arena);
+    cache->fills_quickly = cache->frames * QUICK_FILL_BYTES < cache->budget;
+    cache->frames = 0;
+    cache->generation++;
+}
+
+Ref line_cache_store_registers(LineCache *cache, const TiaRegisters *registers) {
+    return arena_intern(&cache->arena, REGISTERS_TABLE, registers, sizeof *registers);
+}
+
+Ref line_cache_store_pixels(LineCache *cache, const uint8_t *pixels) {
+    Arena *arena = &cache->arena;
+    Ref row = intern_row(arena, pixels);
+    InternHeader *header = arena_header(arena, row);
+    if (!header->attached) {
+        header->attached = arena_take(arena, sizeof(LineResult));
+        *(LineResult *)line_cache_at(cache, header->attached) = (LineResult){.row = row};
+    }
+    return header->attached;
+}
+
+/* Refs are aligned, so a probed slot keeps the top bits of its record's hash in the ref's low bits.
+ * Most records with another hash are then passed over without being read. */
+static Ref tag_of(uint32_t hash) {
+    return hash / (UINT32_MAX / ARENA_ALIGNMENT + 1);
+}
+
+static bool has_tag(Ref slot, uint32_t hash) {
+    return slot % ARENA_ALIGNMENT == tag_of(hash);
+}
+
+static size_t padded_size(int count) {
+    return (count / WRITE_GROUP + 1) * GROUP_BYTES;
+}
+
+static void fill_writes(LineWrites *line, Ref registers, const Write *writes, int count) {
+    assert(count <= MOST_LINE_WRITES && writes[count] == PAST_LINE);
+    *line = (LineWrites){.registers = registers, .count = (uint16_t)count};
+    for (int at = 0; at <= count; at += WRITE_GROUP)
+        memcpy(line->writes + at, writes + at, GROUP_BYTES);
+}
+
+Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes, int count) {
+    size_t size = padded_size(count);
+    uint32_t hash = registers;
+    for (size_t at = 0; at < size; at += GROUP_BYTES)
+        hash = hash_bytes(hash, (const uint8_t *)writes + at, GROUP_BYTES);
+    Ref *slot;
+    for (int probe = 0; *(slot = arena_slot(&cache->arena, WRITES_TABLE, hash + probe)); probe++) {
+        if (has_tag(*slot, hash)) {
+            Ref ref = *slot - tag_of(hash);
+            const LineWrites *line = line_cache_at(cache, ref);
+            if (line->registers == registers && line->count == count &&
+                !memcmp(line->writes, writes, size))
+                return ref;
+        }
+        if (probe == MOST_PROBES)
+            break;
+    }
+    Ref ref = arena_take(&cache->arena, sizeof(LineWrites) + size);
+    LineWrites *line = line_cache_at(cache, ref);
+    fill_writes(line, registers, writes, count);
+    find_line_inputs(line, line_cache_at(cache, registers), cache->hmove_blanks);
+    *slot = ref + tag_of(hash);
+    return ref;
+}
+
+/* Sweeps a whole line, and leaves the TIA at the start of the next. `pixels` may be NULL. */
+static inline void sweep_line(const LineCache *cache, Tia *tia, const Write *writes, int count,
+                              uint8_t *pixels) {
+    Segment segment = {
+        .writes = writes, .count = count, .to = WHOLE_LINE, .hmove_blanks = cache->hmove_blanks};
+    cache->sweep(tia, &segment, pixels);
+    tia_pass_lines(&tia->registers, 1);
+}
+
+/* Sets `tia` from a result's key alone, and plays its line. Positions outside the key start at
+ * zero. */
+static void play_key(LineCache *cache, LineResult *result, Tia *tia, bool draws) {
+    const LineWrites *line = line_cache_at(cache, result->line);
+    uint8_t pixels[LINE_PIXELS];
+    tia->registers = *(const TiaRegisters *)line_cache_at(cache, line->registers);
+    memcpy(&tia->positions, &result->start, sizeof tia->positions);
+    tia->collisions = 0;
+    sweep_line(cache, tia, line->writes, line->count, draws ? pixels : NULL);
+    if (draws)
+        result->row = intern_row(&cache->arena, pixels);
+}
+
+Ref line_cache_draw(LineCache *cache, Ref ref) {
+    LineResult *result = line_cache_at(cache, ref);
+    assert(result->line && !result->row);
+    Tia tia;
+    play_key(cache, result, &tia, true);
+    return result->row;
+}
+
+static Ref add_result(LineCache *cache, Ref line_ref, PositionBytes start, bool draws) {
+    const LineWrites *line = line_cache_at(cache, line_ref);
+    Ref ref = arena_take(&cache->arena, sizeof(LineResult));
+    LineResult *result = line_cache_at(cache, ref);
+    *result = (LineResult){.line = line_ref, .start = start};
+    Tia tia;
+    play_key(cache, result, &tia, draws);
+    PositionBytes end;
+    memcpy(&end, &tia.positions, sizeof end);
+    result->left = subtract_positions(start & line->kept, end);
+    result->collisions = tia.collisions;
+    /* The results of one LineWrites nearly always end with the same registers, which saves a
+     * lookup. */
+    Ref usual = ((const LineResult *)line_cache_at(cache, line->result))->end_registers;
+    bool as_usual =
+        usual && !memcmp(line_cache_at(cache, usual), &tia.registers, sizeof tia.registers);
+    result->end_registers = as_usual ? usual : line_cache_store_registers(cache, &tia.registers);
+    cache->results_made++;
+    return ref;
+}
+
+Ref line_cache_find_result(LineCache *cache, Ref line_ref, PositionBytes positions, bool draws) {
+    const LineWrites *line = line_cache_at(cache, line_ref);
+    PositionBytes start = positions & line->read;
+    if (!line->result) /* most lines only ever have one result, so the first gets no slot */
+        return add_result(cache, line_ref, start, draws);
+    uint32_t hash = hash_bytes(line_ref, &start, sizeof start);
+    __builtin_prefetch(arena_slot(&cache->arena, RESULTS_TABLE, hash));
+    const LineResult *last = line_cache_at(cache, line->result);
+    if (!memcmp(&last->start, &start, sizeof start))
+        return line->result;
+    Ref *slot;
+    for (int probe = 0; *(slot = arena_slot(&cache->arena, RESULTS_TABLE, hash + probe)); probe++) {
+        if (has_tag(*slot, hash)) {
+            Ref ref = *slot - tag_of(hash);
+            const LineResult *result = line_cache_at(cache, ref);
+            if (result->line == line_ref && !memcmp(&result->start, &start, sizeof start))
+                return ref;
+        }
+        if (probe == MOST_PROBES)
+            break;
+    }
+    Ref ref = add_result(cache, line_ref, start, draws);
+    *slot = ref + tag_of(hash);
+    return ref;
+}
+
+Ref line_cache_play_uncached(LineCache *cache, Tia *tia, const Write *writes, int count) {
+    Ref ref = arena_take(&cache->arena, BARE_ROW_BYTES);
+    sweep_line(cache, tia, writes, count, begin_bare_row(cache, ref));
+    return ref;
+}
+
+/* A scratch line has its own copy of the registers. No other line starts from that ref, so a replay
+ * never takes a scratch line for a match. */
+Ref line_cache_play_scratch(LineCache *cache, Tia *tia, const Write *writes, int count, int picture,
+                            int y) {
+    assert((picture == 0 || picture == 1) && y >= 0 && y < PICTURE_ROWS);
+    Ref ref = cache->scratch_lines + (picture * PICTURE_ROWS + y) * SCRATCH_BYTES;
+    LineResult *result = line_cache_at(cache, ref);
+    *result = (LineResult){.line = ref + SCRATCH_WRITES_AT};
+    memcpy(&result->start, &tia->positions, sizeof tia->positions);
+    Ref registers = ref + SCRATCH_REGISTERS_AT;
+    *(TiaRegisters *)line_cache_at(cache, registers) = tia->registers;
+    fill_writes(line_cache_at(cache, result->line), registers, writes, count);
+    sweep_line(cache, tia, writes, count, NULL);
+    return ref;
+}
+
+void line_cache_keep_scratch(LineCache *cache, Picture *picture) {
+    int any = 0;
+    for (int y = 0; y < PICTURE_ROWS; y++) /* a loop of its own, so that it is vectorised */
+        any |= picture->lines[y] >= cache->scratch_lines;
+    for (int y = 0; any && y < PICTURE_ROWS; y++)
+        if (picture->lines[y] >= cache->scratch_lines)
+            picture->lines[y] =
+                line_cache_store_pixels(cache, line_cache_pixels(cache, picture->lines[y]));
+}

@@ -1,0 +1,103 @@
+/* The line cache remembers what whole scanlines do, for all the consoles of one game.
+ *
+ * A line depends on the TIA's registers at its start, on its writes, and on the positions of the
+ * objects that it shows. A lookup has two stages. The registers and the writes find a LineWrites,
+ * which says which positions matter. Those positions then find a LineResult. Every lookup compares
+ * the whole key, so the cache changes only the speed.
+ *
+ * A result holds all that is needed to draw its pixels, which is done when they are first wanted. A
+ * picture is a list of results, so a frame that nobody looks at is never drawn.
+ *
+ * The arena has these parts:
+ *
+ *     records | survivor space 0 | survivor space 1 | scratch lines
+ *
+ * When the records fill their budget, the cache is collected as by a copying garbage collector: the
+ * pixels of the pictures in use are copied to a survivor space, and everything else is dropped. */
+#ifndef ENVSERVER_LINE_CACHE_H
+#define ENVSERVER_LINE_CACHE_H
+
+#include "line_records.h"
+
+/* A replay prefetches up to twice LOOKAHEAD rows ahead, so a picture ends in that many black rows.
+ */
+enum { PICTURE_ROWS = 256, LOOKAHEAD = 3, MOST_PICTURE_HEIGHT = PICTURE_ROWS - 2 * LOOKAHEAD };
+
+typedef struct {
+    Ref lines[PICTURE_ROWS]; /* a LineResult for each row; zero is a black row */
+} Picture;
+
+typedef struct {
+    Arena arena;
+    Ref survivor_space[2]; /* where each starts */
+    int current_space;     /* the one that the last collection filled */
+    Ref scratch_lines;     /* where they start */
+    size_t budget;         /* bytes of records, past which the cache is full */
+    uint64_t generation;   /* starts at 1, and goes up with each collection */
+    uint64_t frames;       /* played since the last collection */
+    uint64_t results_made; /* by lookups, ever */
+    bool fills_quickly;    /* it did before the last collection */
+    bool enabled;          /* if not, every line is swept, and the arena only stores pixels */
+    bool avx2, hmove_blanks;
+    Sweep *sweep;
+} LineCache;
+
+/* `pictures` is the most that will ever be in use. Returns false when out of memory. Call
+ * `line_cache_close` either way.
+ *
+ * ENVSERVER_NO_LINE_CACHE=1 in the environment turns lookups off, so that tests can compare. */
+bool line_cache_open(LineCache *cache, size_t budget, size_t pictures, bool hmove_blanks);
+void line_cache_close(LineCache *cache);
+
+static inline void *line_cache_at(const LineCache *cache, Ref ref) {
+    return cache->arena.bytes + ref;
+}
+
+/* A full cache must be collected before the next frame is played. */
+static inline bool line_cache_full(const LineCache *cache) {
+    return cache->arena.used > cache->budget;
+}
+
+/* Drops all but the pixels of these pictures, and updates their refs. Other refs become invalid. */
+void line_cache_collect(LineCache *cache, Picture *const *pictures, size_t count);
+
+/* Equal registers get the same ref. */
+Ref line_cache_store_registers(LineCache *cache, const TiaRegisters *registers);
+
+/* Returns a result that is only these pixels. */
+Ref line_cache_store_pixels(LineCache *cache, const uint8_t *pixels);
+
+/* The first stage of a lookup: finds or adds a LineWrites. `writes` must be padded as its are. */
+Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes, int count);
+
+/* The second stage: finds or adds a LineResult. With `draws`, a new result is drawn at once, which
+ * is cheaper than drawing it later. */
+Ref line_cache_find_result(LineCache *cache, Ref line, PositionBytes positions, bool draws);
+
+/* Plays and draws a line that is unlikely to come again, without a lookup. Only the pixels of the
+ * result may be used. */
+Ref line_cache_play_uncached(LineCache *cache, Tia *tia, const Write *writes, int count);
+
+/* Plays a line that is unlikely either to come again or to be looked at. It is not drawn, and its
+ * result overwrites the scratch line for row `y` of picture 0 or 1. `writes` must be padded.
+ *
+ * All consoles share the scratch lines. So before another console plays, each picture that may have
+ * some must be given to `line_cache_keep_scratch`, which replaces them with their pixels. */
+Ref line_cache_play_scratch(LineCache *cache, Tia *tia, const Write *writes, int count, int picture,
+                            int y);
+void line_cache_keep_scratch(LineCache *cache, Picture *picture);
+
+/* Draws a result that has no row yet, and returns the row. */
+Ref line_cache_draw(LineCache *cache, Ref result);
+
+/* Returns the ref of a result's pixels. Equal rows usually have the same ref. */
+static inline Ref line_cache_row(LineCache *cache, Ref result) {
+    Ref row = ((const LineResult *)line_cache_at(cache, result))->row;
+    return row ? row : line_cache_draw(cache, result);
+}
+
+static inline const uint8_t *line_cache_pixels(LineCache *cache, Ref result) {
+    return line_cache_at(cache, line_cache_row(cache, result));
+}
+
+#endif
