@@ -1,16 +1,24 @@
 """Native consoles for tests, on real ROMs and on made-up ones."""
 
 import os
+import platform
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
-from envserver.engines.base import ConsoleConfig, LifeStop
+from envserver.engines.base import GAME_OVER, ConsoleConfig, LifeStop
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
-from envserver.envs.pixels import FrameFormat, make_painter
+from envserver.envs.pixels import FrameFormat, KernelPainter
 
-LOOK = FrameFormat(colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None)
+FRAME_FORMAT = FrameFormat(
+    colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None
+)
+
+# This asks the system and not the engine, so that an engine that misses AVX2 fails its tests.
+_CPU_INFO = Path("/proc/cpuinfo")
+HAS_AVX2 = platform.machine() == "x86_64" and _CPU_INFO.exists() and "avx2" in _CPU_INFO.read_text()
 
 # A game for each kind of cartridge, none of which has a menu to get through.
 CARTRIDGES = {
@@ -28,13 +36,18 @@ CARTRIDGES = {
 
 def console(name, rom=None):
     game = GAMES[name]
-    painter = make_painter(LOOK, game.tv, game.height)
+    # `make_painter` caches its painters, and a painter keeps the kernel that it was made with.
+    painter = KernelPainter(FRAME_FORMAT, game.tv, game.height)
     return ConsoleConfig(name, rom or game.read_rom(), str(game.rom_path), None, None, painter)
 
 
-def started(name, rom=None, *, count=1, portable=False, sticky=0.25):
+def started(name, rom=None, *, count=1, portable=False, line_cache=True, sticky=0.25):
     """An engine whose consoles have each begun a game. `portable` runs plain C alone."""
-    with mock.patch.dict(os.environ, ENVSERVER_PORTABLE="1" if portable else "0"):
+    with mock.patch.dict(
+        os.environ,
+        ENVSERVER_PORTABLE="1" if portable else "0",
+        ENVSERVER_NO_LINE_CACHE="0" if line_cache else "1",
+    ):
         engine = NativeEngine([console(name, rom)] * count, sticky)
     for index in range(count):
         engine.seed(index, index)
@@ -46,3 +59,31 @@ def step(engine, action, frames=4):
     count = len(engine.status)
     actions = np.broadcast_to(np.asarray(action, np.uint8), count)
     return engine.run(np.arange(count), actions, frames, LifeStop.NEVER, capture=True)
+
+
+def fast_paths(engine):
+    """Which fast paths the first console has, and how much its line cache has done."""
+    return engine._batch.fast_paths(0)
+
+
+def fast_and_portable(name, rom=None):
+    """Two engines: one with every fast path that this processor allows, and one with none."""
+    engines = started(name, rom), started(name, rom, portable=True)
+    for engine, expected in zip(engines, (HAS_AVX2, False), strict=True):
+        for path in "translator", "avx2_video", "avx2_painter":
+            assert fast_paths(engine)[path] == expected, path
+    return engines
+
+
+def play_alike(engines, steps, seed=0, frames=4):
+    """Give two engines the same random actions, and compare their whole states after each step."""
+    rng = np.random.default_rng(seed)
+    for number, action in enumerate(rng.integers(18, size=steps)):
+        for engine in engines:
+            step(engine, action, frames)
+            if engine.status[0, GAME_OVER]:
+                engine.new_game(0)
+        one, other = engines
+        same_state = one.save(0) == other.save(0)  # pytest would take minutes to show a difference
+        assert same_state, f"step {number}"
+        assert np.array_equal(one.frames[0], other.frames[0]), f"step {number}"

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs the C core's tests under AddressSanitizer and UBSan, on a copy of the tree. Needs GCC.
+# Runs the tests of both C extensions with asserts on, under AddressSanitizer and UBSan. It builds
+# them in a copy of the tree, and needs GCC. Arguments go to pytest.
 # Translated code is not instrumented: the tests hold it equal to the interpreter, which is.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -8,19 +9,25 @@ copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 cp -R envserver clients tests pyproject.toml "$copy"
 cd "$copy"
-rm -f envserver/native/*.so
+find . -name '*.so' -delete
 
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 sanitize="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+flags="-O1 -g1 -UNDEBUG -std=gnu11 -Wall -Wextra -Werror -ffp-contract=off -fPIC $sanitize"
+stream=clients/envserver_client/protocol/_stream
 # shellcheck disable=SC2086
-find envserver/native -name '*.c' | xargs -P 2 -I {} \
-    gcc -c -O1 -g1 -std=gnu11 -ffp-contract=off -fPIC $sanitize -I"$include" {} -o {}.o
+find envserver/native "$stream.c" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
 # shellcheck disable=SC2086
 find envserver/native -name '*.o' -exec gcc -shared $sanitize -o envserver/native/_core.so {} +
+# shellcheck disable=SC2086
+gcc -shared $sanitize -o "$stream.so" "$stream.c.o"
 
-# Python is not built with the sanitizers, and frees little when it exits.
+# Python is not built with the sanitizers, and frees little when it exits. The two tests that play
+# every game are left out, because they are slow here.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc PYTHONPATH="$copy:$copy/clients" \
     "$python" -m pytest -q --capture=sys -p no:cacheprovider \
-    tests/native/test_hostile.py tests/native/test_pixel_kernel.py tests/native/test_fast_paths.py \
-    -k "not test_the_portable_path" "$@"
+    tests/native/sanitized_build.py tests/native/test_hostile.py tests/native/test_pixel_kernel.py \
+    tests/native/test_fast_paths.py tests/native/test_line_cache.py \
+    tests/native/test_hostile_deltas.py tests/protocol/test_stream.py \
+    -k "not test_the_portable_path and not test_a_game_plays_alike" "$@"

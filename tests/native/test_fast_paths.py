@@ -3,34 +3,26 @@
 import numpy as np
 import pytest
 
-from envserver.engines.base import GAME_OVER, PLAYED, PictureSlot
+from envserver.engines.base import PLAYED, PictureSlot
 from envserver.envs.games import GAMES
-from tests.native.consoles import CARTRIDGES, started, step
+from tests.native.consoles import CARTRIDGES, HAS_AVX2, fast_and_portable, play_alike, started, step
 from tests.native.programs import noisy_rom, random_rom
 
-
-def play_alike(engines, steps, seed=0):
-    rng = np.random.default_rng(seed)
-    for number, action in enumerate(rng.integers(18, size=steps)):
-        for engine in engines:
-            step(engine, action)
-            if engine.status[0, GAME_OVER]:
-                engine.new_game(0)
-        one, other = engines
-        assert one.save(0) == other.save(0), f"step {number}"
-        assert np.array_equal(one.frames[0], other.frames[0])
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this processor has only the portable path")
 
 
+@needs_avx2
 @pytest.mark.parametrize("name", GAMES)
 def test_the_portable_path_gives_the_same_bytes(name):
-    play_alike([started(name), started(name, portable=True)], 20)
+    play_alike(fast_and_portable(name), 20)
 
 
+@needs_avx2
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", CARTRIDGES.values(), ids=CARTRIDGES)
 def test_random_programs_run_alike_translated_and_interpreted(name, seed):
     rom = random_rom(seed, len(GAMES[name].read_rom()))
-    play_alike([started(name, rom), started(name, rom, portable=True)], 5)
+    play_alike(fast_and_portable(name, rom), 5)
 
 
 @pytest.mark.parametrize("name", ["enduro", "ms_pacman"])
@@ -61,11 +53,11 @@ def test_a_short_frame_shows_the_rows_that_a_skipped_one_left():
 
 
 @pytest.mark.parametrize("name", ["qbert", "double_dunk", "berzerk", "elevator_action"])
-def test_a_remembered_opening_is_the_one_that_would_be_played(name):
-    remembered, played = started(name, count=3), started(name)
-    step(remembered, 3, frames=30)
-    remembered.seed(2, 0)
-    remembered.new_game(2)
-    for engine, index in (remembered, 2), (played, 0):
+def test_a_cached_reset_is_the_one_that_would_be_played(name):
+    cached, played = started(name, count=3), started(name)
+    step(cached, 3, frames=30)
+    cached.seed(2, 0)
+    cached.new_game(2)
+    for engine, index in (cached, 2), (played, 0):
         engine.hold(index, PictureSlot.SCREEN, PictureSlot.SCREEN)
-    assert remembered.save(2) == played.save(0)
+    assert cached.save(2) == played.save(0)

@@ -9,10 +9,10 @@ import pytest
 from envserver.engines.base import LifeStop, PictureSlot
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
-from tests.native.consoles import CARTRIDGES, console, started, step
+from tests.native.consoles import CARTRIDGES, console, fast_and_portable, started, step
 
 HEADER_BYTES, RAM_BYTES, CHIP_BYTES, STATE_BYTES = 64, 128, 432, 5568
-SIZE_AT = 20
+VERSION_AT, SIZE_AT = 16, 20
 each_cartridge = pytest.mark.parametrize("name", CARTRIDGES.values(), ids=CARTRIDGES)
 
 
@@ -26,10 +26,6 @@ def sealed(body):
     return bytes(body) + struct.pack("<Q", total)
 
 
-def pair_of(name, rom=None):
-    return started(name, rom), started(name, rom, portable=True)
-
-
 def assert_survive_alike(engines, action):
     for engine in engines:
         step(engine, action, frames=2)
@@ -40,7 +36,7 @@ def assert_survive_alike(engines, action):
 
 @each_cartridge
 def test_a_forged_state_is_refused_or_played(name):
-    engines, rng = pair_of(name), np.random.default_rng(0)
+    engines, rng = fast_and_portable(name), np.random.default_rng(0)
     original = engines[0].save(0)
     assert sealed(original[:-8]) == original
     refused = 0
@@ -70,6 +66,17 @@ def test_forged_pictures_are_refused():
             engine.load(0, sealed(forged))
 
 
+@pytest.mark.parametrize(
+    ("version", "ending"), [(0, "is 1$"), (2, "Upgrade"), (2**32 - 1, "Upgrade")]
+)
+def test_an_unknown_format_is_refused_by_its_version(version, ending):
+    engine = started("boxing")
+    body = bytearray(engine.save(0)[:-8])
+    struct.pack_into("<I", body, VERSION_AT, version)
+    with pytest.raises(ValueError, match=f"format version .* version {version},.*{ending}"):
+        engine.load(0, sealed(body))
+
+
 def test_damage_anywhere_is_noticed():
     engine = started("boxing")
     state = engine.save(0)
@@ -82,7 +89,7 @@ def test_damage_anywhere_is_noticed():
 
 @each_cartridge
 def test_any_ram_can_be_played(name):
-    engines, rng = pair_of(name), np.random.default_rng(1)
+    engines, rng = fast_and_portable(name), np.random.default_rng(1)
     for _ in range(6):
         ram = rng.bytes(RAM_BYTES)
         for engine in engines:
@@ -99,7 +106,7 @@ def test_a_rom_of_noise_can_be_played(name):
     noise = np.random.default_rng(2).bytes(len(GAMES[name].read_rom()))
     without_jams = bytes(byte | 4 if byte & 0x0F == 2 else byte for byte in noise)
     for rom in noise, without_jams:
-        assert_survive_alike(pair_of(name, rom), 1)
+        assert_survive_alike(fast_and_portable(name, rom), 1)
 
 
 def test_a_rom_of_the_wrong_size_is_refused():
