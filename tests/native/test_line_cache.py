@@ -15,6 +15,7 @@ LDA, LDX, LDA_RAM, STA, EOR_RAM, INC_RAM = 0xA9, 0xA2, 0xA5, 0x85, 0x45, 0xE6
 EOR, ASL, DEX, BNE, JMP, NOP = 0x49, 0x0A, 0xCA, 0xD0, 0x4C, 0xEA
 VSYNC, WSYNC, NUSIZ0, COLUP0, RESP0, GRP0 = 0x00, 0x02, 0x04, 0x06, 0x10, 0x1B
 HMP0, HMM0, RESMP0, HMOVE, HMCLR, CXCLR = 0x20, 0x22, 0x28, 0x2A, 0x2B, 0x2C
+COLUBK, ENAM0, VDELP0 = 0x09, 0x1D, 0x25
 FRAME_COUNT = 0x80
 
 
@@ -29,9 +30,15 @@ def compare(name, rom=None, *, steps, frames=4, portable=False):
 
 def _random_line(rng):
     """A few writes, mostly to registers whose effect depends on positions or motions."""
-    code = [STA, WSYNC]
-    if rng.random() < 0.1:  # the sequence that starts a starfield, if missile 0's motion is 7
-        return [*code, STA, HMOVE, *[NOP] * 8, LDA, 0x60, STA, HMM0]
+    code, kind, side = [STA, WSYNC], rng.random(), rng.randrange(2)
+    if kind < 0.1:  # an HMOVE that ends a line, then a starfield if missile 0's motion is 7
+        return [*code, *[NOP] * 35, STA, HMOVE, *[NOP] * 8, LDA, 0x60, STA, HMM0]
+    if kind < 0.2:  # a hidden player's reset, which delays the next write if it falls on a copy
+        code += [LDA, 0, STA, GRP0 + side, STA, VDELP0 + side, STA, WSYNC, LDA, rng.randrange(256)]
+        return [*code, *[NOP] * rng.randrange(10, 25), STA, RESP0 + side, STA, COLUBK]
+    if kind < 0.3:  # a missile that is unlocked from a hidden player
+        code += [LDA, 2, STA, RESMP0 + side, STA, ENAM0 + side, LDA, 0, STA, GRP0 + side]
+        return [*code, STA, WSYNC, STA, RESMP0 + side]
     for _ in range(rng.randrange(5)):
         register = rng.choice(
             [
