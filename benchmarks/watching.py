@@ -22,7 +22,7 @@ import envserver
 from benchmarks.laps import compare, lap
 from benchmarks.runner import daemon
 from envserver import RemoteVectorEnv
-from envserver.broker.operator import reach
+from envserver.broker.operator import connect_as_operator
 
 _TILES = 16  # as on the page
 _SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts
@@ -111,7 +111,7 @@ def measure(game: str, num_envs: int, pairs: int) -> None:
         envserver.connect(address, game, num_envs) as watched,
         envserver.connect(plain_address, game, num_envs) as bare,
     ):
-        with reach(address) as operator:
+        with connect_as_operator(address) as operator:
             url = operator.ask("status")["dashboard"]
         watched.reset(seed=0)
         bare.reset(seed=0)

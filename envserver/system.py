@@ -86,7 +86,7 @@ def assign_cores(workers: int) -> list[int | None]:
     return [*cores] if len(cores) == workers else [None] * workers
 
 
-def stay_on(core: int) -> None:
+def pin_to_core(core: int) -> None:
     """Keep every thread of this process on one core, and so its data in that core's cache."""
     if sys.platform == "linux":
         with suppress(OSError):

@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from envserver.broker.operator import reach
+from envserver.broker.operator import connect_as_operator
 
 
 def command(*arguments):
@@ -55,7 +55,7 @@ class Daemon:
         self.port = int(self.address.rpartition(":")[2])
 
     def status(self):
-        with reach(self.address) as operator:
+        with connect_as_operator(self.address) as operator:
             return operator.ask("status")
 
     def kill(self):

@@ -33,7 +33,7 @@ class Operator:
 
 
 @contextmanager
-def reach(address: str | None, key: Path | None = None) -> Iterator[Operator]:
+def connect_as_operator(address: str | None, key: Path | None = None) -> Iterator[Operator]:
     """The default address is ENVSERVER_ADDRESS, this user's only daemon, or the default port."""
     server, record = find_daemon(address, key)
     with new_context() as context:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option, echo
 
-from envserver.broker.operator import Operator, find_daemon, reach
+from envserver.broker.operator import Operator, connect_as_operator, find_daemon
 from envserver.engines.base import Bytes
 from envserver.extras import require_extra
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
@@ -108,7 +108,7 @@ def _record_pool(
     queues: dict[int, deque[CompressedImage]] = {}
     failure: BaseException | None = None
     try:
-        with reach(address, key) as operator:
+        with connect_as_operator(address, key) as operator:
             _collect(queues, operator, name, num_envs, steps)
     except (KeyboardInterrupt, ArgumentError, OSError) as error:
         failure = error

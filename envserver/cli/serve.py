@@ -12,7 +12,7 @@ import typer
 
 from envserver.broker import daemon
 from envserver.broker.config import DASHBOARD_PORT, Config
-from envserver.broker.operator import reach
+from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import state_folder
 from envserver.cli.settings import gather
 from envserver_client.brokers.processes import launch_broker
@@ -109,7 +109,7 @@ def start(config: Config, log_file: Path | None) -> None:
         process, address = launch_broker(asdict(config), log)
     typer.echo(f"Started the daemon {process.pid}. Its log is {log.name}", err=True)
     if config.dashboard:
-        with reach(address) as operator:
+        with connect_as_operator(address) as operator:
             typer.echo(f"Its dashboard is at {operator.ask('status')['dashboard']}", err=True)
     print(address)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from envserver.broker.operator import Operator, reach
+from envserver.broker.operator import Operator, connect_as_operator
 from envserver.cli.stop import AddressArgument
 from envserver_client.protocol.errors import ConnectError, DeadlineError
 
@@ -23,7 +23,7 @@ def status(
     key: Annotated[Path | None, typer.Option(help="A client key file.")] = None,
 ) -> None:
     """Show a daemon's pools and workers."""
-    with reach(address, key) as operator:
+    with connect_as_operator(address, key) as operator:
         if as_json and not watch:
             print(json.dumps(operator.ask("status"), indent=2))
         elif not watch:

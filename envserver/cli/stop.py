@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from envserver.broker.operator import reach
+from envserver.broker.operator import connect_as_operator
 from envserver_client.protocol.errors import DeadlineError
 
 _EXIT_SECONDS = 15.0
@@ -20,7 +20,7 @@ AddressArgument = Annotated[
 
 def stop(address: AddressArgument = None) -> None:
     """Stop a daemon of yours on this machine, and its workers."""
-    with reach(address) as operator:
+    with connect_as_operator(address) as operator:
         operator.ask("stop")
     deadline = time.monotonic() + _EXIT_SECONDS
     while operator.record and operator.record.alive:

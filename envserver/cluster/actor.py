@@ -36,7 +36,7 @@ def _write_keys(keys: dict[str, str], keyring: Keyring) -> None:
     write_private(keyring.folder / "clients" / "ray.json", {"public": keys["client_public"]})
 
 
-class Keeper:
+class BrokerActor:
     """Its methods use only built-in types: Ray sends their signatures to clients that lack ours."""
 
     def __init__(self, keys: dict[str, str], config: dict[str, Any]) -> None:

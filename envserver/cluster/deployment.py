@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from envserver.cluster.actor import Keeper, live_nodes, new_keys
+from envserver.cluster.actor import BrokerActor, live_nodes, new_keys
 from envserver_client.brokers.ray_lookup import actors, whereabouts
 from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
 
@@ -30,7 +30,7 @@ def up(brokers: int | None, cpus: int | None, config: dict[str, Any], timeout: f
         return 0
     keys = ray.get(handles[min(running)].keys.remote()) if running else new_keys()
     names = (name for number in count() if (name := f"broker-{number}") not in handles)
-    actor_class: Any = ray.remote(Keeper)
+    actor_class: Any = ray.remote(BrokerActor)
     started = {}
     try:
         for (cores, strategy), name in zip(places, names, strict=False):

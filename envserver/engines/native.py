@@ -36,7 +36,7 @@ class NativeEngine:
             for index, console in enumerate(consoles)
             if console.painter is not None and console.painter.kernel is None
         }
-        by_game: dict[tuple[str, bytes], list[_core._Seat]] = {}
+        by_game: dict[tuple[str, bytes], list[_core._ConsoleSpec]] = {}
         for index, console in enumerate(consoles):
             kernel = console.painter.kernel if console.painter else None
             entry = index, console.mode, console.difficulty or 0, kernel

@@ -23,13 +23,13 @@ def paint(
     /,
 ) -> None: ...
 
-_Seat = tuple[int, int | None, int, object | None]
+_ConsoleSpec = tuple[int, int | None, int, object | None]
 """A console's index, mode, difficulty and painter's kernel."""
 
 class Batch:
     def __new__(
         cls,
-        games: tuple[tuple[str, bytes, tuple[_Seat, ...]], ...],
+        games: tuple[tuple[str, bytes, tuple[_ConsoleSpec, ...]], ...],
         sticky_threshold: int,
         status: NDArray[np.int64],
         ram: NDArray[np.uint8],

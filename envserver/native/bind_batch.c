@@ -83,7 +83,7 @@ static bool add_game(BatchObject *self, PyObject *entry, size_t games) {
     const char *id, *image;
     Py_ssize_t size;
     PyObject *specs;
-    GameFacts game;
+    GameSpec game;
     if (!PyArg_Parse(entry, "(sy#O!)", &id, &image, &size, &PyTuple_Type, &specs) ||
         !require(game_find(id, &game), PyExc_ValueError, "the native engine has no such game") ||
         !require(rom_fits(game.cartridge.banking, size), PyExc_ValueError,

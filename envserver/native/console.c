@@ -32,7 +32,7 @@ void console_play(Console *console, int action, int frames) {
     for (int frame = 0; frame < frames; frame++) {
         console_press(console, action);
         context_run_frame(console->context, &console->state.board);
-        game_judge(&console->context->game, &console->state.tally, &memory);
+        game_step(&console->context->game, &console->state.game_state, &memory);
     }
 }
 
@@ -52,17 +52,17 @@ int32_t console_act(Console *console, int action, bool may_play) {
     if (console_random(console) >= console->sticky_threshold)
         console->state.action = action;
     console_random(console); /* for the second player, who never moves */
-    if (!may_play || console->state.tally.over)
+    if (!may_play || console->state.game_state.over)
         return 0;
     bool allowed = game_allows(&console->context->game, console->state.action);
     console_play(console, allowed ? console->state.action : ACTION_NOOP, 1);
     console_count_frame(console);
-    return console->state.tally.reward;
+    return console->state.game_state.reward;
 }
 
 void console_update_status(Console *console) {
-    console->state.status.lives = game_lives(&console->context->game, &console->state.tally);
-    console->state.status.game_over = console->state.tally.over != 0;
+    console->state.status.lives = game_lives(&console->context->game, &console->state.game_state);
+    console->state.status.game_over = console->state.game_state.over != 0;
 }
 
 static bool stops_for_life(LifeStop rule, int64_t lives, int64_t before, int64_t at_start) {

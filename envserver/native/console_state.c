@@ -4,7 +4,7 @@
 
 static bool cpu_valid(const Cpu *cpu) {
     Cpu tidy = *cpu;
-    cpu_tidy(&tidy);
+    cpu_normalize_flags(&tidy);
     return !memcmp(cpu, &tidy, sizeof tidy);
 }
 

@@ -13,7 +13,7 @@ typedef struct {
  * within one context. */
 typedef struct {
     Board board;
-    Tally tally;
+    GameState game_state;
     Status status;
     int64_t action;   /* the action in force, which a sticky frame repeats */
     Twister sticky;   /* decides which actions stick */

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "chips/interpreter.h"
+
 enum { RESET_CACHES = 2 };
 
 /* The games of a batch share ENGINE_CACHE bytes of line cache equally, and each gets more for each
@@ -23,7 +25,7 @@ static size_t cache_size(size_t consoles, size_t games) {
     return size < MOST_CACHE ? size : MOST_CACHE;
 }
 
-GameContext *context_new(const char *id, const GameFacts *game, const uint8_t *image, size_t size,
+GameContext *context_new(const char *id, const GameSpec *game, const uint8_t *image, size_t size,
                          size_t consoles, size_t games) {
     GameContext *context = calloc(1, sizeof *context);
     if (!context)
@@ -60,7 +62,7 @@ void context_free(GameContext *context) {
 void context_connect_board(GameContext *context, Board *board) {
     static_assert(sizeof board->video.pictures == BOARD_PICTURES * sizeof(Picture),
                   "all are tracked");
-    const CartridgeFacts *facts = &context->game.cartridge;
+    const CartridgeProperties *facts = &context->game.cartridge;
     board->rom = &context->rom;
     board->video.cache = &context->line_cache;
     board_set_standard(board, facts->pal, facts->first_line, facts->height);

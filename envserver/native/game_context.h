@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     char id[GAME_ID_SIZE];
     uint64_t rom_digest;
-    GameFacts game;
+    GameSpec game;
     Rom rom;
     Translator *translator; /* may be NULL */
     LineCache line_cache;
@@ -33,7 +33,7 @@ typedef struct {
 
 /* `id` must be that of `game`, and the image must fit it. `consoles` is how many will use the
  * context, and `games` is how many contexts the batch has. Returns NULL when out of memory. */
-GameContext *context_new(const char *id, const GameFacts *game, const uint8_t *image, size_t size,
+GameContext *context_new(const char *id, const GameSpec *game, const uint8_t *image, size_t size,
                          size_t consoles, size_t games);
 void context_free(GameContext *context);
 

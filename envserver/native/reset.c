@@ -30,7 +30,7 @@ static uint32_t random_for_menu(void *context) {
 }
 
 static bool reset_game(Console *console) {
-    const GameFacts *game = &console->context->game;
+    const GameSpec *game = &console->context->game;
     GameControls controls = {
         console, console_memory(console), press_select, soft_reset, act_in_menu, random_for_menu,
     };
@@ -39,18 +39,19 @@ static bool reset_game(Console *console) {
     board_reset(&console->state.board, &console->state.power_on);
     console_play(console, ACTION_NOOP, SETTLING_FRAMES);
     soft_reset(console);
-    game_restart(game, &console->state.tally);
-    bool selected = game_select_mode(game, &console->state.tally, &controls, console->mode);
+    game_restart(game, &console->state.game_state);
+    bool selected = game_select_mode(game, &console->state.game_state, &controls, console->mode);
     soft_reset(console);
-    for (int hold = 0; hold < OPENING_HOLDS; hold++)
-        console_play(console, game->opening[hold].action, game->opening[hold].frames);
+    for (int hold = 0; hold < STARTING_ACTIONS; hold++)
+        console_play(console, game->starting_actions[hold].action,
+                     game->starting_actions[hold].frames);
     console_update_status(console);
     return selected;
 }
 
 /* Switches the console on, and plays the frames in which ALE finds the television standard. */
 static void power_on(Console *console) {
-    const CartridgeFacts *facts = &console->context->game.cartridge;
+    const CartridgeProperties *facts = &console->context->game.cartridge;
     Board *board = &console->state.board;
     Machine *machine = &board->machine;
     *machine = (Machine){.cartridge.dpc.random = 1};
@@ -73,7 +74,7 @@ static bool load_rom(Console *console) {
     int mode = console->mode, difficulty = console->difficulty;
     console->mode = console->context->game.default_mode;
     console->difficulty = 0;
-    console->state.tally = (Tally){0};
+    console->state.game_state = (GameState){0};
     console->state.status = (Status){0};
     power_on(console);
     bool loaded = reset_game(console);

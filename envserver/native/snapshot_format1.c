@@ -82,10 +82,10 @@ static inline void i32_array(Transfer io, size_t at, int32_t *fields, size_t cou
 }
 
 static_assert(RAM_SIZE == 128 && CARTRIDGE_RAM_SIZE == 128 && PADDLE_PINS == 4 &&
-                  TRIGGER_PINS == 2 && DPC_FETCHERS == 8 && TALLY_MEMO_WORDS == 4 &&
+                  TRIGGER_PINS == 2 && DPC_FETCHERS == 8 && GAME_MEMO_WORDS == 4 &&
                   TWISTER_WORDS == 624,
               "format 1 holds arrays of these lengths");
-static_assert(sizeof(Machine) == 464 && sizeof(Tally) == 32 && sizeof(Status) == 64,
+static_assert(sizeof(Machine) == 464 && sizeof(GameState) == 32 && sizeof(Status) == 64,
               "a saved struct has changed: see that every field is saved, then update these sizes");
 
 static void transfer_cpu(Transfer io, Cpu *cpu) {
@@ -177,12 +177,12 @@ static void transfer_cartridge(Transfer io, Cartridge *cartridge) {
     u32(io, 456, &cartridge->mapping);
 }
 
-static void transfer_tally(Transfer io, Tally *tally) {
-    i32(io, 464, &tally->reward);
-    i32(io, 468, &tally->score);
-    i32(io, 472, &tally->lives);
-    i32(io, 476, &tally->over);
-    i32_array(io, 480, tally->memo, 4);
+static void transfer_tally(Transfer io, GameState *game_state) {
+    i32(io, 464, &game_state->reward);
+    i32(io, 468, &game_state->score);
+    i32(io, 472, &game_state->lives);
+    i32(io, 476, &game_state->over);
+    i32_array(io, 480, game_state->memo, 4);
 }
 
 static void transfer_status(Transfer io, Status *status) {
@@ -208,7 +208,7 @@ __attribute__((always_inline)) static inline void transfer_state(Transfer io, Co
     transfer_raster(io, &machine->raster);
     u8(io, 268, &machine->bus);
     transfer_cartridge(io, &machine->cartridge);
-    transfer_tally(io, &state->tally);
+    transfer_tally(io, &state->game_state);
     transfer_status(io, &state->status);
     i64(io, 560, &state->action);
     u32(io, 568, &state->sticky.used);

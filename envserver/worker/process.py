@@ -17,8 +17,8 @@ from envserver.monitoring.screen_reader import ScreenReader
 from envserver.system import exit_with_parent, keep_freed_memory, run_as_batch_job
 from envserver.transport.keyring import Keyring
 from envserver.transport.listener import Listener, is_secret
-from envserver.worker.opening import Allowance
 from envserver.worker.session import Session
+from envserver.worker.shards import WorkerLimits
 from envserver_client.protocol.channel import new_context, readable
 from envserver_client.protocol.errors import AccessError, WorkerError
 from envserver_client.protocol.messages import Message
@@ -33,7 +33,7 @@ class Worker:
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
         self._session = Session(
-            Allowance(config["pickles"], config["pool_bytes"], config["core"]), self._meter
+            WorkerLimits(config["pickles"], config["pool_bytes"], config["core"]), self._meter
         )
         self._screen_reader = ScreenReader(lambda: self._meter.values[m.STEPS])
         keyring = Keyring(Path(config["keys"])) if config["keys"] else None

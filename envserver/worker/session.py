@@ -12,7 +12,7 @@ from gymnasium import spaces
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
-from envserver.worker.opening import Allowance, open_shard
+from envserver.worker.shards import WorkerLimits, make_shard
 from envserver_client.protocol import values
 from envserver_client.protocol.actions import check_action_list, check_actions
 from envserver_client.protocol.errors import (
@@ -35,9 +35,9 @@ Outcome = Message | list[Update]
 
 
 class Session:
-    def __init__(self, allowance: Allowance, meter: Meter) -> None:
+    def __init__(self, allowed: WorkerLimits, meter: Meter) -> None:
         self.shard: Shard | None = None
-        self._allowance, self._meter = allowance, meter
+        self._limits, self._meter = allowed, meter
         self._client_python: object = None
         self._replaying = False
         self._no_deltas = False
@@ -120,7 +120,7 @@ class Session:
         return values.unpack(part, pickles=self._check_pickles)
 
     def _check_pickles(self) -> None:
-        if not self._allowance.pickles:
+        if not self._limits.pickles:
             raise AccessError(
                 "Factories and other objects travel as pickles, which run code on the server. "
                 "It must be started with --allow-pickle."
@@ -135,7 +135,7 @@ class Session:
     def _init(self, request: Message) -> Message:
         self._client_python = request.header.get("python")
         try:
-            self.shard = open_shard(self._read(request.part(0)), self._allowance)
+            self.shard = make_shard(self._read(request.part(0)), self._limits)
         except MemoryError:
             raise LimitError("The server has too little memory for this pool.") from None
         batch = self.shard.batch

@@ -109,7 +109,7 @@ def test_the_life_of_a_cluster(monkeypatch, tmp_path):
 
             assert cluster.files(third)
             succeed(cluster, "down")
-        wait_until(lambda: not processes(third, "envserver") + processes(third, "ray::Keeper"))
+        wait_until(lambda: not processes(third, "envserver") + processes(third, "ray::BrokerActor"))
         assert cluster.files(third) == []
         assert ":5555 " not in third.run("ss --listening --tcp --numeric")
         assert python(cluster.head, LEFT_ON_RAY) == "[] 1.0\n"

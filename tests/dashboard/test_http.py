@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import envserver
 from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
-from envserver.broker.operator import reach
+from envserver.broker.operator import connect_as_operator
 from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import ArgumentError
 from tests.daemons import Daemon, is_gone, wait_until
@@ -130,7 +130,7 @@ def test_with_keys_it_has_a_token_outlives_a_crash_and_dies_with_its_broker(tmp_
     log = tmp_path / "log"
     with Daemon("--dashboard", "--keys", tmp_path / "keys", "--log-file", log) as daemon:
         url, token = daemon.status()["dashboard"].split("/?token=")
-        with reach(daemon.address, key) as learner:
+        with connect_as_operator(daemon.address, key) as learner:
             assert learner.client.ask("status", 20)["dashboard"] == url
         for path in PRIVATE:
             for query in ("", "?token=", f"?token={token[:-1]}", "?token=%ff"):

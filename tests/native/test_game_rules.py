@@ -18,7 +18,7 @@ from random import Random
 import pytest
 
 from envserver.engines.ale import state as ale_state
-from envserver.engines.ale.machine import make_machine
+from envserver.engines.ale.emulator import make_emulator
 from envserver.engines.base import NOOP, RAM_SIZE
 from envserver.envs.games import GAMES
 from tests.engines.oracle import console
@@ -31,7 +31,7 @@ LOOP_BYTES = 5
 QUIET_ADDRESS = 0x79  # a loop here ends no game
 UNSAVED_CLOCKS = ("hangman", "video_cube")  # ALE leaves these out of a state
 CARTRIDGE_RAM = b"CartridgeF6SC", 2
-REWARD, OVER, FIRST_MEMO = 0, 3, 4  # words of a Tally
+REWARD, OVER, FIRST_MEMO = 0, 3, 4  # words of a GameState
 
 
 def fill(first, last, value):
@@ -103,7 +103,7 @@ class Judge:
 
     def __call__(self, memory):
         views = (ctypes.c_char_p * 2)(bytes(memory[:RAM_SIZE]), bytes(memory[RAM_SIZE:]))
-        self.rules.game_judge(self.facts, self.tally, views)
+        self.rules.game_step(self.facts, self.tally, views)
         lives = self.rules.game_lives(self.facts, self.tally)
         return self.tally[REWARD], lives, bool(self.tally[OVER])
 
@@ -112,7 +112,7 @@ class Judge:
 def numbers_in_rules(game):
     """As hints at which bytes matter, and at which values. All the others vary too."""
     source = "".join(path.read_text() for path in SOURCES)
-    body = re.search(rf"void {game}\(Tally.*?\n}}", source, re.DOTALL)[0]
+    body = re.search(rf"void {game}\(GameState.*?\n}}", source, re.DOTALL)[0]
     numbers = {int(text, 0) for text in re.findall(r"\b(?:0x\w\w|\d{1,3})\b", body)}
     values = {(number + step) % 256 for number in numbers for step in (-1, 0, 0, 1)}
     return sorted(n - 0x80 for n in numbers if 0x80 <= n < 0x100), sorted(values | {0x10, 0x24})
@@ -148,7 +148,7 @@ def parked(state, memory, at, game):
     ("game", "mode"), [*((game, None) for game in GAMES), ("video_checkers", 11)]
 )
 def test_rules_equal_ales_on_any_ram(rules, game, mode):
-    machine, judge, rng = make_machine(console(game, mode), 0.0), Judge(rules, game), Random(0)
+    machine, judge, rng = make_emulator(console(game, mode), 0.0), Judge(rules, game), Random(0)
     machine.reset_from(machine.clone())
     judge.tally[FIRST_MEMO] |= mode is not None  # choosing the mode notes that the aim is to lose
 

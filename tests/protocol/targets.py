@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 
 from envserver.monitoring.meter import Meter
-from envserver.worker.opening import Allowance
 from envserver.worker.session import Session
+from envserver.worker.shards import WorkerLimits
 from envserver_client import Snapshot, checkpoint
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
@@ -36,7 +36,7 @@ class Worker:
     """A worker's session, with no socket."""
 
     def __init__(self):
-        self._session, self._seq = Session(Allowance(False, 1 << 28), Meter()), 0
+        self._session, self._seq = Session(WorkerLimits(False, 1 << 28), Meter()), 0
         self.facts = values.unpack(self.ask("init", INIT).part(0), with_spaces=True)
         self.ask("reset", b"", values.pack({"seeds": [1, 2]}))
         self.states = [bytes(part) for part in self.ask("snapshot", b"").parts]

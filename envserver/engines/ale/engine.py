@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines.ale import snapshot
+from envserver.engines.ale.emulator import make_emulator
 from envserver.engines.ale.input_log import ACTIONS, InputLog, InputLogger
-from envserver.engines.ale.machine import make_machine
 from envserver.engines.ale.snapshot import SavedConsole
 from envserver.engines.ale.state import with_generator
 from envserver.engines.ale.sticky import StickyStream
@@ -43,7 +43,7 @@ class _Console:
         ram: Bytes,
         frame: Bytes,
     ) -> None:
-        self.emulator = make_machine(config, sticky)
+        self.emulator = make_emulator(config, sticky)
         self.logger = InputLogger(self.emulator)
         self.stream = StickyStream(sticky)
         self.action, self.strength = NOOP, 1.0

@@ -13,7 +13,7 @@ import zlib
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from envserver.engines.ale.machine import Emulator
+from envserver.engines.ale.emulator import Emulator
 from envserver.engines.ale.state import is_mid_frame
 
 ACTIONS = 18

@@ -14,8 +14,8 @@ from typing import Any
 import ale_py
 import msgpack
 
+from envserver.engines.ale.emulator import Emulator
 from envserver.engines.ale.input_log import ACTIONS, InputLog
-from envserver.engines.ale.machine import Emulator
 from envserver.engines.ale.state import MT_WORDS
 from envserver.engines.base import SCREEN_WIDTH, STATUS_COLUMNS
 

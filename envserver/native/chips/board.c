@@ -93,8 +93,8 @@ static void rewind_long_frame(Machine *machine) {
 void board_end_run(Board *board) {
     Machine *machine = &board->machine;
     Timing *timing = &machine->timing;
-    video_settle(&board->video, &machine->raster);
-    cpu_tidy(&machine->cpu);
+    video_flush(&board->video, &machine->raster);
+    cpu_normalize_flags(&machine->cpu);
     machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE reads all of RAM after each run */
     if (!timing->in_frame)
         timing->had_odd_lines = machine->cycle / LINE_CYCLES % 2;
@@ -106,7 +106,7 @@ void board_end_run(Board *board) {
 
 static uint8_t read_tia(Board *board, unsigned reg) {
     Machine *machine = &board->machine;
-    video_touch(&board->video, machine->cycle);
+    video_note_access(&board->video, machine->cycle);
     if (reg >= INPUT_START)
         return machine->cycle > board->input_high_after[reg - INPUT_START] ? INPUT_HIGH : 0;
     return (uint8_t)(video_collisions(&board->video, &machine->raster, reg, machine->cycle) << 6);
@@ -151,7 +151,7 @@ static void write_tia(Board *board, unsigned reg, uint8_t value, bool after_read
         video_write_late(&board->video, &machine->raster, machine->cycle, reg, value);
         machine->timing.in_frame = false;
     } else if (reg == WSYNC) {
-        video_touch(&board->video, machine->cycle);
+        video_note_access(&board->video, machine->cycle);
     } else {
         *board->video.log_end++ = make_write(machine->cycle, reg, value);
     }

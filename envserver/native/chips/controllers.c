@@ -19,11 +19,11 @@ static unsigned direction_of(int action) {
     return action >= FIRST_MOVE && action < ACTIONS ? moves[(action - FIRST_MOVE) % MOVES] : 0;
 }
 
-static int32_t centre_of(const CartridgeFacts *facts) {
+static int32_t centre_of(const CartridgeProperties *facts) {
     return (facts->paddle_min + facts->paddle_max) / 2;
 }
 
-void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFacts *facts) {
+void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeProperties *facts) {
     *controllers = (Controllers){0};
     for (int pin = 0; pin < PADDLE_PINS; pin++) {
         bool is_players = pin / 2 == facts->swap_ports;
@@ -34,11 +34,12 @@ void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFa
     riot->switches = AT_REST | (facts->starts_at_a ? BOTH_AT_A << DIFFICULTY_SHIFT : 0);
 }
 
-void controllers_centre(Controllers *controllers, const CartridgeFacts *facts) {
+void controllers_centre(Controllers *controllers, const CartridgeProperties *facts) {
     controllers->paddle = centre_of(facts);
 }
 
-static void turn_paddle(Controllers *controllers, const CartridgeFacts *facts, unsigned direction) {
+static void turn_paddle(Controllers *controllers, const CartridgeProperties *facts,
+                        unsigned direction) {
     int64_t position = controllers->paddle;
     position += direction & LEFT ? PADDLE_STEP : direction & RIGHT ? -PADDLE_STEP : 0;
     position = position < facts->paddle_min ? facts->paddle_min : position;
@@ -48,7 +49,7 @@ static void turn_paddle(Controllers *controllers, const CartridgeFacts *facts, u
     pair[!facts->swap_paddles] = centre_of(facts);
 }
 
-void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeFacts *facts,
+void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeProperties *facts,
                        int action, int difficulty) {
     unsigned pressed = direction_of(action);
     if (facts->left_paddles) {

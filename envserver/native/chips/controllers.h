@@ -6,7 +6,7 @@
 #include "../games/games.h"
 #include "riot.h"
 
-enum { ACTIONS = 18, ACTION_NOOP = 0, ACTION_RESET = OPENING_RESET, ACTION_SELECT = -1 };
+enum { ACTIONS = 18, ACTION_NOOP = 0, ACTION_RESET = STARTING_RESET, ACTION_SELECT = -1 };
 enum { PADDLE_PINS = 4, TRIGGER_PINS = 2, PIN_HIGH = 0, PIN_LOW = INT32_MAX };
 
 typedef struct {
@@ -17,11 +17,11 @@ typedef struct {
 } Controllers;
 
 /* Sets the pins as they are before ALE has applied any input. */
-void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeFacts *facts);
-void controllers_centre(Controllers *controllers, const CartridgeFacts *facts);
+void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeProperties *facts);
+void controllers_centre(Controllers *controllers, const CartridgeProperties *facts);
 
 /* Sets every pin for one frame of an action, ACTION_RESET or ACTION_SELECT. */
-void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeFacts *facts,
+void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeProperties *facts,
                        int action, int difficulty);
 
 /* How many cycles a paddle's pin takes to go high. */

@@ -48,7 +48,7 @@ static inline void cpu_reset(Cpu *cpu, uint16_t pc) {
 }
 
 /* Puts the flags in a canonical form, so that equal processors have equal bytes. */
-static inline void cpu_tidy(Cpu *cpu) {
+static inline void cpu_normalize_flags(Cpu *cpu) {
     unpack_status(cpu, pack_status(cpu));
 }
 

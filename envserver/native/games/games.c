@@ -30,8 +30,8 @@ static int or_default(int value, int usual) {
     return value ? value : usual;
 }
 
-static CartridgeFacts cartridge_of(const GameRules *rules) {
-    return (CartridgeFacts){
+static CartridgeProperties cartridge_of(const GameRules *rules) {
+    return (CartridgeProperties){
         .banking = rules->banking,
         .first_line = or_default(rules->first_line, USUAL_FIRST_LINE),
         .height = or_default(rules->height, rules->pal ? PAL_HEIGHT : NTSC_HEIGHT),
@@ -47,39 +47,40 @@ static CartridgeFacts cartridge_of(const GameRules *rules) {
     };
 }
 
-bool game_find(const char *rom_id, GameFacts *game) {
+bool game_find(const char *rom_id, GameSpec *game) {
     const GameRules *rules = rules_of(rom_id);
     if (!rules) {
         return false;
     }
     game->cartridge = cartridge_of(rules);
     game->default_mode = rules->default_mode;
-    memcpy(game->opening, rules->opening, sizeof game->opening);
+    memcpy(game->starting_actions, rules->starting_actions, sizeof game->starting_actions);
     game->rules = rules;
     return true;
 }
 
-void game_restart(const GameFacts *game, Tally *tally) {
-    *tally = game->rules->start;
+void game_restart(const GameSpec *game, GameState *game_state) {
+    *game_state = game->rules->start;
 }
 
-bool game_select_mode(const GameFacts *game, Tally *tally, const GameControls *controls, int mode) {
+bool game_select_mode(const GameSpec *game, GameState *game_state, const GameControls *controls,
+                      int mode) {
     const GameRules *rules = game->rules;
     if (rules->select) {
-        return rules->select(controls, tally, mode);
+        return rules->select(controls, game_state, mode);
     }
     return !rules->menu.press || select_by_menu(controls, &rules->menu, mode);
 }
 
-void game_judge(const GameFacts *game, Tally *tally, const GameMemory *memory) {
-    game->rules->step(tally, memory);
+void game_step(const GameSpec *game, GameState *game_state, const GameMemory *memory) {
+    game->rules->step(game_state, memory);
 }
 
-int32_t game_lives(const GameFacts *game, const Tally *tally) {
-    return tally->over && !game->rules->keeps_lives_at_end ? 0 : tally->lives;
+int32_t game_lives(const GameSpec *game, const GameState *game_state) {
+    return game_state->over && !game->rules->keeps_lives_at_end ? 0 : game_state->lives;
 }
 
-bool game_allows(const GameFacts *game, int action) {
+bool game_allows(const GameSpec *game, int action) {
     bool fires = action == FIRE || action >= UP_FIRE;
     return !(fires && game->rules->fire_forbidden);
 }

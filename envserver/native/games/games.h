@@ -3,10 +3,10 @@
  * A reset goes, as in ALE:
  *
  *     reset the chips and the paddles; 60 idle frames; a soft reset;
- *     game_restart; game_select_mode; a soft reset; the frames of `opening`.
+ *     game_restart; game_select_mode; a soft reset; the frames of `starting_actions`.
  *
- * `game_judge` follows every one of those frames, and every frame of play. Only the frames with
- * Select held down are not judged. A new console's tally is all zeros.
+ * `game_step` follows every one of those frames, and every frame of play. Only the frames with
+ * Select held down skip `game_step`. A new console's game state is all zeros.
  *
  * Loading a ROM makes one such reset in `default_mode` at difficulty 0, whatever is asked for
  * later, and also in Backgammon, which lists only difficulty 3. Setting the mode or difficulty
@@ -51,18 +51,18 @@ typedef struct {
     bool swap_ports;    /* the two controllers change sockets */
     int paddle_min;     /* the range of a paddle's position; a reset puts it at (min + max) / 2 */
     int paddle_max;
-} CartridgeFacts;
+} CartridgeProperties;
 
-enum { TALLY_MEMO_WORDS = 4 };
+enum { GAME_MEMO_WORDS = 4 };
 
 /* A game's running account. It is saved in checkpoints, and every bit pattern is safe. */
 typedef struct {
-    int32_t reward; /* of the last frame judged */
+    int32_t reward; /* of the last `game_step` */
     int32_t score;
     int32_t lives; /* the rules' own count: report `game_lives` */
     int32_t over;  /* not zero when the game has ended; some rules take it back */
-    int32_t memo[TALLY_MEMO_WORDS];
-} Tally;
+    int32_t memo[GAME_MEMO_WORDS];
+} GameState;
 
 /* Live views of a console's memory. */
 typedef struct {
@@ -70,13 +70,13 @@ typedef struct {
     const uint8_t *cartridge_ram; /* the 128 bytes of an SC cartridge; not read for the others */
 } GameMemory;
 
-/* What choosing a mode may do to a console. `act` and `soft_reset` judge their frames into the
- * tally that was given to `game_select_mode`. */
+/* What choosing a mode may do to a console. `act` and `soft_reset` apply `game_step` to the
+ * game state that was given to `game_select_mode`. */
 typedef struct {
     void *console; /* the first argument of each function */
     GameMemory memory;
     /* Release all keys, hold Select for `frames` unjudged frames, then play one idle frame, which
-     * is judged. Both frame counters go up by one. */
+     * has `game_step`. Both frame counters go up by one. */
     void (*press_select)(void *console, int frames);
     /* Hold Reset for four frames and forget the sticky action. No frame is counted. */
     void (*soft_reset)(void *console);
@@ -86,42 +86,44 @@ typedef struct {
     uint32_t (*draw)(void *console);
 } GameControls;
 
-/* In an opening, this code holds the console's Reset switch, and leaves the sticky action alone. */
-enum { OPENING_RESET = 40, OPENING_HOLDS = 3 };
+/* As a starting action, this code holds the console's Reset switch, and leaves the sticky action
+ * alone. */
+enum { STARTING_RESET = 40, STARTING_ACTIONS = 3 };
 
 /* An action that is applied afresh on each of some frames. They are not counted, draw nothing from
  * the sticky stream, are played even if the game is over, and ignore `game_allows`. */
 typedef struct {
     int action;
     int frames;
-} OpeningHold;
+} StartingAction;
 
 typedef struct GameRules GameRules;
 
 typedef struct {
-    CartridgeFacts cartridge;
+    CartridgeProperties cartridge;
     int default_mode;
-    OpeningHold opening[OPENING_HOLDS]; /* in order; unused ones have no frames */
+    StartingAction starting_actions[STARTING_ACTIONS]; /* in order; unused ones have no frames */
     const GameRules *rules;
-} GameFacts;
+} GameSpec;
 
 /* Fill in `game` for one of ALE's ROM ids, such as "space_invaders". False if it is unknown. */
-bool game_find(const char *rom_id, GameFacts *game);
+bool game_find(const char *rom_id, GameSpec *game);
 
-/* Clear the tally in the course of a reset. */
-void game_restart(const GameFacts *game, Tally *tally);
+/* Clear the game state in the course of a reset. */
+void game_restart(const GameSpec *game, GameState *game_state);
 
 /* Work the console's switches until it is in `mode`, which must be one that ALE lists for the game.
  * It gives up and returns false where ALE would hang or throw, as when every action sticks. */
-bool game_select_mode(const GameFacts *game, Tally *tally, const GameControls *controls, int mode);
+bool game_select_mode(const GameSpec *game, GameState *game_state, const GameControls *controls,
+                      int mode);
 
-/* Bring the tally up to date after a frame. */
-void game_judge(const GameFacts *game, Tally *tally, const GameMemory *memory);
+/* Bring the game state up to date after a frame. */
+void game_step(const GameSpec *game, GameState *game_state, const GameMemory *memory);
 
 /* What ALE's `lives` reports. */
-int32_t game_lives(const GameFacts *game, const Tally *tally);
+int32_t game_lives(const GameSpec *game, const GameState *game_state);
 
 /* False for an action that is played as NOOP. It is still remembered as the sticky action. */
-bool game_allows(const GameFacts *game, int action);
+bool game_allows(const GameSpec *game, int action);
 
 #endif

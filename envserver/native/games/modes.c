@@ -28,7 +28,7 @@ bool select_by_menu(const GameControls *c, const Menu *menu, int mode) {
 }
 
 /* The length of each press is random, since the game lays out its third level by the clock. */
-bool select_adventure(const GameControls *c, Tally *t, int mode) {
+bool select_adventure(const GameControls *c, GameState *t, int mode) {
     (void)t;
     for (int presses = 0; (peek(&c->memory, 0xDD) >> 1 & 3) != mode; presses++) {
         if (presses == MOST_PRESSES) {
@@ -41,7 +41,7 @@ bool select_adventure(const GameControls *c, Tally *t, int mode) {
     return true;
 }
 
-bool select_berzerk(const GameControls *c, Tally *t, int mode) {
+bool select_berzerk(const GameControls *c, GameState *t, int mode) {
     (void)t;
     for (int frame = 0; frame < 20; frame++) {
         c->act(c->console, NOOP);
@@ -74,7 +74,7 @@ static bool dunk_set_option(const GameControls *c, int flag, bool on) {
 }
 
 /* Each bit of the mode is a row of the options screen, from the third row on. */
-bool select_double_dunk(const GameControls *c, Tally *t, int mode) {
+bool select_double_dunk(const GameControls *c, GameState *t, int mode) {
     static const int flags[] = {0x08, 0x10, 0x04, 0x20};
     (void)t;
     c->press_select(c->console, 1);
@@ -91,7 +91,7 @@ bool select_double_dunk(const GameControls *c, Tally *t, int mode) {
     return true;
 }
 
-bool select_gopher(const GameControls *c, Tally *t, int mode) {
+bool select_gopher(const GameControls *c, GameState *t, int mode) {
     (void)t;
     c->soft_reset(c->console);
     return select_by_menu(c, &(Menu){.address = 0xD3, .press = 5}, mode);
@@ -101,7 +101,7 @@ static bool checkers_shows(Memory m, int mode) {
     return peek(m, 0xF6) - (mode > 10 ? 6 : 0) == mode; /* the menu counts in BCD */
 }
 
-bool select_video_checkers(const GameControls *c, Tally *t, int mode) {
+bool select_video_checkers(const GameControls *c, GameState *t, int mode) {
     t->memo[CHECKERS_GIVEAWAY] = mode > 10;
     return select_by_menu(c, &(Menu){.shows = checkers_shows, .press = 1}, mode);
 }
@@ -111,7 +111,7 @@ static bool cube_shows(Memory m, int variant) {
 }
 
 /* A mode's hundreds pick one of 50 cubes, and the rest of it one of three variants. */
-bool select_video_cube(const GameControls *c, Tally *t, int mode) {
+bool select_video_cube(const GameControls *c, GameState *t, int mode) {
     (void)t;
     if (!select_by_menu(c, &(Menu){.shows = cube_shows, .press = 2}, mode % 100)) {
         return false;

@@ -28,16 +28,16 @@ typedef struct {
 /* A game. Whatever is left out takes the commonest value, which is zero unless it is noted. */
 struct GameRules {
     const char *id;
-    void (*step)(Tally *t, Memory m); /* updates the score, lives and end after a frame */
+    void (*step)(GameState *t, Memory m); /* updates the score, lives and end after a frame */
     Banking banking;
-    Tally start;             /* only what `step` does not overwrite on every frame */
+    GameState start;         /* only what `step` does not overwrite on every frame */
     bool keeps_lives_at_end; /* otherwise a game that is over reports no lives */
     bool fire_forbidden;
-    OpeningHold opening[OPENING_HOLDS];
+    StartingAction starting_actions[STARTING_ACTIONS];
 
     int default_mode;
     Menu menu;
-    bool (*select)(const GameControls *c, Tally *t, int mode); /* in place of `menu` */
+    bool (*select)(const GameControls *c, GameState *t, int mode); /* in place of `menu` */
 
     int first_line; /* 0 stands for 34 */
     int height;     /* 0 stands for 210, or 250 on PAL */
@@ -56,16 +56,16 @@ extern const GameRules GAMES_A_TO_B[], GAMES_C_TO_F[], GAMES_G_TO_L[], GAMES_M_T
 
 /* Walk a menu to `mode` and press Reset. These are all in modes.c. */
 bool select_by_menu(const GameControls *c, const Menu *menu, int mode);
-bool select_adventure(const GameControls *c, Tally *t, int mode);
-bool select_berzerk(const GameControls *c, Tally *t, int mode);
-bool select_double_dunk(const GameControls *c, Tally *t, int mode);
-bool select_gopher(const GameControls *c, Tally *t, int mode);
-bool select_video_checkers(const GameControls *c, Tally *t, int mode);
-bool select_video_cube(const GameControls *c, Tally *t, int mode);
+bool select_adventure(const GameControls *c, GameState *t, int mode);
+bool select_berzerk(const GameControls *c, GameState *t, int mode);
+bool select_double_dunk(const GameControls *c, GameState *t, int mode);
+bool select_gopher(const GameControls *c, GameState *t, int mode);
+bool select_video_checkers(const GameControls *c, GameState *t, int mode);
+bool select_video_cube(const GameControls *c, GameState *t, int mode);
 
 /* The memo word in which `select_video_checkers` notes that the aim is to lose every piece. */
 enum { CHECKERS_GIVEAWAY = 0 };
-static_assert((int)CHECKERS_GIVEAWAY < TALLY_MEMO_WORDS, "the word must exist");
+static_assert((int)CHECKERS_GIVEAWAY < GAME_MEMO_WORDS, "the word must exist");
 
 static inline int peek(Memory m, int address) {
     assert(address >= 0x80 && address <= 0xFF);
@@ -116,7 +116,7 @@ static inline int blankable_digits(Memory m, int units, int count) {
     return number;
 }
 
-/* Arithmetic on a tally's words goes through these, since a loaded tally may hold anything. */
+/* Arithmetic on a game state's words goes through these, since a loaded one may hold anything. */
 static inline int32_t wrapping_add(int32_t a, int32_t b) {
     return (int32_t)((uint32_t)a + (uint32_t)b);
 }
@@ -125,7 +125,7 @@ static inline int32_t wrapping_subtract(int32_t a, int32_t b) {
     return (int32_t)((uint32_t)a - (uint32_t)b);
 }
 
-/* Store `value` in a word of the tally and return what was there. */
+/* Store `value` in a word of the game state and return what was there. */
 static inline int32_t exchange(int32_t *word, int32_t value) {
     int32_t before = *word;
     *word = value;
@@ -133,12 +133,12 @@ static inline int32_t exchange(int32_t *word, int32_t value) {
 }
 
 /* The reward is the change in the score. */
-static inline void score(Tally *t, int points) {
+static inline void score(GameState *t, int points) {
     t->reward = wrapping_subtract(points, exchange(&t->score, points));
 }
 
 /* The same, where a fall is taken for a roll-over at `modulus`. */
-static inline void score_with_rollover(Tally *t, int points, int modulus) {
+static inline void score_with_rollover(GameState *t, int points, int modulus) {
     score(t, points);
     if (t->reward < 0) {
         t->reward += modulus;
@@ -146,7 +146,7 @@ static inline void score_with_rollover(Tally *t, int points, int modulus) {
 }
 
 /* The same, where a fall earns nothing. */
-static inline void score_gains_only(Tally *t, int points) {
+static inline void score_gains_only(GameState *t, int points) {
     score(t, points);
     if (t->reward < 0) {
         t->reward = 0;
@@ -154,7 +154,7 @@ static inline void score_gains_only(Tally *t, int points) {
 }
 
 /* The game ends when no lives are left. */
-static inline void end_at_zero_lives(Tally *t, int lives) {
+static inline void end_at_zero_lives(GameState *t, int lives) {
     t->lives = lives;
     t->over = lives == 0;
 }

@@ -1,12 +1,12 @@
 /* The games from C to F. */
 #include "rules.h"
 
-static void carnival(Tally *t, Memory m) {
+static void carnival(GameState *t, Memory m) {
     score(t, 10 * bcd4(m, 0xAD, 0xAE));
     t->over = peek(m, 0x83) == 0;
 }
 
-static void casino(Tally *t, Memory m) {
+static void casino(GameState *t, Memory m) {
     int chips = bcd4(m, 0x8C, 0x95);
     bool solitaire = peek(m, 0xD4) == 3, locked = peek(m, 0xD3) & 0x80;
     if (solitaire || !locked) {
@@ -18,13 +18,13 @@ static void casino(Tally *t, Memory m) {
                         : chips == 0 || (locked && peek(m, 0x9E) != 0);
 }
 
-static void centipede(Tally *t, Memory m) {
+static void centipede(GameState *t, Memory m) {
     score_gains_only(t, bcd6(m, 0xF4, 0xF5, 0xF6));
     t->lives = (high_nibble(m, 0xED) & 7) + 1;
     t->over = peek(m, 0xA6) & 0x40;
 }
 
-static void chopper_command(Tally *t, Memory m) {
+static void chopper_command(GameState *t, Memory m) {
     enum { BEGUN };
     score(t, 100 * bcd4(m, 0xEC, 0xEE));
     t->lives = low_nibble(m, 0xE4);
@@ -32,19 +32,19 @@ static void chopper_command(Tally *t, Memory m) {
     t->over = t->memo[BEGUN] && t->lives == 0;
 }
 
-static void crazy_climber(Tally *t, Memory m) {
+static void crazy_climber(GameState *t, Memory m) {
     int hundreds = 1000 * peek(m, 0x85) + 100 * peek(m, 0x84) + 10 * peek(m, 0x83) + peek(m, 0x82);
     score_gains_only(t, 100 * hundreds);
     end_at_zero_lives(t, peek(m, 0xAA));
 }
 
-static void crossbow(Tally *t, Memory m) {
+static void crossbow(GameState *t, Memory m) {
     score(t, bcd6(m, 0x8B, 0x8C, 0x8D));
     t->over = peek(m, 0xE7) == 0x82;
 }
 
 /* The game goes round for ever, so a fall in the level or in the score counts as its end. */
-static void darkchambers(Tally *t, Memory m) {
+static void darkchambers(GameState *t, Memory m) {
     enum { LEVEL };
     int level = peek(m, 0xD5), points = 10 * bcd4(m, 0xCF, 0xCC);
     t->reward = 0;
@@ -61,82 +61,82 @@ static void darkchambers(Tally *t, Memory m) {
     t->over |= (peek(m, 0xCA) & 0x1F) == 0;
 }
 
-static void defender(Tally *t, Memory m) {
+static void defender(GameState *t, Memory m) {
     score(t, blankable_digits(m, 0x9C, 6));
     end_at_zero_lives(t, peek(m, 0xC2));
 }
 
-static void demon_attack(Tally *t, Memory m) {
+static void demon_attack(GameState *t, Memory m) {
     bool unset = peek(m, 0x81) == 0xAB && peek(m, 0x83) == 0xCD && peek(m, 0x85) == 0xEA;
     score(t, unset ? 0 : bcd6(m, 0x81, 0x83, 0x85));
     t->lives = peek(m, 0xF2) + 1;
     t->over = t->lives == 1 && peek(m, 0xF1) == 0xBD;
 }
 
-static void donkey_kong(Tally *t, Memory m) {
+static void donkey_kong(GameState *t, Memory m) {
     score(t, 100 * bcd4(m, 0x87, 0x88));
     t->lives = peek(m, 0xA3);
     t->over = t->lives == 0 && peek(m, 0x8F) == 0x03 && peek(m, 0x8B) == 0x1F;
 }
 
-static void double_dunk(Tally *t, Memory m) {
+static void double_dunk(GameState *t, Memory m) {
     int ours = bcd2(m, 0xF6), theirs = bcd2(m, 0xF7);
     score(t, ours - theirs);
     t->over = (ours >= 24 || theirs >= 24) && peek(m, 0xFE) == 0xE7;
 }
 
-static void earthworld(Tally *t, Memory m) {
+static void earthworld(GameState *t, Memory m) {
     score(t, bcd2(m, 0xA7));
     t->over = t->score == 10;
 }
 
-static void elevator_action(Tally *t, Memory m) {
+static void elevator_action(GameState *t, Memory m) {
     score(t, bcd6(m, 0x87, 0x88, 0x89));
     t->lives = peek(m, 0x83);
     t->over = t->lives == 0 && peek(m, 0x81) != 0;
 }
 
 /* The game counts down the cars still to pass: 200 on the first day, and 300 on each after. */
-static void enduro(Tally *t, Memory m) {
+static void enduro(GameState *t, Memory m) {
     int day = peek(m, 0xAD);
     score(t, day == 0 ? 0 : 200 + 300 * (day - 1) - bcd4(m, 0xAC, 0xAB));
     t->over = peek(m, 0xAF) == 0xFF;
 }
 
-static void entombed(Tally *t, Memory m) {
+static void entombed(GameState *t, Memory m) {
     score(t, peek(m, 0xE3));
     t->over = (peek(m, 0xC7) & 3) == 0;
 }
 
-static void et(Tally *t, Memory m) {
+static void et(GameState *t, Memory m) {
     score(t, bcd6(m, 0xDF, 0xE0, 0xE1));
     t->lives = as_char(peek(m, 0xE5) + 1);
     t->over = t->lives == 0 && peek(m, 0x80) == 8;
 }
 
-static void fishing_derby(Tally *t, Memory m) {
+static void fishing_derby(GameState *t, Memory m) {
     score(t, bcd2(m, 0xBD) - bcd2(m, 0xBE));
     t->over = peek(m, 0xBD) == 0x99 || peek(m, 0xBE) == 0x99;
 }
 
-static void flag_capture(Tally *t, Memory m) {
+static void flag_capture(GameState *t, Memory m) {
     score(t, bcd2(m, 0xEA));
     t->over = peek(m, 0xEB) == 0;
 }
 
-static void freeway(Tally *t, Memory m) {
+static void freeway(GameState *t, Memory m) {
     score(t, bcd2(m, 0xE7));
     t->reward = t->reward > 0;
     t->over = peek(m, 0x96) == 1;
 }
 
-static void frogger(Tally *t, Memory m) {
+static void frogger(GameState *t, Memory m) {
     score(t, bcd4(m, 0xCC, 0xCE));
     t->lives = peek(m, 0xD0);
     t->over = t->lives == 0xFF;
 }
 
-static void frostbite(Tally *t, Memory m) {
+static void frostbite(GameState *t, Memory m) {
     score(t, bcd6(m, 0xC8, 0xC9, 0xCA));
     t->lives = low_nibble(m, 0xCC) + 1;
     t->over = t->lives == 1 && peek(m, 0xF1) & 0x80;
@@ -145,8 +145,8 @@ static void frostbite(Tally *t, Memory m) {
 // clang-format off
 const GameRules GAMES_C_TO_F[] = {
     {.id = "carnival", .step = carnival, .first_line = 26, .height = 214},
-    {.id = "casino", .step = casino, .paddle_pairs = 1, .start.lives = 1, .opening = {{NOOP, 60},
-     {FIRE, 2}}, .menu = {.address = 0xD4, .press = 2}},
+    {.id = "casino", .step = casino, .paddle_pairs = 1, .start.lives = 1,
+     .starting_actions = {{NOOP, 60}, {FIRE, 2}}, .menu = {.address = 0xD4, .press = 2}},
     {.id = "centipede", .step = centipede, .banking = BANKING_F8,
      .menu = {.address = 0xA7, .press = 2}, .default_mode = 22},
     {.id = "chopper_command", .step = chopper_command, .menu = {.address = 0xE0, .press = 2}},
@@ -155,18 +155,19 @@ const GameRules GAMES_C_TO_F[] = {
     {.id = "crossbow", .step = crossbow, .banking = BANKING_F6, .start.lives = 1,
      .menu = {.address = 0x8D, .press = 2, .offset = 1}},
     {.id = "darkchambers", .step = darkchambers, .banking = BANKING_F6SC, .no_hmove_blanks = true,
-     .start.lives = 1, .opening = {{NOOP, 486}}},
+     .start.lives = 1, .starting_actions = {{NOOP, 486}}},
     {.id = "defender", .step = defender, .menu = {.address = 0x9B, .press = 2}, .default_mode = 1},
     {.id = "demon_attack", .step = demon_attack, .menu = {.address = 0xEA, .press = 1},
      .default_mode = 1},
     {.id = "donkey_kong", .step = donkey_kong},
-    {.id = "double_dunk", .step = double_dunk, .banking = BANKING_F6, .opening = {{UP_FIRE, 1}},
-     .select = select_double_dunk},
+    {.id = "double_dunk", .step = double_dunk, .banking = BANKING_F6,
+     .starting_actions = {{UP_FIRE, 1}}, .select = select_double_dunk},
     {.id = "earthworld", .step = earthworld, .banking = BANKING_F8, .start.lives = 1},
     {.id = "elevator_action", .step = elevator_action, .banking = BANKING_F8SC,
-     .opening = {{FIRE, 16}}},
-    {.id = "enduro", .step = enduro, .opening = {{FIRE, 1}}},
-    {.id = "entombed", .step = entombed, .start.lives = 1, .opening = {{FIRE, 1}, {NOOP, 5}}},
+     .starting_actions = {{FIRE, 16}}},
+    {.id = "enduro", .step = enduro, .starting_actions = {{FIRE, 1}}},
+    {.id = "entombed", .step = entombed, .start.lives = 1,
+     .starting_actions = {{FIRE, 1}, {NOOP, 5}}},
     {.id = "et", .step = et, .banking = BANKING_F8,
      .menu = {.address = 0xEA, .press = 25, .offset = 1}},
     {.id = "fishing_derby", .step = fishing_derby, .banking = BANKING_2K},

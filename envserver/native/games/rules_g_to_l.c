@@ -1,32 +1,32 @@
 /* The games from G to L. */
 #include "rules.h"
 
-static void galaxian(Tally *t, Memory m) {
+static void galaxian(GameState *t, Memory m) {
     score_with_rollover(t, bcd6(m, 0xAC, 0xAD, 0xAE), 1000000);
     t->lives = peek(m, 0xB9) + 1;
     t->over = peek(m, 0xBF) & 0x80;
 }
 
-static void gopher(Tally *t, Memory m) {
+static void gopher(GameState *t, Memory m) {
     int carrots = peek(m, 0xB4); /* a bit for each */
     score(t, bcd6(m, 0xB0, 0xB1, 0xB2));
     end_at_zero_lives(t, (carrots & 1) + (carrots >> 1 & 1) + (carrots >> 2 & 1));
 }
 
-static void gravitar(Tally *t, Memory m) {
+static void gravitar(GameState *t, Memory m) {
     int scene = peek(m, 0x81);
     score(t, bcd6(m, 0x87, 0x88, 0x89));
     t->lives = scene == 0 ? 6 : peek(m, 0x84) + 1;
     t->over = scene == 1;
 }
 
-static void hangman(Tally *t, Memory m) {
+static void hangman(GameState *t, Memory m) {
     enum { CLOCK };
     score(t, bcd2(m, 0xEB) - bcd2(m, 0xEC));
     t->over = rolled_over(&t->memo[CLOCK], peek(m, 0xF1)) || t->reward != 0;
 }
 
-static void haunted_house(Tally *t, Memory m) {
+static void haunted_house(GameState *t, Memory m) {
     enum { MATCHES };
     int matches = bcd2(m, 0x82);
     bool struck = exchange(&t->memo[MATCHES], matches) != matches;
@@ -36,7 +36,7 @@ static void haunted_house(Tally *t, Memory m) {
     t->over = t->lives == 0 || escaped;
 }
 
-static void hero(Tally *t, Memory m) {
+static void hero(GameState *t, Memory m) {
     score(t, bcd6(m, 0xB7, 0xB8, 0xB9));
     end_at_zero_lives(t, peek(m, 0xB3));
 }
@@ -45,12 +45,12 @@ static bool human_cannonball_shows(Memory m, int mode) {
     return peek(m, 0xB6) - 1 == mode && peek(m, 0xB7) == 1;
 }
 
-static void human_cannonball(Tally *t, Memory m) {
+static void human_cannonball(GameState *t, Memory m) {
     score(t, bcd2(m, 0xB6));
     t->over = t->score == 7 || bcd2(m, 0xB7) == 7;
 }
 
-static void ice_hockey(Tally *t, Memory m) {
+static void ice_hockey(GameState *t, Memory m) {
     score(t, bcd2(m, 0x8A) - bcd2(m, 0x8B));
     if (t->reward > 1) {
         t->reward = 1;
@@ -62,13 +62,13 @@ static bool jamesbond_shows(Memory m, int mode) {
     return peek(m, 0x8C) == mode || peek(m, 0x8C) - 0x48 == mode;
 }
 
-static void jamesbond(Tally *t, Memory m) {
+static void jamesbond(GameState *t, Memory m) {
     score(t, bcd6(m, 0xDE, 0xDD, 0xDC));
     t->lives = low_nibble(m, 0x86) + 1;
     t->over = t->lives == 1 && peek(m, 0x8C) == 0x68;
 }
 
-static void journey_escape(Tally *t, Memory m) {
+static void journey_escape(GameState *t, Memory m) {
     enum { STARTING_CASH = 50000 };
     score(t, bcd6(m, 0x90, 0x91, 0x92));
     if (t->reward == STARTING_CASH) {
@@ -77,7 +77,7 @@ static void journey_escape(Tally *t, Memory m) {
     t->over = peek(m, 0x95) == 0 && peek(m, 0x96) == 0;
 }
 
-static void kaboom(Tally *t, Memory m) {
+static void kaboom(GameState *t, Memory m) {
     score(t, bcd6(m, 0xA3, 0xA4, 0xA5));
     t->over = peek(m, 0xA1) == 0 || t->score == 999999;
 }
@@ -86,19 +86,19 @@ static bool kangaroo_shows(Memory m, int mode) {
     return (peek(m, 0xBA) & 0x7F) == mode;
 }
 
-static void kangaroo(Tally *t, Memory m) {
+static void kangaroo(GameState *t, Memory m) {
     score(t, 100 * bcd4(m, 0xA7, 0xA8));
     t->lives = (peek(m, 0xAD) & 7) + 1;
     t->over = peek(m, 0xAD) == 0xFF;
 }
 
-static void keystone_kapers(Tally *t, Memory m) {
+static void keystone_kapers(GameState *t, Memory m) {
     score(t, bcd4(m, 0x9B, 0x9C));
     t->lives = peek(m, 0x96);
     t->over = t->lives == 0 && peek(m, 0x88) == 0;
 }
 
-static void king_kong(Tally *t, Memory m) {
+static void king_kong(GameState *t, Memory m) {
     score(t, bcd4(m, 0x82, 0x83));
     end_at_zero_lives(t, peek(m, 0xEE));
 }
@@ -122,7 +122,7 @@ static bool klax_bin_full(Memory m) {
     return true;
 }
 
-static void klax(Tally *t, Memory m) {
+static void klax(GameState *t, Memory m) {
     score(t, 10000 * from_bcd(klax_at(m, 0x36)) + 100 * from_bcd(klax_at(m, 0x35)) +
                  from_bcd(klax_at(m, 0x34)));
     int drops_allowed = klax_at(m, 0x69);
@@ -131,29 +131,29 @@ static void klax(Tally *t, Memory m) {
     t->over = dropped_out || won || (peek(m, 0xA8) == 4 && klax_bin_full(m));
 }
 
-static void koolaid(Tally *t, Memory m) {
+static void koolaid(GameState *t, Memory m) {
     score(t, 100 * bcd4(m, 0x80, 0x81));
     t->over = peek(m, 0xD1) == 0x80;
 }
 
-static void krull(Tally *t, Memory m) {
+static void krull(GameState *t, Memory m) {
     score(t, bcd6(m, 0x9C, 0x9D, 0x9E));
     t->lives = (peek(m, 0x9F) & 7) + 1;
     t->over = peek(m, 0x9F) == 0 && peek(m, 0xA2) == 0x03 && peek(m, 0x80) == 0x80;
 }
 
-static void kung_fu_master(Tally *t, Memory m) {
+static void kung_fu_master(GameState *t, Memory m) {
     score(t, bcd6(m, 0x98, 0x99, 0x9A));
     t->lives = (peek(m, 0x9D) & 7) + 1;
     t->over = peek(m, 0x9D) == 0xFF;
 }
 
-static void laser_gates(Tally *t, Memory m) {
+static void laser_gates(GameState *t, Memory m) {
     score(t, bcd6(m, 0x80, 0x81, 0x82));
     t->over = peek(m, 0x83) == 0;
 }
 
-static void lost_luggage(Tally *t, Memory m) {
+static void lost_luggage(GameState *t, Memory m) {
     score(t, bcd6(m, 0x94, 0x95, 0x96));
     t->lives = peek(m, 0xCA);
     t->over = t->lives == 0 && peek(m, 0xC8) == 0x0A && peek(m, 0xA5) == 0 && peek(m, 0xA9) == 0;
@@ -163,8 +163,8 @@ static void lost_luggage(Tally *t, Memory m) {
 const GameRules GAMES_G_TO_L[] = {
     {.id = "galaxian", .step = galaxian, .banking = BANKING_F8,
      .menu = {.address = 0xB3, .press = 1}, .default_mode = 1},
-    {.id = "gopher", .step = gopher, .opening = {{FIRE, 1}}, .select = select_gopher},
-    {.id = "gravitar", .step = gravitar, .banking = BANKING_F8, .opening = {{FIRE, 16}},
+    {.id = "gopher", .step = gopher, .starting_actions = {{FIRE, 1}}, .select = select_gopher},
+    {.id = "gravitar", .step = gravitar, .banking = BANKING_F8, .starting_actions = {{FIRE, 16}},
      .menu = {.address = 0x80, .press = 10}},
     {.id = "hangman", .step = hangman, .start.lives = 1, .menu = {.address = 0xEE, .press = 2}},
     {.id = "haunted_house", .step = haunted_house, .menu = {.address = 0xCC, .press = 2}},
@@ -174,23 +174,26 @@ const GameRules GAMES_G_TO_L[] = {
     {.id = "ice_hockey", .step = ice_hockey, .menu = {.address = 0x80, .press = 2}},
     {.id = "jamesbond", .step = jamesbond, .banking = BANKING_E0,
      .menu = {.shows = jamesbond_shows, .press = 20}},
-    {.id = "journey_escape", .step = journey_escape, .height = 230, .opening = {{FIRE, 1}}},
+    {.id = "journey_escape", .step = journey_escape, .height = 230,
+     .starting_actions = {{FIRE, 1}}},
     {.id = "kaboom", .step = kaboom, .banking = BANKING_2K, .paddle_pairs = 1, .start.lives = 1,
-     .opening = {{FIRE, 1}}},
+     .starting_actions = {{FIRE, 1}}},
     {.id = "kangaroo", .step = kangaroo, .banking = BANKING_F8,
      .menu = {.shows = kangaroo_shows, .press = 2}},
     {.id = "keystone_kapers", .step = keystone_kapers, .pal = true,
-     .opening = {{OPENING_RESET, 1}}},
+     .starting_actions = {{STARTING_RESET, 1}}},
     {.id = "king_kong", .step = king_kong, .pal = true,
      .menu = {.address = 0xEC, .press = 2, .stride = 2}},
     {.id = "klax", .step = klax, .banking = BANKING_F6SC, .pal = true, .start.lives = 1,
-     .opening = {{FIRE, 1}, {NOOP, 1}}, .menu = {.shows = klax_shows, .press = 2}},
+     .starting_actions = {{FIRE, 1}, {NOOP, 1}}, .menu = {.shows = klax_shows, .press = 2}},
     {.id = "koolaid", .step = koolaid},
     {.id = "krull", .step = krull, .banking = BANKING_F8},
     {.id = "kung_fu_master", .step = kung_fu_master, .banking = BANKING_F8},
-    {.id = "laser_gates", .step = laser_gates, .pal = true, .opening = {{OPENING_RESET, 1}}},
-    {.id = "lost_luggage", .step = lost_luggage, .fire_forbidden = true, .opening = {{FIRE, 1}},
-     .menu = {.address = 0x94, .press = 2, .stride = 3, .offset = 1}},
+    {.id = "laser_gates", .step = laser_gates, .pal = true,
+     .starting_actions = {{STARTING_RESET, 1}}},
+    {.id = "lost_luggage", .step = lost_luggage, .fire_forbidden = true,
+     .starting_actions = {{FIRE, 1}}, .menu = {.address = 0x94, .press = 2, .stride = 3,
+     .offset = 1}},
     {.id = NULL},
 };
 // clang-format on

@@ -54,8 +54,8 @@ void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss) {
 void video_open_log(Video *video, Write *log) {
     assert(video->height <= MOST_PICTURE_HEIGHT);
     video->unread = video->log_end = log;
-    video->touched = video->registers = 0;
-    memset(video->glances, 0, sizeof video->glances);
+    video->last_access = video->registers = 0;
+    memset(video->read_cycles, 0, sizeof video->read_cycles);
     replay_start_frame(video->cache, video->miss_scores);
 }
 
@@ -120,7 +120,7 @@ static void add_beam_stops(const Video *video, uint32_t line, Segment *segment, 
     for (int cycle = 1; cycle <= LINE_CYCLES; cycle++) {
         uint32_t in_frame = line * LINE_CYCLES + cycle;
         bool resets = write_cycle(*write) == cycle && write_register(*write) - RESP0 <= PLAYER1;
-        if (resets || video->glances[in_frame % GLANCES] == in_frame)
+        if (resets || video->read_cycles[in_frame % READ_CYCLES] == in_frame)
             merged[count++] = make_write(cycle, WSYNC, 0);
         while (write_cycle(*write) <= cycle)
             merged[count++] = *write++;
@@ -248,8 +248,8 @@ unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t c
     return register_bits(&tia, reg);
 }
 
-void video_settle(Video *video, Raster *raster) {
-    uint32_t last = video->touched;
+void video_flush(Video *video, Raster *raster) {
+    uint32_t last = video->last_access;
     if (video->log_end > video->unread && (uint32_t)write_cycle(video->log_end[-1]) > last)
         last = write_cycle(video->log_end[-1]);
     if (!last)
@@ -257,12 +257,12 @@ void video_settle(Video *video, Raster *raster) {
     catch_up(video, raster, line_of(last));
     if (in_picture(video, raster->line))
         sweep_current_line(video, raster, clock_in_line(raster, last));
-    video->touched = 0;
+    video->last_access = 0;
 }
 
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value) {
-    video->touched = cycle;
-    video_settle(video, raster);
+    video->last_access = cycle;
+    video_flush(video, raster);
     apply_offscreen(video, raster, cycle, make_write(0, reg, value));
 }
 

@@ -12,7 +12,7 @@
 enum {
     MOST_FRAME_LINES = 343, /* a write after this many ends the frame, and is not logged */
     LOG_SIZE = MOST_FRAME_LINES * MOST_LINE_WRITES + WRITE_GROUP,
-    GLANCES = UINT8_MAX + 1,
+    READ_CYCLES = UINT8_MAX + 1,
 };
 
 static_assert(MOST_FRAME_LINES * LINE_CYCLES < UINT16_MAX, "a logged cycle must fit in a Write");
@@ -29,23 +29,24 @@ typedef struct {
 } Raster;
 
 typedef struct {
-    Write *log_end;      /* where the next write goes */
-    const Write *unread; /* the first write not yet applied */
-    uint32_t touched;    /* the cycle of the last access that was not logged, or 0 */
-    Ref registers;       /* the TIA's registers in the cache after a replay; otherwise 0 */
+    Write *log_end;       /* where the next write goes */
+    const Write *unread;  /* the first write not yet applied */
+    uint32_t last_access; /* the cycle of the last access that was not logged, or 0 */
+    Ref registers;        /* the TIA's registers in the cache after a replay; otherwise 0 */
     uint32_t first_line, height;
     FrameUse frame_use;
     LineCache *cache;
     Picture pictures[2];
     uint8_t miss_scores[PICTURE_ROWS]; /* see Replay */
-    uint16_t glances[GLANCES]; /* the cycles of recent unlogged accesses, by their low byte */
+    uint16_t
+        read_cycles[READ_CYCLES]; /* the cycles of recent unlogged accesses, by their low byte */
 } Video;
 
 /* Notes an access that is not logged: a read, or a write to WSYNC. ALE draws up to every access,
  * and where it paused can be seen on a frame's last line. */
-static inline void video_touch(Video *video, uint32_t cycle) {
-    video->touched = cycle;
-    video->glances[cycle % GLANCES] = (uint16_t)cycle;
+static inline void video_note_access(Video *video, uint32_t cycle) {
+    video->last_access = cycle;
+    video->read_cycles[cycle % READ_CYCLES] = (uint16_t)cycle;
 }
 
 void video_reset(Video *video, Raster *raster);
@@ -53,7 +54,7 @@ void video_reset(Video *video, Raster *raster);
 /* Switches to the other picture. The new frame's line 0 is the old frame's line `lines`. */
 void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss);
 
-/* Starts a run of the processor. `log` has room for LOG_SIZE, and is needed until `video_settle`.
+/* Starts a run of the processor. `log` has room for LOG_SIZE, and is needed until `video_flush`.
  */
 void video_open_log(Video *video, Write *log);
 
@@ -61,7 +62,7 @@ void video_open_log(Video *video, Write *log);
 unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle);
 
 /* Applies the log, and draws up to the last access. */
-void video_settle(Video *video, Raster *raster);
+void video_flush(Video *video, Raster *raster);
 
 /* Applies a write that comes too late in the frame for the log. */
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value);

@@ -37,8 +37,8 @@ BOARD_FIELD_IS(BYTE, machine.timing.grounded);
 BOARD_FIELD_IS(LONG, machine.cycle);
 BOARD_FIELD_IS(LONG, instructions_left);
 BOARD_FIELD_IS(LONG, input_high_after[0]);
-BOARD_FIELD_IS(LONG, video.touched);
-BOARD_FIELD_IS(WORD, video.glances[0]);
+BOARD_FIELD_IS(LONG, video.last_access);
+BOARD_FIELD_IS(WORD, video.read_cycles[0]);
 
 /* The routines that all blocks share. The last three need CLOCK and LOG_END up to date. They may
  * change the scratch registers, and leave VIEW as it was. */

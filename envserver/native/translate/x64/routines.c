@@ -31,13 +31,14 @@ void emit_ram_test(Code *code) {
 void emit_tia_access(Code *code, int pending_cycles) {
     x64_address(code, QUAD, RAX, at(CLOCK, pending_cycles * ONE_CYCLE));
     x64_shift(code, X_SHR, QUAD, reg(RAX), WRITE_CYCLE_SHIFT);
-    x64_move(code, LONG, BOARD_FIELD(video.touched), reg(RAX));
+    x64_move(code, LONG, BOARD_FIELD(video.last_access), reg(RAX));
 }
 
 void emit_input_read(Code *code, Operand high_after, Operand undriven_bits) {
-    static_assert(sizeof(((Board *)0)->video.glances) == WORD << 8, "a byte indexes this table");
+    static_assert(sizeof(((Board *)0)->video.read_cycles) == WORD << 8,
+                  "a byte indexes this table");
     x64_load(code, BYTE, RSI, reg(RAX));
-    x64_move(code, WORD, at_scaled(BOARD, RSI, WORD, offsetof(Board, video.glances)), reg(RAX));
+    x64_move(code, WORD, at_scaled(BOARD, RSI, WORD, offsetof(Board, video.read_cycles)), reg(RAX));
     x64_arithmetic(code, X_CMP, LONG, high_after, reg(RAX));
     x64_arithmetic(code, X_SBB, LONG, reg(RAX), reg(RAX));
     x64_arithmetic(code, X_AND, LONG, reg(RAX), constant(INPUT_HIGH));

@@ -12,7 +12,7 @@ from envserver.envs.games import parse_id
 from envserver.envs.general import GeneralBatch
 from envserver.envs.plan import make_plan
 from envserver.envs.shard import Shard
-from envserver.system import stay_on
+from envserver.system import pin_to_core
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, LimitError
 from envserver_client.protocol.messages import field
@@ -24,7 +24,7 @@ _GENERAL_ENV_BYTES = 10_000
 
 
 @dataclass(frozen=True)
-class Allowance:
+class WorkerLimits:
     """What a worker's client may ask for."""
 
     pickles: bool
@@ -33,7 +33,7 @@ class Allowance:
     """One that Atari envs may keep to. Other envs may have threads and processes of their own."""
 
 
-def open_shard(request: Any, allowance: Allowance) -> Shard:
+def make_shard(request: Any, allowed: WorkerLimits) -> Shard:
     num_envs = whole(1, limits.ENVS)("num_envs", field(request, "num_envs", int))
     first = whole(0, num_envs - 1)("first", field(request, "first", int, 0))
     count = whole(1, num_envs - first)("count", field(request, "count", int, num_envs - first))
@@ -48,10 +48,10 @@ def open_shard(request: Any, allowance: Allowance) -> Shard:
 
     def check_memory(env_bytes: int, frame_bytes: int) -> None:
         estimate = num_envs * (env_bytes + _STACK_COPIES * frame_bytes)
-        if estimate > allowance.pool_bytes:
+        if estimate > allowed.pool_bytes:
             raise LimitError(
                 f"This pool would need about {estimate >> 20} MiB, past the server's limit of "
-                f"{allowance.pool_bytes >> 20} MiB (--max-pool-memory)."
+                f"{allowed.pool_bytes >> 20} MiB (--max-pool-memory)."
             )
 
     batch: EnvBatch
@@ -60,15 +60,15 @@ def open_shard(request: Any, allowance: Allowance) -> Shard:
         settings = plan.settings
         shown = settings["frame_stack"] * prod(plan.frame_shape) + settings["info_rgb"] * _RGB_BYTES
         check_memory(CONSOLE_BYTES[settings["engine"]], shown)
-        if allowance.core is not None:
-            stay_on(allowance.core)
+        if allowed.core is not None:
+            pin_to_core(allowed.core)
         batch = AtariBatch(plan, envs, [entropy + env for env in envs])
     else:
         batch = GeneralBatch(
             sources[first : envs.stop],
             first,
             options,
-            allowance.pickles,
+            allowed.pickles,
             lambda stack_bytes: check_memory(_GENERAL_ENV_BYTES, stack_bytes),
         )
     return Shard(batch, envs)

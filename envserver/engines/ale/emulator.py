@@ -256,7 +256,7 @@ _SPECIAL: dict[str, Callable[[ConsoleConfig], Emulator]] = {
 _FIRST_MODE_WITH_CUBE_CHOICE = 200
 
 
-def make_machine(config: ConsoleConfig, sticky: float) -> Emulator:
+def make_emulator(config: ConsoleConfig, sticky: float) -> Emulator:
     """The emulator for a console whose actions stick with this probability."""
     chooses_cube = (
         config.game == "video_cube" and (config.mode or 0) >= _FIRST_MODE_WITH_CUBE_CHOICE
