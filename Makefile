@@ -2,9 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-SOURCES := pyproject.toml setup.py $(shell find envserver clients/envserver_client -name '*.[ch]')
+C_FILES := $(shell find envserver clients/envserver_client -name '*.[ch]')
+EXTENSIONS := envserver/native/*.so clients/*/protocol/*.so
+DIGESTS := tests/verify/digests.json
 
-.PHONY: demo test test-all lint benchmark clean
+# A C file that does not compile is an error here, though a user's install goes on without it.
+export ENVSERVER_REQUIRE_NATIVE := 1
+
+.PHONY: demo test test-all verify verify-digests verify-long lint benchmark clean FORCE
 
 demo: .venv/with-
 	@address=$$($(BIN)/envserver start) || exit; trap '$(BIN)/envserver stop $$address' EXIT; \
@@ -17,26 +22,41 @@ test-all: .venv/with-test-all
 	$(PYTEST)
 	PYTHON=$(abspath $(BIN))/python tests/native/sanitize.sh
 
+# These three take GAMES="pong boxing" and OPTIONS="--jobs 1". See docs/verification.md.
+verify: .venv/with-
+	$(BIN)/python -m envserver.verify short --digests $(DIGESTS) $(OPTIONS) $(GAMES)
+
+verify-digests: .venv/with-
+	$(BIN)/python -m envserver.verify digests --digests $(DIGESTS) $(OPTIONS) $(GAMES)
+
+verify-long: .venv/with-
+	$(BIN)/python -m envserver.verify long --recordings build/recordings $(OPTIONS) $(GAMES)
+
 lint: .venv/with-test-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@$(BIN)/clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCES))
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 
 benchmark: .venv/with-benchmark
 	$(BIN)/python -m benchmarks
 
-.venv/with-: $(SOURCES) | $(BIN)/pip
+.venv/with-: pyproject.toml setup.py .venv/outdated
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/with-%: $(SOURCES) | $(BIN)/pip
+.venv/with-%: pyproject.toml setup.py .venv/outdated
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
+
+# Touched unless the extensions were built from exactly these sources. They are deleted first, so
+# that a failed build leaves none behind.
+.venv/outdated: FORCE | $(BIN)/pip
+	@test -e $@ && $(BIN)/python -I tests/builds.py || { rm -f $(EXTENSIONS); touch $@; }
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 clean:
-	rm -rf .venv build *.egg-info envserver/native/*.so clients/*/protocol/*.so
+	rm -rf .venv build *.egg-info $(EXTENSIONS)

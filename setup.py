@@ -1,15 +1,45 @@
 """What pyproject.toml cannot say: two package roots, and C extensions that may fail to build."""
 
+import hashlib
 import os
+from copy import copy
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("envserver/native")
+PROTOCOL = Path("clients/envserver_client/protocol")
 OPTIONAL = not os.environ.get("ENVSERVER_REQUIRE_NATIVE")
 
 # The pixel kernel must round as OpenCV does, so no multiply and add may be fused.
 FLAGS = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
+FLAGS += ["-DNDEBUG"]  # asserts are for the sanitizer build
+
+STAMP = '__attribute__((used)) const char source_stamp[] = "envserver sources {}";\n'
+
+
+class StampedBuild(build_ext):
+    """Puts a digest of its sources into each extension, where tests/builds.py looks for it.
+
+    Any change of the digest causes a rebuild. That covers deleted and renamed files, which the
+    times of the remaining files would not show.
+    """
+
+    def build_extension(self, extension: Extension) -> None:
+        digest = hashlib.sha256()
+        for path in sorted(map(Path, extension.sources + extension.depends)):
+            digest.update(path.name.encode() + b"\0" + path.read_bytes())
+        text = STAMP.format(digest.hexdigest())
+        stamp = Path(self.build_temp, f"{extension.name}.stamp.c")
+        if not stamp.exists() or stamp.read_text() != text:
+            stamp.parent.mkdir(parents=True, exist_ok=True)
+            stamp.write_text(text)
+            Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+        stamped = copy(extension)
+        stamped.sources = [*extension.sources, str(stamp)]
+        super().build_extension(stamped)
+
 
 setup(
     packages=[
@@ -19,6 +49,7 @@ setup(
     package_dir={"envserver": "envserver", "envserver_client": "clients/envserver_client"},
     package_data={"": ["py.typed", "*.pyi", "*.json", "static/*"]},
     include_package_data=False,
+    cmdclass={"build_ext": StampedBuild},
     ext_modules=[
         Extension(
             "envserver.native._core",
@@ -29,7 +60,8 @@ setup(
         ),
         Extension(
             "envserver_client.protocol._stream",
-            sources=["clients/envserver_client/protocol/_stream.c"],
+            sources=sorted(map(str, PROTOCOL.rglob("*.c"))),
+            depends=sorted(map(str, PROTOCOL.rglob("*.h"))),
             extra_compile_args=FLAGS,
             optional=OPTIONAL,
         ),

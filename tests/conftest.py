@@ -1,13 +1,24 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import envserver
+import envserver_client
+from tests.builds import build_problems
 from tests.daemons import Daemon
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Without this, tests would skip a missing extension, or pass on an old one."""
+    folders = (Path(package.__file__).parent for package in (envserver, envserver_client))
+    if problems := build_problems(*folders):
+        rebuild = "Run `make test`, or `python setup.py build_ext --inplace`."
+        raise pytest.UsageError(" ".join([*problems, rebuild]))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,7 +14,8 @@ import pytest
 pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[1]
-CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+UNSET = {"PYTHONPATH", "ENVSERVER_REQUIRE_NATIVE"}
+CLEAN = {name: value for name, value in os.environ.items() if name not in UNSET}
 
 
 def sh(*command, cwd, **variables):
@@ -73,6 +74,21 @@ def test_from_a_wheel_built_from_the_source_archive(source, tmp_path):
     result, _ = bench_after_installing(wheel, tmp_path)
     assert result["steps_per_second"] > 0
     assert result["engine"] == "native"
+
+
+@pytest.mark.parametrize(
+    ("folder", "broken"),
+    [
+        (".", "envserver/native/a_first_file.c"),
+        ("clients", "clients/envserver_client/protocol/_stream.c"),
+    ],
+)
+def test_a_compile_error_fails_a_build_that_requires_the_extensions(source, folder, broken):
+    (source / broken).write_text("#error planted\n")
+    build = sys.executable, "setup.py", "build_ext"
+    sh(*build, cwd=source / folder, CC="false")
+    with pytest.raises(AssertionError, match="#error planted"):
+        sh(*build, cwd=source / folder, ENVSERVER_REQUIRE_NATIVE="1")
 
 
 def test_from_git_with_no_compiler(source, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.envs.local import Local, skip_unless_native
+from tests.envs.local import Local
 
 TRACES = json.loads(Path(__file__).with_name("traces.json").read_text())
 
@@ -64,13 +64,10 @@ def test_there_are_eight_whole_traces_of_each_profile():
     "trace", cases(TRACES, lambda trace: "repeat_action_probability" in trace["options"])
 )
 def test_the_native_engine_follows(trace):
-    skip_unless_native(trace["env_id"])
     check_in_process(trace, "native")
 
 
-@pytest.mark.parametrize(
-    "trace", cases(TRACES, lambda trace: has_every_ending(trace) and trace["profile"] == "cleanrl")
-)
+@pytest.mark.parametrize("trace", cases(TRACES, has_every_ending))
 def test_the_ale_engine_follows(trace):
     check_in_process(trace, "ale")
 

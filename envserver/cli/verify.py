@@ -49,7 +49,7 @@ def verify(
     from concurrent.futures.process import BrokenProcessPool
 
     from envserver import native
-    from envserver.verify.sweep import choose_methods, plan
+    from envserver.verify.runner import choose_methods, plan
     from envserver_client.protocol.errors import EnvServerError
 
     if not native.AVAILABLE:
@@ -85,7 +85,7 @@ def _run(
     from rich.console import Console
     from rich.progress import Progress
 
-    from envserver.verify.sweep import sweep
+    from envserver.verify.runner import run_trials
 
     console = Console(stderr=True)
     bar = Progress(
@@ -93,27 +93,18 @@ def _run(
     )
     task = bar.add_task("Verifying", total=sum(trial.frames for trial in trials))
     results = []
-    running = sweep(trials, jobs, recordings, lambda frames: bar.advance(task, frames))
+    running = run_trials(trials, jobs, recordings, lambda frames: bar.advance(task, frames))
     with bar, closing(running):
         for result in running:
             results.append(result)
             bar.advance(task, result.trial.frames - result.frames)
             bar.stop()  # so that the line does not land in the bar
-            typer.echo(_json_line(result) if as_json else _line(result))
+            typer.echo(_json_line(result) if as_json else result.describe())
             bar.start()
     return results
 
 
 def _json_line(result: "Result") -> str:
     record = asdict(result)
+    del record["trial"]["stickiness"]  # no option sets it
     return json.dumps({**record.pop("trial"), **record})
-
-
-def _line(result: "Result") -> str:
-    trial, found = result.trial, result.difference
-    settings = {"mode": trial.mode, "difficulty": trial.difficulty}
-    name = trial.game + "".join(f" {k} {v}" for k, v in settings.items() if v is not None)
-    if found is None:
-        return f"{name}: same on {result.frames:,} frames; games ended: {result.games_ended}"
-    where = f"frame {found.frame} of seed {found.seed} ({found.method}, {found.running})"
-    return f"{name}: DIFFERENT {found.field} at {where}: {found.detail}"

@@ -9,7 +9,7 @@ from envserver.engines.base import RAM_SIZE, Bytes, ConsoleConfig, PictureSlot
 
 STEP_FRAMES = 4
 ACTION_COUNT = 18
-PROBE_BITS = 0x19  # flipped in a byte, to see whether the game's tally depends on it
+PROBE_BITS = 0x19  # flipped in a byte, to see whether the game's status depends on it
 
 _ACTIONS = [Action(code) for code in range(ACTION_COUNT)]
 
@@ -32,8 +32,8 @@ class Frame(NamedTuple):
     screen: Bytes
 
 
-def offered(played: int, stopped: bool) -> dict[PictureSlot, int]:
-    """The pictures that a capturing step leaves, and which of its frames each must be."""
+def captured_pictures(played: int, stopped: bool) -> dict[PictureSlot, int]:
+    """The slots that a capturing step fills, and the frame of the step that each must hold."""
     if not stopped:
         return {PictureSlot.FIRST: STEP_FRAMES - 2, PictureSlot.SECOND: STEP_FRAMES - 1}
     if played >= STEP_FRAMES - 1:
@@ -42,7 +42,7 @@ def offered(played: int, stopped: bool) -> dict[PictureSlot, int]:
 
 
 class Reference:
-    """ALE alone. A subclass follows each of its moves, to compare it or to record it."""
+    """ALE alone. Subclasses compare each move with the native engine, or record it."""
 
     def __init__(self, console: ConsoleConfig, seed: int, sticky: float) -> None:
         self.console = console
@@ -53,7 +53,7 @@ class Reference:
         self._rams = list(np.empty((STEP_FRAMES, RAM_SIZE), np.uint8))
         self._screens = list(np.empty((STEP_FRAMES, *self.ale.getScreenDims()), np.uint8))
         self._painted = np.empty(console.painter.shape if console.painter else 0, np.uint8)
-        self.shown = [self._look(0, 0)]
+        self.last_frames = [self._observe(0, 0)]
         """The frames of the last step, or the one that loading or a reset left."""
         self.stopped = False
         """Whether the last step lost a life or the game."""
@@ -64,50 +64,53 @@ class Reference:
 
     def new_game(self) -> None:
         self.ale.reset_game()
-        self.shown = [self._look(0, 0)]
+        self.last_frames = [self._observe(0, 0)]
+
+    def peek(self, address: int) -> int:
+        return int(self.ale.getRAM()[address])
 
     def poke(self, address: int, value: int) -> None:
         self.ale.setRAM(address, value)
 
     def step(self, action: int) -> None:
         """Hold an action for four frames, or until a life or the game is lost."""
-        shown: list[Frame] = []
+        last_frames: list[Frame] = []
         lives, stopped = self.ale.lives(), False
-        while len(shown) < STEP_FRAMES and not stopped:
-            shown.append(self._look(len(shown), self.ale.act(_ACTIONS[action])))
-            status = shown[-1].status
+        while len(last_frames) < STEP_FRAMES and not stopped:
+            last_frames.append(self._observe(len(last_frames), self.ale.act(_ACTIONS[action])))
+            status = last_frames[-1].status
             stopped = bool(status.game_over) or status.lives < lives
             lives = status.lives
-        self.shown, self.stopped = shown, stopped
-        self.frames += len(shown)
+        self.last_frames, self.stopped = last_frames, stopped
+        self.frames += len(last_frames)
         self.games_ended += status.game_over
 
     def step_status(self) -> Status:
         """The status after the last step as a whole."""
-        total = sum(frame.status.reward for frame in self.shown)
-        return Status(total, *self.shown[-1].status[1:])
+        total = sum(frame.status.reward for frame in self.last_frames)
+        return Status(total, *self.last_frames[-1].status[1:])
 
     def painted(self) -> Bytes:
-        """What the console's painter makes of a step that did not stop."""
+        """The observation of the last step, which must not have stopped early."""
         if painter := self.console.painter:
-            painter.paint(self.shown[-2].screen, self.shown[-1].screen, self._painted)
+            painter.paint(self.last_frames[-2].screen, self.last_frames[-1].screen, self._painted)
         return self._painted
 
-    def telling_addresses(self) -> list[int]:
-        """The bytes that, changed now, change the reward, the lives or the end of the next step."""
-        spare, start = _load(self.console, 0, 0.0), self.ale.cloneState()
+    def status_addresses(self) -> list[int]:
+        """The RAM addresses on which the next step's reward, lives or game over depend."""
+        probe, start = _load(self.console, 0, 0.0), self.ale.cloneState()
 
         def outcome(address: int, flip: int) -> tuple[int, int, bool]:
-            spare.restoreState(start)
-            spare.setRAM(address, int(spare.getRAM()[address]) ^ flip)
-            reward = sum(spare.act(Action.NOOP) for _ in range(STEP_FRAMES))
-            return reward, spare.lives(), spare.game_over()
+            probe.restoreState(start)
+            probe.setRAM(address, int(probe.getRAM()[address]) ^ flip)
+            reward = sum(probe.act(Action.NOOP) for _ in range(STEP_FRAMES))
+            return reward, probe.lives(), probe.game_over()
 
         untouched = outcome(0, 0)
         return [address for address in range(RAM_SIZE) if outcome(address, PROBE_BITS) != untouched]
 
-    def _look(self, place: int, reward: int) -> Frame:
-        ale, ram, screen = self.ale, self._rams[place], self._screens[place]
+    def _observe(self, index: int, reward: int) -> Frame:
+        ale, ram, screen = self.ale, self._rams[index], self._screens[index]
         ale.getRAM(ram)
         ale.getScreen(screen)
         counters = ale.getFrameNumber(), ale.getEpisodeFrameNumber()

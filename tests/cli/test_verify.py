@@ -3,11 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-pytest.importorskip("envserver.native._core")
-
 from envserver.cli import app
 from envserver.envs.games import GAMES
-from envserver.verify import sweep
+from envserver.verify import runner
 from envserver.verify.trial import Difference, Result
 
 
@@ -30,6 +28,7 @@ def test_json_has_a_line_for_each_mode():
     assert result.exit_code == 0
     records = [json.loads(line) for line in result.stdout.splitlines()]
     assert sorted((r["mode"], r["difficulty"]) for r in records) == [(0, 3), (1, 3)]
+    assert " ".join(records[0]) == "game mode difficulty frames seed methods games_ended difference"
     assert all(r["difference"] is None and r["frames"] >= 100 for r in records)
 
 
@@ -48,7 +47,7 @@ def test_a_difference_is_named_and_fails(monkeypatch):
         found = Difference(5, "held", 123, "lives", "capturing", "native 2, ALE 3")
         yield Result(trials[0], 123, 0, found)
 
-    monkeypatch.setattr(sweep, "sweep", differing)
+    monkeypatch.setattr(runner, "run_trials", differing)
     result = run("pong", "--mode", "1")
     assert result.exit_code == 1
     assert result.stdout == (
@@ -76,4 +75,4 @@ def test_a_mistake_is_named(arguments, message):
 
 
 def test_no_names_means_every_game():
-    assert [trial.game for trial in sweep.plan([], (None, None), False, 1, 0, ())] == list(GAMES)
+    assert [trial.game for trial in runner.plan([], (None, None), False, 1, 0, ())] == list(GAMES)

@@ -1,11 +1,14 @@
 import hashlib
 from itertools import product
+from random import Random
 
 import pytest
 
 from envserver import EnvServerError
+from envserver.engines.native import NativeEngine
 from envserver.engines.verified import _entries, unverified_reason
 from envserver.envs.games import GAMES
+from envserver.verify.trial import Trial, run_trial
 from tests.envs.local import Local
 
 
@@ -13,10 +16,20 @@ def rom(game):
     return GAMES[game].read_rom()
 
 
+@pytest.mark.parametrize("md5", _entries(), ids=lambda md5: _entries()[md5]["game"])
+def test_a_listed_mode_and_difficulty_match_ale(md5):
+    entry = _entries()[md5]
+    assert hashlib.md5(rom(entry["game"])).hexdigest() == md5
+    rng = Random(md5)
+    mode, difficulty = rng.choice(entry["modes"]), rng.choice(entry["difficulties"])
+    trial = Trial(entry["game"], mode, difficulty, 100, 5, ("random",))
+    assert run_trial(trial, NativeEngine).difference is None
+
+
 def test_every_game_is_verified_in_every_mode():
-    for game, facts in GAMES.items():
+    for game, spec in GAMES.items():
         image = rom(game)
-        for pairing in [(None, None), *product(facts.modes, facts.difficulties)]:
+        for pairing in [(None, None), *product(spec.modes, spec.difficulties)]:
             assert unverified_reason(image, *pairing) is None
 
 

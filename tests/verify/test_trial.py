@@ -2,18 +2,16 @@ from functools import partial
 
 import pytest
 
-pytest.importorskip("envserver.native._core")
-
 from envserver.engines import base
 from envserver.engines.base import PictureSlot
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
 from envserver.verify import reference
+from envserver.verify.digests import check_trial, record_trial, write_digests
 from envserver.verify.methods import RECORDABLE
 from envserver.verify.recording import Recording
 from envserver.verify.trial import Trial, run_trial
-
-FAULTY_FRAME = 40
+from tests.verify.faulty import FAULTY_FRAME, Faulty
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -45,43 +43,22 @@ def test_every_game_matches_ale(game):
     ],
 )
 def test_the_last_mode_and_difficulty_match_ale(game):
-    facts = GAMES[game]
-    trial = Trial(game, facts.modes[-1], facts.difficulties[-1], 200, 1, ("random", "held"))
+    spec = GAMES[game]
+    trial = Trial(game, spec.modes[-1], spec.difficulties[-1], 200, 1, ("random", "held"))
     assert run_trial(trial, NativeEngine).difference is None
 
 
-class Faulty:
-    """The native engine behind copies of its arrays, with one thing wrong on one frame."""
-
-    def __init__(self, consoles, sticky, wrong, capturing):
-        self.real = NativeEngine(consoles, sticky)
-        self.wrong, self.capturing, self.due = wrong, capturing, False
-        self.arrays = {"ram": (0, 127), "frames": (0, 83, 83), "status": (0, wrong)}
-        for name in self.arrays:
-            setattr(self, name, getattr(self.real, name).copy())
-
-    def __getattr__(self, name):
-        def call(*arguments):
-            result = getattr(self.real, name)(*arguments)
-            self.due = name == "run" and arguments[-1] == self.capturing
-            self.due &= self.real.status[0, base.EPISODE_FRAME] == FAULTY_FRAME
-            for array, index in self.arrays.items():
-                getattr(self, array)[...] = getattr(self.real, array)
-                if self.due and array == ("status" if type(self.wrong) is int else self.wrong):
-                    getattr(self, array)[index] ^= 1
-            return result
-
-        return call
-
-    def picture(self, index, slot):
-        picture = self.real.picture(index, slot)
-        picture[209, 159] ^= bool(self.due and self.wrong == slot.name)
-        return picture
+PLANTED = Trial("pong", None, None, 400, 7, RECORDABLE)
 
 
-@pytest.fixture(scope="module", params=["live", "recorded"])
-def recordings(request, tmp_path_factory):
-    return tmp_path_factory.mktemp("recordings") if request.param == "recorded" else None
+@pytest.fixture(scope="module", params=["live", "recorded", "digests"])
+def check(request, tmp_path_factory):
+    """Each way of checking an engine on that trial."""
+    folder = tmp_path_factory.mktemp(request.param)
+    if request.param == "digests":
+        write_digests(folder / "digests.json", record_trial(PLANTED))
+        return partial(check_trial, folder / "digests.json", trial=PLANTED)
+    return partial(run_trial, PLANTED, recordings=folder if request.param == "recorded" else None)
 
 
 @pytest.mark.parametrize(
@@ -101,10 +78,9 @@ def recordings(request, tmp_path_factory):
         (base.EPISODE_FRAME, False, "episode frame number", "native 41, ALE 40"),
     ],
 )
-def test_a_planted_difference_is_reported(wrong, capturing, field, detail, recordings):
+def test_a_planted_difference_is_reported(wrong, capturing, field, detail, check):
     faulty = partial(Faulty, wrong=wrong, capturing=capturing)
-    trial = Trial("pong", None, None, 400, 7, RECORDABLE)
-    found = run_trial(trial, faulty, recordings=recordings).difference
+    found = check(faulty).difference
     assert (found.seed, found.method, found.frame) == (7, "random", FAULTY_FRAME)
     assert (found.field, found.running) == (field, "capturing" if capturing else "every frame")
     assert detail in found.detail
@@ -119,19 +95,21 @@ def test_a_wrong_sticky_stream_is_reported():
 
 
 def test_a_lost_poke_is_reported():
-    class Deaf(NativeEngine):
+    class IgnoresPokes(NativeEngine):
         def poke(self, index, address, value):
             pass
 
-    assert run_trial(Trial("seaquest", None, None, 2000, 0), Deaf).difference.method == "poke"
+    assert (
+        run_trial(Trial("seaquest", None, None, 2000, 0), IgnoresPokes).difference.method == "poke"
+    )
 
 
 def test_a_load_that_does_nothing_is_reported():
-    class Forgetful(NativeEngine):
+    class IgnoresLoads(NativeEngine):
         def load(self, index, state):
             pass
 
-    found = run_trial(Trial("boxing", None, None, 400, 0), Forgetful).difference
+    found = run_trial(Trial("boxing", None, None, 400, 0), IgnoresLoads).difference
     assert found.method == "search"
 
 

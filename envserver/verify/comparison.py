@@ -12,15 +12,15 @@ from envserver.engines.base import (
     ConsoleConfig,
     PictureSlot,
 )
-from envserver.verify.reference import PROBE_BITS, Reference, Status, offered
-from envserver.verify.rivals import (
+from envserver.verify.engines import (
     CAPTURING,
     EVERY_FRAME,
     EngineType,
-    make_rivals,
+    make_engines,
     play_frame,
     play_step,
 )
+from envserver.verify.reference import PROBE_BITS, Reference, Status, captured_pictures
 
 
 class Mismatch(Exception):
@@ -49,58 +49,70 @@ def _compare_picture(ours: Bytes, theirs: Bytes, field: str, running: str) -> No
         raise Mismatch(field, running, f"row {row}, column {column}: {values}; {len(wrong)} differ")
 
 
-class Duel(Reference):
+class Comparison(Reference):
     """Each method acts on all three consoles, and raises `Mismatch` if they then disagree.
 
-    `frames` then counts up to the frame that differed.
+    After a mismatch, `frames` is the number of the frame that differed.
     """
 
     def __init__(
-        self, engine_type: EngineType, console: ConsoleConfig, seed: int, sticky: float
+        self,
+        engine_type: EngineType,
+        console: ConsoleConfig,
+        seed: int,
+        sticky: float,
+        status_addresses: list[int] | None = None,
     ) -> None:
         super().__init__(console, seed, sticky)
-        self.rivals = make_rivals(engine_type, console, seed, sticky)
-        self.stepped = self.rivals[CAPTURING]
-        """It may be taken elsewhere, if `load` then brings it back."""
+        self._addresses = status_addresses
+        self.engines = make_engines(engine_type, console, seed, sticky)
+        self.stepwise = self.engines[CAPTURING]
+        """A search may play other moves on it, provided that it restores the state afterwards."""
 
     def compare(self) -> None:
         """Compare consoles that have just been loaded or reset."""
-        status, ram, screen = self.shown[0]
-        for running, engine in self.rivals.items():
+        status, ram, screen = self.last_frames[0]
+        for running, engine in self.engines.items():
             self._compare_state(running, status, ram)
             _compare_picture(engine.picture(0, PictureSlot.SCREEN), screen, "screen", running)
 
     def new_game(self) -> None:
-        for engine in self.rivals.values():
+        for engine in self.engines.values():
             engine.new_game(0)
         super().new_game()
         self.compare()
 
     def poke(self, address: int, value: int) -> None:
         super().poke(address, value)
-        for engine in self.rivals.values():
+        for engine in self.engines.values():
             engine.poke(0, address, value)
 
     def step(self, action: int) -> None:
         super().step(action)
-        watched, shown = self.rivals[EVERY_FRAME], self.shown
-        self.frames -= len(shown)
-        for status, ram, screen in shown:
+        framewise, last_frames = self.engines[EVERY_FRAME], self.last_frames
+        self.frames -= len(last_frames)
+        for status, ram, screen in last_frames:
             self.frames += 1
-            play_frame(watched, action)
+            play_frame(framewise, action)
             self._compare_state(EVERY_FRAME, status, ram)
-            _compare_picture(watched.picture(0, PictureSlot.SCREEN), screen, "screen", EVERY_FRAME)
-        play_step(self.stepped, action, capture=True)
-        self._compare_state(CAPTURING, self.step_status(), shown[-1].ram)
-        for slot, frame in offered(len(shown), self.stopped).items():
+            _compare_picture(
+                framewise.picture(0, PictureSlot.SCREEN), screen, "screen", EVERY_FRAME
+            )
+        play_step(self.stepwise, action, capture=True)
+        self._compare_state(CAPTURING, self.step_status(), last_frames[-1].ram)
+        for slot, frame in captured_pictures(len(last_frames), self.stopped).items():
             field = "screen" if slot is PictureSlot.SCREEN else f"{slot.name.lower()} picture"
-            _compare_picture(self.stepped.picture(0, slot), shown[frame].screen, field, CAPTURING)
+            _compare_picture(
+                self.stepwise.picture(0, slot), last_frames[frame].screen, field, CAPTURING
+            )
         if not self.stopped:
-            _compare_picture(self.stepped.frames[0], self.painted(), "painted frame", CAPTURING)
+            _compare_picture(self.stepwise.frames[0], self.painted(), "painted frame", CAPTURING)
 
-    def telling_addresses(self) -> list[int]:
-        """Found on a native console, which is quicker."""
-        engine = self.stepped
+    def status_addresses(self) -> list[int]:
+        """Unless they were given, they are found on a native console, which is quicker."""
+        if self._addresses is not None:
+            return self._addresses
+        engine = self.stepwise
         start = engine.save(0)
 
         def outcome(address: int, flip: int) -> list[int]:
@@ -114,7 +126,7 @@ class Duel(Reference):
         return [address for address in range(RAM_SIZE) if outcome(address, PROBE_BITS) != untouched]
 
     def _compare_state(self, running: str, status: Status, ram: Bytes) -> None:
-        engine = self.rivals[running]
+        engine = self.engines[running]
         compare_ram(engine.ram[0], ram, running)
         row = engine.status[0].tolist()
         for name, ours, theirs in zip(Status._fields, row, status, strict=False):

@@ -1,4 +1,4 @@
-"""The two native consoles that follow each ALE."""
+"""The two native engines that are compared with each ALE, and how each is played."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,21 +17,21 @@ _CODES = [np.array([code], np.uint8) for code in range(ACTION_COUNT)]
 _NEVER, _ANY_DROP = LifeStop.NEVER, LifeStop.ANY_DROP
 
 
-def make_rivals(
+def make_engines(
     engine_type: EngineType, console: ConsoleConfig, seed: int, sticky: float
 ) -> dict[str, Engine]:
-    """Two engines of one console each, so that neither can lean on what the other has drawn.
+    """Two engines of one console each, so that they share no cached lines or code.
 
-    One is run and looked at a frame at a time. The other is run as a pool runs it, a step at a
-    time, so that it is free to skip the pictures that nobody asks for.
+    One plays a frame at a time and draws every picture. The other plays a step at a time, as in a
+    pool, and so skips the pictures that nobody asks for.
     """
-    rivals = {
+    engines = {
         EVERY_FRAME: engine_type([replace(console, painter=None)], sticky),
         CAPTURING: engine_type([console], sticky),
     }
-    for engine in rivals.values():
+    for engine in engines.values():
         engine.seed(0, seed)
-    return rivals
+    return engines
 
 
 def play_frame(engine: Engine, action: int) -> None:

@@ -1,4 +1,4 @@
-"""Plans trials, and runs them on the native engine in worker processes."""
+"""Plans trials, and runs them in worker processes."""
 
 import multiprocessing
 import os
@@ -10,21 +10,27 @@ from functools import partial
 from itertools import product
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TypeVar
 
 from envserver.engines.choice import make_engine
 from envserver.envs.games import GAMES, Game, find_game
 from envserver.verify.methods import METHODS, RECORDABLE
-from envserver.verify.trial import Result, Trial, run_trial
+from envserver.verify.trial import Progress, Result, Trial, run_trial
 
+T = TypeVar("T")
 Variant = tuple[int | None, int | None]
+"""A mode and a difficulty. None is the game's default."""
+
+DEFAULTS: Variant = (None, None)
+NATIVE = partial(make_engine, "native")
 
 _POLL_SECONDS = 0.2
 
-_progress: Connection  # a worker's line to its parent
+_progress: Connection  # a worker's pipe to its parent
 
 
 def choose_methods(asked: Sequence[str], recorded: bool) -> tuple[str, ...]:
-    """Those asked for, or all that are possible, in the order of play."""
+    """The methods asked for, or all that are possible, in the order of play."""
     possible = RECORDABLE if recorded else tuple(METHODS)
     for name in asked:
         if name not in possible:
@@ -58,19 +64,30 @@ def plan(
 
 
 def _choices(
-    game: Game, kind: str, offered: Sequence[int], asked: int | None, every: bool
+    game: Game, kind: str, available: Sequence[int], asked: int | None, every: bool
 ) -> Sequence[int | None]:
     if asked is None:
-        return offered if every else [None]
-    if asked not in offered:
-        raise ValueError(f"{game.rom_id} has no {kind} {asked}: choose from {list(offered)}")
+        return available if every else [None]
+    if asked not in available:
+        raise ValueError(f"{game.rom_id} has no {kind} {asked}: choose from {list(available)}")
     return [asked]
 
 
-def sweep(
-    trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: Callable[[int], None]
+def run_trials(
+    trials: Sequence[Trial], jobs: int, recordings: Path | None, progress: Progress
 ) -> Generator[Result, None, None]:
-    """Yield each result as it comes. Closing the generator ends the workers at once.
+    """Compare the native engine with ALE, or with the recordings in a folder."""
+    return in_workers(partial(run_native, recordings), trials, jobs, progress)
+
+
+def run_native(recordings: Path | None, trial: Trial, progress: Progress) -> Result:
+    return run_trial(trial, NATIVE, progress, recordings)
+
+
+def in_workers(
+    task: Callable[[Trial, Progress], T], trials: Sequence[Trial], jobs: int, progress: Progress
+) -> Generator[T, None, None]:
+    """Yield each trial's result as it comes. Closing the generator ends the workers at once.
 
     ALE holds the GIL and may end its process, so even one job gets a process of its own.
     """
@@ -78,7 +95,7 @@ def sweep(
     ours, theirs = context.Pipe()
     workers = min(jobs, len(trials))
     with theirs, ProcessPoolExecutor(workers, context, _start_worker, (theirs,)) as pool, ours:
-        pending = {pool.submit(_run, trial, recordings) for trial in trials}
+        pending = {pool.submit(_run, task, trial) for trial in trials}
         while pending:
             done, pending = wait(pending, _POLL_SECONDS, FIRST_COMPLETED)
             while ours.poll():
@@ -87,18 +104,18 @@ def sweep(
                 yield future.result()
 
 
-def _start_worker(line: Connection) -> None:
+def _start_worker(pipe: Connection) -> None:
     global _progress
-    _progress = line
+    _progress = pipe
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, args=(line,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
 
 
-def _exit_with_parent(line: Connection) -> None:
-    """The parent never writes, so the line is readable only once its end is closed."""
-    line.poll(None)
+def _exit_with_parent(pipe: Connection) -> None:
+    """The parent never writes, so the pipe is readable only once its end is closed."""
+    pipe.poll(None)
     os._exit(0)
 
 
-def _run(trial: Trial, recordings: Path | None) -> Result:
-    return run_trial(trial, partial(make_engine, "native"), _progress.send, recordings)
+def _run(task: Callable[[Trial, Progress], T], trial: Trial) -> T:
+    return task(trial, _progress.send)
