@@ -92,9 +92,12 @@ def test_a_port_that_cannot_be_reached(relay, proven, action):
 
 def test_only_an_answered_request_earns_new_attempts():
     subject = machine()
-    assert actions(subject, DEAD, range(recovery.ATTEMPTS)) == [Action.REPLACE] * recovery.ATTEMPTS
-    subject.on_reply(6, final=True)
-    assert actions(subject, DEAD, range(recovery.ATTEMPTS)) == [Action.REPLACE] * recovery.ATTEMPTS
+    for _ in range(2):
+        subject.on_reply(0, final=True)
+        for now in range(recovery.ATTEMPTS):
+            # A Ctrl-C may come before the decision is carried out, and it is then made again.
+            assert actions(subject, DEAD, [now, now]) == [Action.REPLACE] * 2
+            subject.on_replaced(now)
     subject.on_reply(7, final=False)
     assert actions(subject, DEAD, [8]) == [Action.GIVE_UP]
     assert actions(machine(recover=False), DEAD, [1]) == [Action.GIVE_UP]

@@ -182,7 +182,6 @@ class Recovery:
         if self._attempts >= ATTEMPTS:
             self._attempts = 0
             return Decision(Action.GIVE_UP, f"{fate}, after {ATTEMPTS} others had been lost")
-        self._attempts += 1
         return Decision(Action.REPLACE, fate)
 
     # What the watchdog has done
@@ -191,6 +190,7 @@ class Recovery:
         self._enter(State.LOST, now)
 
     def on_replaced(self, now: float) -> None:
+        self._attempts += 1  # not at the decision, which a Ctrl-C may cause to be made again
         self._enter(State.WORKING, now)
 
     def on_probed(self, now: float) -> None:
