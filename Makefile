@@ -21,6 +21,7 @@ test: .venv/with-test
 test-all: .venv/with-test-all
 	$(PYTEST)
 	PYTHON=$(abspath $(BIN))/python tests/native/sanitize.sh
+	PYTHON=$(abspath $(BIN))/python tests/native/race_check.sh
 
 # These three take GAMES="pong boxing" and OPTIONS="--jobs 1". See docs/verification.md.
 verify: .venv/with-

@@ -5,25 +5,31 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.comparisons import COMPARISONS, PEERS, Plan
-from benchmarks.runner import daemon
-from envserver.system import usable_cores
+from benchmarks.comparisons import fallback, memory, modes, sweep
+from benchmarks.contenders import PEERS
+from benchmarks.plan import Plan
+from benchmarks.runner import Timing, daemon
+from benchmarks.speed import speed
+from envserver_client.machine import usable_cores
 
-_USUAL = [name for name in COMPARISONS if name != "sweep"]
+COMPARISONS = {each.__name__: each for each in (speed, modes, memory, fallback, sweep)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=COMPARISONS, default=_USUAL)
+    parser.add_argument("--parts", nargs="+", choices=COMPARISONS, default=["speed"])
     parser.add_argument("--games", nargs="+", default=[])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--num-envs", type=int, default=64)
+    parser.add_argument("--num-envs", nargs="+", type=int, default=[])
     parser.add_argument("--engine", choices=("auto", "native", "ale"), default="auto")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of one turn")
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each contender")
+    parser.add_argument("--seconds", type=float, default=0.1, help="of one turn")
+    parser.add_argument("--rounds", type=int, default=12, help="turns for each contender")
+    parser.add_argument("--warm-up", type=int, default=1000, help="steps of each env, untimed")
+    parser.add_argument("--runs", type=int, default=3, help="of the part `speed`")
     parser.add_argument("--output", type=Path, default=Path("build/benchmark"))
     options = vars(parser.parse_args())
     parts, output = options.pop("parts"), options["output"]
+    options["timing"] = Timing(*map(options.pop, ("seconds", "rounds", "warm_up")))
     output.mkdir(parents=True, exist_ok=True)
     versions = ", ".join(f"{name} {version(name)}" for name in ("envpool", "ale-py", "gymnasium"))
     machine = f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}"

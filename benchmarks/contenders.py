@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from envserver.envs.games import find_game
-from envserver.system import usable_cores
+from envserver_client.machine import usable_cores
 
-OURS = "envserver"
-VECTOR_PEERS = ("EnvPool", "ale-py")
+DAEMON, IN_PROCESS = OURS = ("Daemon", "In process")
+PEERS = ("EnvPool", "ale-py")
 GYMNASIUM = "Gymnasium Async"
-WRAPPERS = "Gymnasium wrappers"
 STICKY = 0.25
 
 
@@ -70,9 +69,11 @@ def _envserver(setup: Setup) -> Player:
     import envserver
 
     options = {"batch_size": setup.batch_size, "engine": setup.engine, "timeout": 600}
-    envs = envserver.connect(
-        setup.address, setup.game, setup.num_envs, repeat_action_probability=STICKY, **options
-    )
+    options["repeat_action_probability"] = STICKY
+    if setup.contender == DAEMON:
+        envs = envserver.connect(setup.address, setup.game, setup.num_envs, **options)
+    else:
+        envs = envserver.make(setup.game, setup.num_envs, num_workers=0, **options)
     (envs.async_reset if setup.overlapped else envs.reset)(seed=0)
     return _play(envs, setup, len(find_game(setup.game).actions), envs.send)
 
@@ -133,22 +134,10 @@ def _gymnasium(setup: Setup) -> Player:
     return Player(envs, lambda: envs.step(actions())[0])
 
 
-def _wrappers(setup: Setup) -> Player:
-    env = _wrapped(setup.game)
-    env.reset(seed=0)
-    actions = _actions(1, env.action_space.n)
-
-    def step() -> Any:
-        stack, _, terminated, truncated, _ = env.step(actions()[0])
-        return (env.reset()[0] if terminated or truncated else stack)[None]
-
-    return Player(env, step)
-
-
 _OPENERS = {
-    OURS: _envserver,
+    DAEMON: _envserver,
+    IN_PROCESS: _envserver,
     "EnvPool": _envpool,
     "ale-py": _ale_py,
     GYMNASIUM: _gymnasium,
-    WRAPPERS: _wrappers,
 }

@@ -76,6 +76,7 @@ def _encoding(whole_stacks: bool) -> Iterator[None]:
     """The protocol has whole stacks for simple clients, and this client no option to ask."""
     with ExitStack() as stack:
         if whole_stacks:
+            stack.enter_context(mock.patch.object(connection, "STEP", None))
             stack.enter_context(mock.patch.object(connection, "encode", _asking_for_stacks))
         yield
 

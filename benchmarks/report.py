@@ -5,14 +5,19 @@ from pathlib import Path
 
 from benchmarks.contenders import OURS
 
-_COLOURS = ("#0b62d6", "#5f6b7a", "#98a2b0", "#cbd2db")
+_COLOURS = ("#6aa5f0", "#0b62d6", "#5f6b7a", "#b4bcc8")
+
+
+def rounded(number: float) -> str:
+    """To two significant digits, which is all that the noise supports."""
+    return f"{float(f'{number:.2g}'):,.10g}"
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Markdown. Numbers are rounded to whole ones, so give a string for anything finer."""
+    """Markdown. Numbers are rounded to two significant digits, so give any others as strings."""
 
     def line(cells: Iterable[object]) -> str:
-        texts = (f"{c:,.0f}" if isinstance(c, int | float) else str(c) for c in cells)
+        texts = (rounded(c) if isinstance(c, int | float) else str(c) for c in cells)
         return f"| {' | '.join(texts)} |"
 
     rule = "|---|" + "---:|" * (len(heading) - 1)
@@ -20,12 +25,12 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.1f}x"
+    return f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
 
 
-def lead(rates: Mapping[str, float]) -> float:
-    """envserver's rate over the fastest peer's."""
-    return rates[OURS] / max(rate for name, rate in rates.items() if name != OURS)
+def speed_up(rates: Mapping[str, float], ours: str) -> float:
+    """The rate of one kind of envserver's pools, divided by the fastest peer's."""
+    return rates[ours] / max(rate for name, rate in rates.items() if name not in OURS)
 
 
 def draw_chart(rates: Mapping[str, Mapping[str, float]], title: str, path: Path) -> None:
@@ -40,9 +45,20 @@ def draw_chart(rates: Mapping[str, Mapping[str, float]], title: str, path: Path)
         offset = (place - (len(names) - 1) / 2) * width
         spots = [game + offset for game in range(len(rates))]
         heights = [each[name] for each in rates.values()]
-        bars = axes.bar(spots, heights, width, label=name, color=colour)
-        if name == OURS:
-            axes.bar_label(bars, [times(lead(each)) for each in rates.values()], padding=2)
+        bars = axes.bar(
+            spots,
+            heights,
+            width,
+            label=f"envserver, {name.lower()}" if name in OURS else name,
+            color=colour,
+        )
+        if name in OURS:
+            axes.bar_label(
+                bars,
+                [f"{speed_up(each, name):.1f}x" for each in rates.values()],
+                padding=2,
+                fontsize=7,
+            )
     axes.set_xticks(range(len(rates)), list(rates))
     axes.tick_params(length=0)
     axes.margins(x=0.01, y=0.12)

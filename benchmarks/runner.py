@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,26 +13,30 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.contenders import GYMNASIUM, OURS, WRAPPERS, Player, Setup, open_player
+from benchmarks.contenders import DAEMON, IN_PROCESS, Player, Setup, open_player
 from envserver_client.brokers.processes import launch_broker
 
 STACK_SHAPE = (4, 84, 84)
 _WARM_UP_CALLS = 3  # they also use up results that were made while another was being timed
-_LIBRARIES = {OURS: "envserver", "EnvPool": "envpool"}
+_LIBRARIES = {DAEMON: "envserver", IN_PROCESS: "envserver", "EnvPool": "envpool"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Many short turns, since a virtual machine flips between a fast and a slow state."""
+
+    seconds: float
+    rounds: int
+    warm_up: int
+    """Steps of each env before any timing. Envs in a game's opening share more cached scanlines."""
 
 
 @dataclass
 class Lap:
     steps: int
     seconds: float
-    cpu_seconds: float
-    """Of the learner's process, with all its threads."""
     latencies: list[float]
     bytes_received: int
-
-    @property
-    def rate(self) -> float:
-        return self.steps / self.seconds
 
 
 def _lap(player: Player, seconds: float) -> Lap:
@@ -44,45 +47,47 @@ def _lap(player: Player, seconds: float) -> Lap:
         stacks = player.step()
     if (stacks.shape[1:], stacks.dtype) != (STACK_SHAPE, np.uint8):
         raise ValueError(f"These are not full stacks: {stacks.shape} of {stacks.dtype}")
-    steps, before, cpu = 0, received(), time.process_time()
+    steps, before = 0, received()
     times = [time.perf_counter()]
     while times[-1] - times[0] < seconds:
         stacks = player.step()  # a learner holds one batch while it asks for the next
         steps += len(stacks)
         times.append(time.perf_counter())
-    cpu = time.process_time() - cpu
-    return Lap(steps, times[-1] - times[0], cpu, np.diff(times).tolist(), received() - before)
+    return Lap(steps, times[-1] - times[0], np.diff(times).tolist(), received() - before)
 
 
-def _serve(setup: Setup, pipe: Connection) -> None:
+def _serve(setup: Setup, warm_up: int, pipe: Connection) -> None:
     import_module(_LIBRARIES.get(setup.contender, "ale_py"))  # importing is not start-up
     started = time.perf_counter()
     player = open_player(setup)
     if setup.overlapped:
         player.step()
-    workers = player.envs.stats()["workers"] if setup.contender == OURS else []
-    pipe.send((time.perf_counter() - started, [worker["pid"] for worker in workers]))
+    start_up = time.perf_counter() - started
+    for _ in range(warm_up * setup.num_envs // setup.batch_size):
+        player.step()
+    workers = player.envs.stats()["workers"] if setup.contender == DAEMON else []
+    pipe.send((start_up, [worker["pid"] for worker in workers]))
     while seconds := pipe.recv():
         pipe.send(_lap(player, seconds))
     player.envs.close()
 
 
 class Runner:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, warm_up: int) -> None:
         self.setup = setup
         self.laps: list[Lap] = []
+        self.start_up = 0.0
+        """The seconds to the first observation."""
+        self._workers: list[int] = []
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(setup, theirs))
+        self._process = context.Process(target=_serve, args=(setup, warm_up, theirs))
         self._process.start()
         theirs.close()
-        self._opened: tuple[float, list[int]] | None = None
 
-    def wait_until_open(self) -> tuple[float, list[int]]:
-        """The seconds to the first observation, and the pids of any envserver workers."""
-        self._opened = self._opened or self._pipe.recv()
-        assert self._opened is not None
-        return self._opened
+    def wait_until_ready(self) -> None:
+        if not self.start_up:
+            self.start_up, self._workers = self._pipe.recv()
 
     def run(self, seconds: float) -> None:
         self._pipe.send(seconds)
@@ -90,7 +95,7 @@ class Runner:
 
     @property
     def rate(self) -> float:
-        return statistics.median(lap.rate for lap in self.laps)
+        return self.total("steps") / self.total("seconds")
 
     def total(self, field: str) -> float:
         return float(sum(getattr(lap, field) for lap in self.laps))
@@ -101,7 +106,7 @@ class Runner:
     def processes(self) -> tuple[list[psutil.Process], list[psutil.Process]]:
         """The learner's, and envserver's workers."""
         learner = psutil.Process(self._process.pid)
-        workers = list(map(psutil.Process, self.wait_until_open()[1]))
+        workers = list(map(psutil.Process, self._workers))
         return [learner, *learner.children(recursive=True)], workers
 
     def close(self) -> None:
@@ -111,41 +116,38 @@ class Runner:
 
 
 @contextmanager
-def race(
-    setups: Sequence[Setup], seconds: float, rounds: int, time_start_up: bool = False
+def opened(
+    setups: Sequence[Setup], timing: Timing, time_start_up: bool = False
 ) -> Iterator[list[Runner]]:
-    """Open every contender, then give each `rounds` turns of `seconds`."""
+    """Open and warm up every contender: all at once, unless their start-up is to be timed."""
     with ExitStack() as stack:
         runners = []
         for setup in setups:
-            runners.append(runner := Runner(setup))
+            runners.append(runner := Runner(setup, timing.warm_up))
             stack.callback(runner.close)
             if time_start_up:
-                runner.wait_until_open()
+                runner.wait_until_ready()
         for runner in runners:
-            runner.wait_until_open()
-        for _ in range(rounds):
-            for runner in runners:
-                runner.run(seconds)
+            runner.wait_until_ready()
         yield runners
 
 
-def both_ways(contender: str, game: str, num_envs: int, **more: Any) -> list[Setup]:
-    """Synchronous, and overlapped too where the contender can be."""
-    can_overlap = num_envs > 1 and contender not in (GYMNASIUM, WRAPPERS)
-    return [
-        Setup(contender, game, num_envs, way, **more) for way in (False, True)[: 1 + can_overlap]
-    ]
-
-
-def best_of(runners: Sequence[Runner]) -> dict[str, Runner]:
-    """Each contender's fastest runner."""
-    best: dict[str, Runner] = {}
+def take_turns(runners: Sequence[Runner], timing: Timing) -> None:
+    """Time the runners in turn. The laps replace any that they had."""
     for runner in runners:
-        name = runner.setup.contender
-        if name not in best or runner.rate > best[name].rate:
-            best[name] = runner
-    return best
+        runner.laps = []
+    for _ in range(timing.rounds):
+        for runner in runners:
+            runner.run(timing.seconds)
+
+
+@contextmanager
+def race(
+    setups: Sequence[Setup], timing: Timing, time_start_up: bool = False
+) -> Iterator[list[Runner]]:
+    with opened(setups, timing, time_start_up) as runners:
+        take_turns(runners, timing)
+        yield runners
 
 
 @contextmanager

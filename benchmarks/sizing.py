@@ -1,6 +1,6 @@
 """What a step costs each process in CPU time, and what follows for many cores.
 
-`python -m benchmarks.sizing` prints the tables of docs/sizing.md.
+`python -m benchmarks.sizing` prints the figures of docs/sizing.md.
 """
 
 import ctypes
@@ -12,15 +12,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
+from unittest import mock
 
 import numpy as np
 import psutil
 import typer
 
-from benchmarks.report import table
+import envserver
+from benchmarks.report import rounded, table
 from benchmarks.runner import STACK_SHAPE, daemon
 from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect
+from envserver_client.pool.observations import ShardCache
 from envserver_client.shard import journal
 
 CORES = (64, 1000, 10_000)
@@ -37,6 +40,8 @@ class Sample:
     worker: float
     learner: float
     learner_io: float
+    overlapped: float
+    """The part of `learner` that is spent while the workers emulate."""
     broker: float
     size: float
 
@@ -48,6 +53,8 @@ class Costs:
     full: Sample
     """With SHARD_ENVS."""
     relayed: Sample
+    in_process: tuple[float, float]
+    """As `learner`, for shards of one env and of SHARD_ENVS on threads."""
     spawn: float
     worker_start: float
     worker_memory: float
@@ -69,9 +76,17 @@ def _pids(envs: RemoteVectorEnv) -> list[int]:
 
 
 def _sample(envs: RemoteVectorEnv, broker: int, calls: int) -> Sample:
+    overlapped, prepare = 0.0, ShardCache.prepare
+
+    def timed_prepare(*arguments: Any) -> None:
+        nonlocal overlapped
+        started = time.thread_time()
+        prepare(*arguments)
+        overlapped += time.thread_time() - started
+
     def reading() -> Any:
         main = time.thread_time()
-        learner = main, time.process_time() - main
+        learner = main, time.process_time() - main, overlapped
         received = envs.stats()["bytes_received"]
         return np.array([_cpu_seconds(_pids(envs)), *learner, _cpu_seconds([broker]), received])
 
@@ -79,9 +94,28 @@ def _sample(envs: RemoteVectorEnv, broker: int, calls: int) -> Sample:
     envs.action_space.seed(0)
     batches = [envs.action_space.sample() for _ in range(calls)]
     before = reading()
-    for actions in batches:
-        _held = envs.step(actions)  # a learner holds one batch while it asks for the next
+    with mock.patch.object(ShardCache, "prepare", timed_prepare):
+        for actions in batches:
+            _held = envs.step(actions)  # a learner holds one batch while it asks for the next
     return Sample(*((reading() - before) / (calls * _WORKERS)).tolist())
+
+
+def _in_process(game: str, shard_envs: int, calls: int) -> float:
+    """What the learner's thread does around a step. `step` would have it emulate as well."""
+    count = _WORKERS * shard_envs
+    with envserver.make(game, count, num_workers=0, num_threads=_WORKERS) as envs:
+        envs.reset(seed=0)
+        envs.action_space.seed(0)
+        spent = 0.0
+        for actions in [envs.action_space.sample() for _ in range(calls)]:
+            started = time.thread_time()
+            envs.send(actions)
+            spent += time.thread_time() - started
+            envs._pool.settle()  # the wait is not the learner's work
+            started = time.thread_time()
+            _held = envs.recv()
+            spent += time.thread_time() - started
+    return spent / (calls * _WORKERS)
 
 
 def measure(game: str, calls: int) -> Costs:
@@ -106,23 +140,30 @@ def measure(game: str, calls: int) -> Costs:
                 small = _sample(envs, broker, calls)
             with pool(SHARD_ENVS, relay=True) as envs:
                 relayed = _sample(envs, broker, calls)
-    return Costs(small, full, relayed, spawn, start, memory / _WORKERS, engine)
+    local = _in_process(game, 1, calls), _in_process(game, SHARD_ENVS, calls)
+    return Costs(small, full, relayed, local, spawn, start, memory / _WORKERS, engine)
 
 
 def costs_table(costs: Costs) -> str:
-    def row(name: str, field: str, unit: float, digits: int) -> list[str]:
+    def row(name: str, one: float, many: float, unit: float = 1e6) -> list[object]:
         """The line through the two shard sizes, and the cost of a step at the larger."""
-        one, many = (getattr(sample, field) * unit for sample in (costs.small, costs.full))
         slope = (many - one) / (SHARD_ENVS - 1)
-        return [name, *(f"{x:,.{digits}f}" for x in (one - slope, slope, many / SHARD_ENVS))]
+        return [name, *(unit * x for x in (one - slope, slope, many / SHARD_ENVS))]
 
+    small, full = costs.small, costs.full
     steps = table(
-        ["Measured", "A shard's message", "Each env in it", f"A step, at {SHARD_ENVS} a shard"],
+        ["Cost", "Fixed part", "For each env", f"For one env's step, in a shard of {SHARD_ENVS}"],
         [
-            row("Worker, µs", "worker", 1e6, 1),
-            row("Learner's thread, µs", "learner", 1e6, 1),
-            row("Learner's ZeroMQ thread, µs", "learner_io", 1e6, 1),
-            row("Bytes to the learner", "size", 1, 0),
+            row("Worker, µs", small.worker, full.worker),
+            row("Learner's own thread, µs", small.learner, full.learner),
+            row(
+                "The part of that for which the workers wait, µs",
+                small.learner - small.overlapped,
+                full.learner - full.overlapped,
+            ),
+            row("Learner's ZeroMQ thread, µs", small.learner_io, full.learner_io),
+            row("Bytes sent to the learner", small.size, full.size, 1),
+            row("Learner's own thread, in process, µs", *costs.in_process),
         ],
     )
     others = table(
@@ -149,7 +190,7 @@ def sizing_table(costs: Costs) -> str:
 
     def first(limits: dict[str, float]) -> str:
         name = min(limits, key=limits.__getitem__)
-        return f"**{name}**, at {limits[name]:,.0f}"
+        return f"**{name}**, at {rounded(limits[name])}"
 
     columns = []
     for cores in CORES:
@@ -165,7 +206,7 @@ def sizing_table(costs: Costs) -> str:
                     {**common, "the learner's cores": machine}
                 ),
                 "Learner processes to take them all": math.ceil(supply / process),
-                "Traffic, Gbit/s": f"{supply * bits / 1e9:,.1f}",
+                "Traffic, Gbit/s": supply * bits / 1e9,
                 "Stacks for learners to consume, GB/s": supply * math.prod(STACK_SHAPE) / 1e9,
                 "Workers' memory, GB": cores * costs.worker_memory / 1e9,
             }
@@ -174,7 +215,7 @@ def sizing_table(costs: Costs) -> str:
     relay = SHARD_ENVS / costs.relayed.broker
     return (
         f"{table(['Arithmetic', *(f'{cores:,} cores' for cores in CORES)], rows)}\n\n"
-        f"One core makes {core:,.0f} steps/s, so a learner process keeps up with "
+        f"One core makes {rounded(core)} steps/s, so a learner process keeps up with "
         f"{process / core:,.0f} cores, and a relaying broker with about {relay / core:,.0f}."
     )
 

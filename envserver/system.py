@@ -1,7 +1,6 @@
 """What is asked of the operating system. Every Linux-only call is here, with a fallback."""
 
 import ctypes
-import math
 import os
 import resource
 import signal
@@ -9,41 +8,21 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
+
+from envserver_client.machine import cgroup_numbers
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 64 << 20
-_CGROUPS = Path("/sys/fs/cgroup")
 _ENOUGH_FILES = 65_536
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, given its affinity and its cgroups' CPU quotas."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quotas = list(_cgroup_numbers("cpu.max"))
-    old_style = (_cgroup_numbers(f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period"))
-    quotas += [quota + period for quota, period in zip(*old_style, strict=False)]
-    return min([cores, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
-
-
 def usable_memory() -> int:
-    caps = [*_cgroup_numbers("memory.max"), *_cgroup_numbers("memory/memory.limit_in_bytes")]
+    caps = [*cgroup_numbers("memory.max"), *cgroup_numbers("memory/memory.limit_in_bytes")]
     return min([int(psutil.virtual_memory().total), *(cap for (cap,) in caps)])
-
-
-def _cgroup_numbers(name: str) -> Iterator[list[int]]:
-    """The numbers in the file `name` of this process's cgroup, and of each cgroup above it."""
-    own = Path()
-    with suppress(OSError, IndexError):
-        own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
-    for group in (own, *own.parents):
-        with suppress(OSError, ValueError):
-            yield [int(word) for word in (_CGROUPS / group / name).read_text().split()]
 
 
 def exit_with_parent(parent: int) -> None:

@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import envserver
 import envserver_client
 from tests.builds import build_problems
 from tests.daemons import Daemon
+from tests.places import Place
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -54,3 +56,16 @@ def connect(daemon):
     yield connect
     for envs in pools:
         envs.close()
+
+
+@pytest.fixture(scope="module", params=["daemon", "in process"])
+def place(request):
+    """Each kind of pool in turn."""
+    return Place(request.getfixturevalue("daemon").address if request.param == "daemon" else None)
+
+
+@pytest.fixture
+def open_pool(place):
+    """`place.open`, for pools that close with the test."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(place.open(*arguments, **options))

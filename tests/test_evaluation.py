@@ -22,9 +22,9 @@ def fire(observations):
     ],
     ids=lambda options: options["profile"],
 )
-def test_scores_are_of_whole_games_and_unclipped(connect, options):
+def test_scores_are_of_whole_games_and_unclipped(open_pool, options):
     options = {"obs_type": "ram", "frame_skip": 16, **options}
-    envs = connect("Asterix", 2, **options)
+    envs = open_pool("Asterix", 2, **options)
     result = envserver.evaluate(
         ClipReward(envs, 0, 1) if options["profile"] == "ale" else envs, fire, 2, seed=0
     )
@@ -44,18 +44,18 @@ def test_scores_are_of_whole_games_and_unclipped(connect, options):
     assert result.max >= 50
 
 
-def test_short_games_count_no_more_than_long_ones(connect):
+def test_short_games_count_no_more_than_long_ones(open_pool):
     factories = [
         lambda steps=steps: gymnasium.make("MountainCar-v0", max_episode_steps=steps)
         for steps in (2, 10)
     ]
-    result = envserver_client.evaluate(connect(factories), fire, games=3)
+    result = envserver_client.evaluate(open_pool(factories), fire, games=3)
     assert result.scores.tolist() == [[-2] * 3, [-10] * 3]
     assert repr(result) == "Evaluation(count=6, min=-10.0, max=-2.0, mean=-6.0, std=4.0)"
 
 
-def test_what_cannot_be_evaluated_is_refused(connect):
-    envs = connect("CartPole-v1", 2, batch_size=1)
+def test_what_cannot_be_evaluated_is_refused(open_pool):
+    envs = open_pool("CartPole-v1", 2, batch_size=1)
     for arguments, words in [
         ((envs, fire, 0), "games must be at least 1"),
         ((envs, fire, 1), "batch_size"),

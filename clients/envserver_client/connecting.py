@@ -1,7 +1,10 @@
-"""The two ways to open a pool."""
+"""The ways to open a pool: on daemons, on a private server, or in this process."""
 
 import os
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Integral
 from typing import Any
 
 import gymnasium
@@ -15,7 +18,12 @@ from envserver_client.pool.base import ClientOptions
 from envserver_client.pool.remote import RemotePool
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, LimitError
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ConnectError,
+    LimitError,
+)
 from envserver_client.protocol.keys import find_client_key
 from envserver_client.protocol.settings import Check, check_options, flag, real, whole
 from envserver_client.vector_env import RemoteVectorEnv
@@ -41,13 +49,21 @@ def _count(name: str, value: Any) -> int:
 
 
 _CLIENT_OPTIONS: dict[str, Check] = {
-    "num_workers": whole(1, limits.WORKERS),
+    "num_workers": whole(0, limits.WORKERS),
+    "num_threads": whole(1, limits.WORKERS),
     "batch_size": whole(1, limits.ENVS),
     "timeout": real(0.001, 1e9),
     "recover": flag,
     "relay": flag,
     "name": _text,
     "total_steps": _count,
+}
+_SERVER_OPTIONS = {
+    "key": "gives access to a daemon",
+    "recover": "is about replacing a lost worker",
+    "relay": "is about the way to a worker",
+    "name": "labels the pool in the status of its daemon",
+    "total_steps": "shows the progress in the status of a daemon",
 }
 
 
@@ -59,34 +75,65 @@ def connect(
     None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
     """
     key = options.pop("key", None)
-    return _open(lambda client: _directory(address, key, client.timeout), env_id, num_envs, options)
+    client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
+    if client.num_workers == 0:
+        raise ArgumentError(
+            "num_workers=0 runs the envs in this process, so it takes no address. Use make()."
+        )
+    directory = _directory(address, key, client.timeout)
+    return RemoteVectorEnv(RemotePool(directory, sources, num_envs, checked, client))
 
 
 def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
-    """Open a pool on a private server, which ends with it. The options are those of `connect`."""
+    """Open a pool on a private server, which ends with it, or in this process.
+
+    `num_workers=0` chooses this process. The other options are those of `connect`.
+    """
+    for_servers = [name for name in _SERVER_OPTIONS if options.get(name) is not None]
     options.pop("key", None)  # a private server has its own secret
-    return _open(lambda _: PrivateBroker(), env_id, num_envs, options)
+    client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
+    if client.num_workers != 0:
+        return RemoteVectorEnv(RemotePool(PrivateBroker(), sources, num_envs, checked, client))
+    if for_servers:
+        raise ArgumentError(
+            f"{for_servers[0]} {_SERVER_OPTIONS[for_servers[0]]}, and with num_workers=0 there is "
+            "none: the envs run in this process. Leave out one of the two."
+        )
+    if find_spec("envserver") is None:
+        raise ConnectError(
+            "Only envserver's client is installed, so it cannot run envs in this process. "
+            "Install envserver, or give the address of a daemon."
+        )
+    local = import_module("envserver.local.pool")  # by name, since the client stands alone
+    return RemoteVectorEnv(local.LocalPool(sources, num_envs, checked, client))
 
 
 def connect_or_make(
     address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Any
 ) -> RemoteVectorEnv:
-    """For the adapters: a private server, unless there is an address or ENVSERVER_ADDRESS."""
-    if address is None and not os.environ.get("ENVSERVER_ADDRESS"):
+    """For the adapters: `connect` if there is an address, and otherwise `make`.
+
+    ENVSERVER_ADDRESS counts as an address, unless `num_workers=0` asks for this process.
+    """
+    in_process = isinstance(options.get("num_workers"), Integral) and options["num_workers"] == 0
+    if address is None and (in_process or not os.environ.get("ENVSERVER_ADDRESS")):
         return make(env_id, num_envs, **options)
     return connect(address, env_id, num_envs, **options)
 
 
-def _open(
-    directory: Callable[[ClientOptions], Directory],
-    env_id: Any,
-    num_envs: Any,
-    options: dict[str, Any],
-) -> RemoteVectorEnv:
+def _read_arguments(
+    env_id: Any, num_envs: Any, options: dict[str, Any]
+) -> tuple[ClientOptions, list[Any], int, dict[str, Any]]:
+    """The client's options, the ids or factories, the number of envs, and the envs' options."""
     given = {name: options.pop(name, None) for name in _CLIENT_OPTIONS}
     client = ClientOptions(
         **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None}
     )
+    if client.num_threads is not None and client.num_workers != 0:
+        raise ArgumentError(
+            "num_threads is for a pool in this process, which make(..., num_workers=0) opens. "
+            "A server's pool has num_workers processes."
+        )
     checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"])
     sources = list(env_id) if isinstance(env_id, list | tuple) else [env_id]
     if not sources or not all(isinstance(source, str) or callable(source) for source in sources):
@@ -97,7 +144,7 @@ def _open(
         raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")
     if (client.batch_size or 0) > num_envs:
         raise ArgumentError(f"batch_size is {client.batch_size}, and there are {num_envs} envs.")
-    return RemoteVectorEnv(RemotePool(directory(client), sources, num_envs, checked, client))
+    return client, sources, num_envs, checked
 
 
 def _directory(address: Addresses, key: object, timeout: float) -> Directory:

@@ -51,7 +51,7 @@ _HURRIED_SECONDS = 1.5
 
 
 class RemoteVectorEnv(_Base):
-    """A pool of envs on one or more servers. `connect` and `make` return one.
+    """A pool of envs, on one or more servers or in this process. `connect` and `make` return one.
 
     Wherever `env_ids` is given, the result has only those envs, in that order, and their ids are in
     `info["env_id"]`.
@@ -77,7 +77,10 @@ class RemoteVectorEnv(_Base):
         self._results = Results(pool.observations, self.single_observation_space, spec.settings)
         self._steps = StepQueue(pool, self._results)
         self.batch_size = self._steps.batch_size
-        self.settings.update(num_envs=self.num_envs, num_workers=len(pool.layout.shards))
+        shards = len(pool.layout.shards)
+        self.settings.update(num_envs=self.num_envs, num_workers=shards)
+        if pool.options.num_workers == 0:
+            self.settings.update(num_workers=0, num_threads=shards)
 
     def _ids(self, env_ids: Any) -> Ints | None:
         self._pool.check_usable()
@@ -111,27 +114,28 @@ class RemoteVectorEnv(_Base):
     def _observe(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
         if self._steps.first_ready:
             ids = self._steps.latest = np.arange(self.num_envs) if ids is None else ids
-        return self._results.observe(ids, mask=mask)
+        return self._results.observe(ids, mask)
 
-    def step(self, actions: Any, env_ids: Any = None) -> Step:
+    def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
         """`send`, then `recv`."""
-        if self._steps.outstanding and not self._steps.first_ready:
-            raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
-        self.send(actions, env_ids)
-        return self._steps.receive()
+        self._pool.check_usable()
+        ids = None if env_ids is None else read_env_ids(env_ids, self.num_envs)
+        return self._steps.step(actions, ids, out)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start a step and return at once.
 
         With a `batch_size` below `num_envs`, the default envs are those of the latest result.
         """
-        ids = self._ids(env_ids)
-        self._steps.send(actions, self._steps.latest if ids is None else ids)
+        self._steps.send(actions, self._ids(env_ids))
 
-    def recv(self) -> Step:
-        """The result of the oldest `send`; with a `batch_size`, of the first envs to be ready."""
+    def recv(self, *, out: Any = None) -> Step:
+        """The result of the oldest `send`; with a `batch_size`, of the first envs to be ready.
+
+        The observations are written into `out`, if it is given, and it is returned in their place.
+        """
         self._pool.check_usable()
-        return self._steps.receive()
+        return self._steps.receive(out)
 
     def async_reset(self, *, seed: Any = None, env_ids: Any = None) -> None:
         """Start new games and return at once. Their first observations come from `recv`."""
@@ -177,11 +181,10 @@ class RemoteVectorEnv(_Base):
 
     def lives(self) -> list[int]:
         """Each env's lives at its latest result, with no round trip."""
-        lives: list[int] = self._pool.observations.table[t.LIVES].tolist()
-        return lives
+        return self._steps.lives()
 
     def stats(self) -> dict[str, Any]:
-        return {**vars(self._pool.stats), "workers": self._pool.workers()}
+        return {**vars(self._pool.stats()), "workers": self._pool.workers()}
 
     # Snapshots
 

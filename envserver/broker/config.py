@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envserver.extras import require_extra
-from envserver.system import usable_cores, usable_memory
+from envserver.system import usable_memory
 from envserver.transport.keyring import Keyring, default_folder
+from envserver_client.machine import usable_cores
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import DEFAULT_PORT, Address
 from envserver_client.protocol.errors import ArgumentError

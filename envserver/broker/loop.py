@@ -20,9 +20,10 @@ from envserver.monitoring.figures import format_speed
 from envserver.transport.listener import Listener, is_secret
 from envserver_client.protocol import limits, values
 from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.channel import new_context, readable
+from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import AccessError, ProtocolError, WorkerError
 from envserver_client.protocol.messages import Message, encode
+from envserver_client.protocol.polling import readable
 from envserver_client.version import __version__
 
 _TICK_SECONDS = 0.25

@@ -3,7 +3,7 @@
 import json
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -24,7 +24,12 @@ def bench(
         str | None, Option(help="As for `connect`. [default: a private server]")
     ] = None,
     num_envs: int = 64,
-    num_workers: Annotated[int | None, Option(help="[default: one a core]")] = None,
+    num_workers: Annotated[
+        int | None, Option(help="0 runs the envs in this process. [default: one a core]")
+    ] = None,
+    num_threads: Annotated[
+        int | None, Option(help="With --num-workers 0. [default: one a core]")
+    ] = None,
     seconds: float = 10.0,
     engine: Annotated[str | None, Option(help="auto, native or ale.")] = None,
     profile: Annotated[str | None, Option(help="[default: gymnasium]")] = None,
@@ -33,9 +38,12 @@ def bench(
 ) -> None:
     """Measure the agent steps a second that reach a learner, under random play."""
     real(0.001, 1e9)("--seconds", seconds)
-    options = {"num_workers": num_workers, "engine": engine, "profile": profile, "name": "bench"}
+    options: dict[str, Any] = {"engine": engine, "profile": profile}
+    options.update(num_workers=num_workers, num_threads=num_threads)
+    if num_workers != 0:
+        options["name"] = "bench"
     if address is None:
-        envs = make(game, num_envs, **options)
+        envs = make(game, num_envs, key=key, **options)
     elif is_ray(address) or "," in address:
         envs = connect(address, game, num_envs, key=key, **options)
     else:  # the operator of a daemon needs no key of their own
@@ -74,4 +82,10 @@ def bench(
         "{game}: {steps_per_second:,.0f} steps/s, {bytes_per_step:,.0f} bytes a step "
         "({num_envs} envs, {num_workers} workers, {engine} engine)"
     )
+    if num_workers == 0:
+        result["num_threads"] = envs.settings["num_threads"]
+        line = (
+            "{game}: {steps_per_second:,.0f} steps/s "
+            "({num_envs} envs, in process on {num_threads} threads, {engine} engine)"
+        )
     print(json.dumps(result) if as_json else line.format(**result))

@@ -17,6 +17,8 @@ from envserver.engines.base import (
     Ints,
     LifeStop,
     PictureSlot,
+    Stepper,
+    StepRules,
 )
 from envserver.native import _core
 
@@ -49,6 +51,15 @@ class NativeEngine:
             self.ram,
             self.frames,
             self.frame_limits,
+        )
+
+    def make_stepper(self, rules: StepRules) -> Stepper | None:
+        if self._python_painters:
+            return None
+        newest = self.frames if rules.capture else self.ram
+        arrays = rules.action_codes, rules.episodic_life, rules.clip_rewards, rules.table, newest
+        return _core.Stepper(
+            self._batch, rules.frames, rules.life_stop, rules.capture, rules.max_steps, arrays
         )
 
     def seed(self, index: int, seed: int) -> None:

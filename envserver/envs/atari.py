@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from envserver.engines.base import Bytes, ConsoleConfig, PictureSlot
 from envserver.engines.choice import make_engine
+from envserver.envs.batch import FastPath
 from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
 from envserver.envs.palettes import Tv
@@ -73,6 +74,8 @@ class AtariBatch:
         self._engine = make_engine(settings["engine"], consoles, sticky)
         self._episodes = Episodes(plan, configs, self._engine, painters, seeds)
         self.table = self._episodes.table
+        stepper = self._episodes.make_stepper(self._codes)
+        self.fast_path = FastPath(stepper, self._episodes.finish_step) if stepper else None
         source = self._engine.ram if plan.frame_format is None else self._engine.frames
         self._frames = source.reshape(len(configs), -1)
 

@@ -1,11 +1,21 @@
 """What a shard needs of its envs. Autoreset and frame stacks are the shard's own business."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 from gymnasium import Space
 
+from envserver.engines.base import Stepper
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints, Rows
+
+
+class FastPath(NamedTuple):
+    """`EnvBatch.step` in two parts, the first of which needs no Python."""
+
+    stepper: Stepper
+    finish: Callable[[int], bool]
+    """For a row that the stepper played and named. It returns whether the episode ended."""
 
 
 class EnvBatch(Protocol):
@@ -19,6 +29,7 @@ class EnvBatch(Protocol):
     """0 if the observations are not arrays, and travel among the extras."""
     settings: dict[str, Any]
     metadata: dict[str, Any]
+    fast_path: FastPath | None
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         """Step running envs with checked actions, and return those whose episode ended."""

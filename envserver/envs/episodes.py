@@ -1,7 +1,7 @@
 """The episode rules of Atari: once, for both engines and every profile.
 
-A step is one engine call and a few array operations for the whole batch. Python looks at a single
-env only when it loses a life, ends or resets.
+Python looks at a single env only when it loses a life, ends or resets. For the other envs a step is
+a few array operations on the whole batch, or, on the native engine, part of one C call.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines import base
-from envserver.engines.base import FIRE, NO_LIMIT, NOOP, Bytes, Engine, LifeStop, PictureSlot
+from envserver.engines.base import (
+    FIRE,
+    NO_LIMIT,
+    NOOP,
+    Bytes,
+    Engine,
+    HasStepper,
+    LifeStop,
+    PictureSlot,
+    Stepper,
+    StepRules,
+)
 from envserver.envs.noops import NoopStream, make_stream, restored_stream
 from envserver.envs.pixels import GeneralPainter
 from envserver.envs.plan import GameConfig, Plan
@@ -145,6 +156,24 @@ class Episodes:
         if self._clips:
             rewards = np.where(self.clip_rewards[chosen], np.sign(rewards), rewards)
         self._rewards[chosen] = rewards
+        return ended
+
+    def make_stepper(self, action_codes: Bytes) -> Stepper | None:
+        """What does `step` in the engine itself, for all but the envs that need `finish_step`."""
+        if not isinstance(self._engine, HasStepper):
+            return None
+        switches = self.episodic_life, self.clip_rewards
+        limits = self._profile.life_stop, self._has_pixels, self._max_steps or NO_LIMIT
+        return self._engine.make_stepper(
+            StepRules(self._skip, *limits, action_codes, *switches, self.table)
+        )
+
+    def finish_step(self, row: int) -> bool:
+        """Do the rest of `step` for an env that the stepper played, and return whether it ended."""
+        ended = self._check_end(row)
+        self._copy_status(row)
+        reward = int(self.table[t.RAW_REWARD, row])
+        self._rewards[row] = (reward > 0) - (reward < 0) if self.clip_rewards[row] else reward
         return ended
 
     def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
 
+from envserver.envs.batch import FastPath
 from envserver.envs.games import unknown_game
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
@@ -38,6 +39,8 @@ _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their
 
 
 class GeneralBatch:
+    fast_path: FastPath | None = None
+
     def __init__(
         self,
         sources: Sequence[Source],

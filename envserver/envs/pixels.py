@@ -44,8 +44,12 @@ class FrameFormat:
 def _opencv() -> Any:
     import cv2
 
-    cv2.setNumThreads(0)  # workers are the parallelism
     return cv2
+
+
+def use_one_thread() -> None:
+    """For a worker, which is one of many. The setting is the whole process's."""
+    _opencv().setNumThreads(0)
 
 
 def to_rgb(picture: Bytes, tv: Tv) -> Bytes:

@@ -9,7 +9,7 @@ import numpy as np
 from envserver.envs.batch import EnvBatch
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, RemoteError
+from envserver_client.protocol.errors import ArgumentError, CallOrderError, RemoteError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.settings import DISABLED, SAME_STEP
@@ -17,28 +17,37 @@ from envserver_client.protocol.states import pack_state, unpack_state
 from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 
+OnGame = Callable[[int], None] | None
+
 
 class Shard:
     def __init__(self, batch: EnvBatch, envs: range) -> None:
         self.batch, self.envs = batch, envs
+        self.stepper = batch.fast_path.stepper if batch.fast_path else None
         self.stacks = Stacks(len(envs), batch.depth, batch.frame_bytes)
         self._mode = batch.settings["autoreset_mode"]
         self._all = np.arange(len(envs))
+        self._phases = batch.table[t.PHASE]
+        self._all_running = np.full(len(envs), t.RUNNING, np.int64).tobytes()
         self._final_stacks: Bytes | None = None
 
     def listed(self, rows: Rows) -> list[int]:
         listed: list[int] = self._all[select(rows)].tolist()
         return listed
 
-    # A move gives updates that hold frames. `stream` must then turn those into deltas.
+    # A step or reset gives updates that hold frames, which must then be pushed onto the stacks.
 
-    def step(self, rows: Rows, actions: Any, on_game: Callable[[int], None]) -> list[Update]:
+    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> list[Update]:
         """Step with checked actions. `on_game` hears the score of each game that ends."""
-        batch = self.batch
+        table = self.batch.table
+        t.check_can_step(table, rows, self.envs.start, self._mode != DISABLED)
+        if self.stepper is not None:
+            if named := self.stepper.step(rows, actions):
+                return self.finish_steps(rows, named, on_game)
+            return [self._report(rows)]
         stepping, waiting = rows, []
-        phases = batch.table[t.PHASE, select(rows)]
+        phases = table[t.PHASE, select(rows)]
         if phases.tolist().count(t.RUNNING) != len(phases):
-            t.check_can_step(batch.table, rows, self.envs.start, self._mode != DISABLED)
             running, chosen = phases == t.RUNNING, self._all[select(rows)]
             stepping, waiting = chosen[running], chosen[~running].tolist()
             if isinstance(actions, list):
@@ -46,22 +55,51 @@ class Shard:
             else:
                 actions = actions[running]
         try:
-            ended = batch.step(stepping, actions) if len(actions) else []
-            for row in waiting:
-                batch.reset(row, None, None, may_continue=True)
-            for row in ended:
-                if batch.table[t.GAME_ENDED, row]:
-                    on_game(int(batch.table[t.GAME_SCORE, row]))
-            update = self._report(rows)
-            if not ended or self._mode != SAME_STEP:
-                return [update]
-            update = update._replace(pixels=update.pixels.copy())
-            for row in ended:
-                batch.reset(row, None, None, may_continue=True)
-            return [update, self._report(np.array(ended))]
+            ended = self.batch.step(stepping, actions) if len(actions) else []
+            return self._autoreset(rows, waiting, ended, on_game)
         except RemoteError:
             self.abandon(rows)
             raise
+
+    def try_step_all(self, actions: bytes, on_game: OnGame) -> list[Update] | None:
+        """`step` for every env, with unchecked int64 actions. If that would refuse them, or if
+        there is no stepper, this moves nothing and returns None.
+        """
+        if self.stepper is None:
+            return None
+        try:
+            if self._phases.tobytes() != self._all_running:
+                t.check_can_step(self.batch.table, None, self.envs.start, self._mode != DISABLED)
+            named = self.stepper.step(None, actions)
+        except (ValueError, CallOrderError):
+            return None
+        return self.finish_steps(None, named, on_game) if named else [self._report(None)]
+
+    def finish_steps(self, rows: Rows, named: list[int], on_game: OnGame = None) -> list[Update]:
+        """The rest of a step of `rows`, of which the stepper has named these."""
+        assert self.batch.fast_path is not None
+        phases, finish = self._phases, self.batch.fast_path.finish
+        waiting = [row for row in named if phases[row] != t.RUNNING]
+        ended = [row for row in named if phases[row] == t.RUNNING and finish(row)]
+        return self._autoreset(rows, waiting, ended, on_game)
+
+    def _autoreset(
+        self, rows: Rows, waiting: list[int], ended: list[int], on_game: OnGame
+    ) -> list[Update]:
+        """`waiting` ended at their last step, and `ended` at this one."""
+        batch = self.batch
+        for row in waiting:
+            batch.reset(row, None, None, may_continue=True)
+        for row in ended:
+            if on_game and batch.table[t.GAME_ENDED, row]:
+                on_game(int(batch.table[t.GAME_SCORE, row]))
+        update = self._report(rows)
+        if not ended or self._mode != SAME_STEP:
+            return [update]
+        update = update._replace(pixels=np.array(update.pixels))
+        for row in ended:
+            batch.reset(row, None, None, may_continue=True)
+        return [update, self._report(np.array(ended))]
 
     def reset(
         self, rows: Rows, seeds: Sequence[int | None], options: Any, may_continue: bool
@@ -90,17 +128,21 @@ class Shard:
         for rows, table, frames, extras in updates:
             if streamed:
                 self._final_stacks = self.stacks.read(rows)
-            deltas = self.stacks.push(rows, frames, table[t.MARK])
-            streamed.append(Update(rows, table, deltas, extras))
+            assert not isinstance(frames, bytes)
+            delta = self.stacks.rings.push(rows, frames, table[t.MARK])
+            streamed.append(Update(rows, table, delta, extras))
         return streamed
 
     def whole(self, updates: list[Update]) -> list[Update]:
         """The updates of the latest move, with whole stacks."""
-        whole = [update._replace(pixels=self.stacks.read(update.rows)) for update in updates]
-        if len(whole) == 2 and self._final_stacks is not None:
-            moved, restarted = (self._all[select(update.rows)] for update in whole)
-            whole[0].pixels[np.searchsorted(moved, restarted)] = self._final_stacks
-        return whole
+        stacks = [self.stacks.read(update.rows) for update in updates]
+        if len(updates) == 2 and self._final_stacks is not None:
+            moved, restarted = (self._all[select(update.rows)] for update in updates)
+            stacks[0][np.searchsorted(moved, restarted)] = self._final_stacks
+        return [each._replace(pixels=pixels) for each, pixels in zip(updates, stacks, strict=True)]
+
+    def call(self, rows: Rows, name: str, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
+        return [self.batch.call(row, name, args, kwargs) for row in self.listed(rows)]
 
     def snapshot(self, rows: Rows) -> list[bytes]:
         return [

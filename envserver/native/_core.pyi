@@ -1,8 +1,15 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 STATUS_COLUMNS: dict[str, int]
 """The column of the status array for each field of the C struct `Status`."""
+
+TABLE_FIELDS: dict[str, int]
+"""The row of a table of results for each name of protocol/table.py."""
+SERVE_TASK: int
+SERVE_CLOSED: int
 
 def uses_avx2() -> bool: ...
 def new_painter(
@@ -49,3 +56,66 @@ class Batch:
     def save(self, index: int, /) -> bytes: ...
     def load(self, index: int, state: bytes, /) -> None: ...
     def fast_paths(self, index: int, /) -> dict[str, int]: ...
+
+_Ints = NDArray[np.int64]
+
+class Stepper:
+    """Plays the ordinary steps of a batch: see pool/step.h."""
+
+    def __new__(
+        cls,
+        batch: Batch,
+        frames: int,
+        life_stop: int,
+        capture: bool,
+        max_steps: int,
+        arrays: tuple[NDArray[Any], ...],
+        /,
+    ) -> Stepper:
+        """`arrays` are the action codes, both switches, the table, and the newest frames."""
+
+    def step(self, rows: _Ints | None, actions: _Ints | bytes, /) -> list[int]:
+        """Return the rows that need the episode rules. A bad argument moves no env."""
+
+class Threads:
+    """The queues of an in-process pool's threads: see pool/threads.h."""
+
+    def __new__(
+        cls,
+        shards: tuple[tuple[Any, NDArray[np.uint8], _Ints], ...],
+        num_envs: int,
+        depth: int,
+        table: _Ints,
+        ram: NDArray[np.uint8] | None,
+        autoreset: bool,
+        past_cache: bool,
+        /,
+    ) -> Threads:
+        """Each shard is its `Stepper`, and the two arrays of its stacks."""
+
+    def step_all(self, actions: _Ints, out: NDArray[Any], /) -> bool:
+        """As `DirectStepper.step`."""
+
+    def send_steps(
+        self,
+        shard: int,
+        rows: _Ints | None,
+        actions: _Ints,
+        out: NDArray[Any] | None,
+        places: _Ints | None,
+        /,
+    ) -> None: ...
+    def send_task(self, shard: int, /) -> None: ...
+    def jobs_sent(self, shard: int, /) -> int: ...
+    def jobs_done(self, shard: int, /) -> int: ...
+    def serve(self, shard: int, /) -> int:
+        """For the shard's own thread: a row that needs the rules, SERVE_TASK or SERVE_CLOSED."""
+
+    def steps_sent(self) -> int: ...
+    def progress(self) -> int:
+        """The jobs that all shards have done."""
+
+    def wait_past(self, progress: int, /) -> None:
+        """Wait a moment at most for one more job to be done."""
+
+    def close(self) -> None: ...

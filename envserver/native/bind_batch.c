@@ -2,33 +2,11 @@
 
 #include <pthread.h>
 
-#include "batch.h"
 #include "bind_pixels.h"
 #include "reset.h"
 #include "snapshot.h"
 
-enum { STATUS_ARRAY, RAM_ARRAY, FRAMES_ARRAY, LIMITS_ARRAY, ARRAYS };
-
-typedef struct {
-    PyObject ob_base;
-    Batch batch;
-    Py_buffer arrays[ARRAYS];
-    PyObject *kernels; /* keeps the painters alive */
-    bool busy;         /* a call is under way, perhaps in another thread */
-} BatchObject;
-
-/* Raises `error` unless `holds`, which it returns. */
-static bool require(bool holds, PyObject *error, const char *message) {
-    if (!holds)
-        PyErr_SetString(error, message);
-    return holds;
-}
-
-static bool allocated(const void *memory) {
-    return memory || PyErr_NoMemory();
-}
-
-static bool is_idle(const BatchObject *self) {
+bool is_idle(const BatchObject *self) {
     return require(!self->busy, PyExc_RuntimeError, "the engine is in use by another thread");
 }
 
@@ -44,12 +22,12 @@ static bool is_slot(int slot) {
     return require(slot >= 0 && slot < PICTURE_SLOTS, PyExc_ValueError, "no such picture");
 }
 
-static PyThreadState *begin_work(BatchObject *self) {
+PyThreadState *begin_work(BatchObject *self) {
     self->busy = true;
     return PyEval_SaveThread();
 }
 
-static void end_work(BatchObject *self, PyThreadState *thread) {
+void end_work(BatchObject *self, PyThreadState *thread) {
     PyEval_RestoreThread(thread);
     self->busy = false;
 }
@@ -137,10 +115,14 @@ static PyObject *new_batch(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     return self;
 }
 
+bool is_batch(PyObject *object) {
+    return require(Py_TYPE(object)->tp_new == new_batch, PyExc_TypeError, "expected a Batch");
+}
+
 static void free_batch(BatchObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     batch_close(&self->batch);
-    for (int array = 0; array < ARRAYS; array++)
+    for (int array = 0; array < BATCH_ARRAYS; array++)
         PyBuffer_Release(&self->arrays[array]);
     Py_XDECREF(self->kernels);
     type->tp_free(self);
@@ -180,7 +162,7 @@ static PyObject *new_game(BatchObject *self, PyObject *args) {
     return after_reset(self, index, through_menus);
 }
 
-static PyObject *list_of(const int64_t *numbers, size_t count) {
+PyObject *list_of(const int64_t *numbers, size_t count) {
     PyObject *list = PyList_New(count);
     for (size_t index = 0; list && index < count; index++)
         if (PyList_SetItem(list, index, PyLong_FromLongLong(numbers[index])) < 0 ||
@@ -202,6 +184,11 @@ static PyObject *run_checked(BatchObject *self, int64_t *indices, const uint8_t 
     return list_of(indices, flagged_count);
 }
 
+bool run_options_fit(int frames, int life_stop) {
+    return require(frames > 0, PyExc_ValueError, "a run needs at least one frame") &&
+           require(life_stop >= 0 && life_stop < LIFE_STOPS, PyExc_ValueError, "no such life stop");
+}
+
 static PyObject *run(BatchObject *self, PyObject *args) {
     const char *indices, *actions;
     Py_ssize_t index_bytes, count;
@@ -211,8 +198,7 @@ static PyObject *run(BatchObject *self, PyObject *args) {
         !is_idle(self) ||
         !require((size_t)index_bytes == count * sizeof(int64_t), PyExc_ValueError,
                  "each console needs one action") ||
-        !require(frames > 0, PyExc_ValueError, "a run needs at least one frame") ||
-        !require(life_stop >= 0 && life_stop < LIFE_STOPS, PyExc_ValueError, "no such life stop"))
+        !run_options_fit(frames, life_stop))
         return NULL;
     int64_t *copy = PyMem_Malloc(index_bytes);
     if (!allocated(copy))
@@ -355,8 +341,5 @@ int bind_batch(PyObject *module) {
     static PyType_Spec spec = {"envserver.native._core.Batch", sizeof(BatchObject), 0,
                                Py_TPFLAGS_DEFAULT, slots};
     pthread_once(&prepared, sweep_prepare);
-    PyObject *type = PyType_FromSpec(&spec);
-    int result = PyModule_AddObjectRef(module, "Batch", type);
-    Py_XDECREF(type);
-    return result < 0 ? result : add_status_columns(module);
+    return add_type(module, &spec, "Batch") < 0 ? -1 : add_status_columns(module);
 }

@@ -2,11 +2,33 @@
 #ifndef ENVSERVER_BIND_BATCH_H
 #define ENVSERVER_BIND_BATCH_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "bind_checks.h"
+
+#include "batch.h"
+
+enum { STATUS_ARRAY, RAM_ARRAY, FRAMES_ARRAY, LIMITS_ARRAY, BATCH_ARRAYS };
+
+typedef struct {
+    PyObject ob_base;
+    Batch batch;
+    Py_buffer arrays[BATCH_ARRAYS];
+    PyObject *kernels; /* keeps the painters alive */
+    bool busy;         /* a call is under way, perhaps in another thread */
+} BatchObject;
 
 /* Adds `Batch` and `STATUS_COLUMNS` to the module. Returns -1, with an exception set, on failure.
  */
 int bind_batch(PyObject *module);
+
+/* Each of these three sets an exception when it returns false. */
+bool is_batch(PyObject *object);
+bool is_idle(const BatchObject *self);
+bool run_options_fit(int frames, int life_stop);
+
+/* Between these two the GIL is released, and the batch refuses other calls. */
+PyThreadState *begin_work(BatchObject *self);
+void end_work(BatchObject *self, PyThreadState *thread);
+
+PyObject *list_of(const int64_t *numbers, size_t count);
 
 #endif

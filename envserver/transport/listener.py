@@ -3,31 +3,23 @@
 import hmac
 import logging
 import socket
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import zmq
 from zmq.utils import z85
 
+from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, Shortcut, answer
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import AccessError, EnvServerError, ProtocolError
+from envserver_client.protocol.errors import AccessError
 from envserver_client.protocol.messages import (
     Message,
-    check_request_size,
-    decode,
-    encode,
-    error_reply,
 )
+from envserver_client.protocol.polling import readable
 
 log = logging.getLogger(__name__)
-
-Handler = Callable[[bytes, Message, bytes], bytes | None]
-"""Takes the peer, its request and that request's bytes, and gives the reply, if any."""
-
-# Messages for each peer, in each direction. This bounds what a client that never reads can hold.
-_QUEUE_LENGTH = 8
 
 
 def is_secret(given: object, secret: str) -> bool:
@@ -42,12 +34,10 @@ class Listener:
         self._router = router = context.socket(zmq.ROUTER)
         self.sockets = [router]
         router.router_mandatory = True
-        router.sndhwm = router.rcvhwm = _QUEUE_LENGTH
+        router.sndhwm = router.rcvhwm = QUEUE_LENGTH
         router.ipv6 = self.address.ipv6
         router.tcp_keepalive = 1
-        # ZeroMQ silently drops a peer that sends more than this. It is above our own limit, so
-        # that a request which is only somewhat too large gets an error that says so.
-        router.maxmsgsize = 2 * limits.REQUEST_BYTES
+        router.maxmsgsize = LARGEST_FRAME
         if keyring is not None:
             authenticator = context.socket(zmq.REP)
             authenticator.bind("inproc://zeromq.zap.01")
@@ -59,7 +49,11 @@ class Listener:
         router.setsockopt(zmq.USE_FD, bound.detach())
         router.bind(str(self.address))
 
-    def serve(self, ready: zmq.Socket[bytes], handle: Handler) -> None:
+    def wait(self, seconds: float) -> list[Any]:
+        """Wait until there is something to `serve`."""
+        return readable(self.sockets, seconds)
+
+    def serve(self, ready: zmq.Socket[bytes], handle: Handler, shortcut: Shortcut = None) -> None:
         """Deal with one message on one of `sockets`, which must be readable."""
         if ready is not self._router:
             self._check_key(ready)
@@ -71,24 +65,21 @@ class Listener:
         key = _key_of(frame) if self._keyring else ""
         if self._keyring and not key:
             return
-        seq = None
-        try:
-            if extra_frames:
-                raise ProtocolError(f"A message is one frame, and this has {extra_frames + 1}.")
-            data = frame.bytes
-            request = decode(data)
-            seq = request.header.get("seq")
-            check_request_size(len(data))
-            # A key that was revoked after its handshake must not renew a lease. Requests for a
-            # worker skip this check, which reads files.
-            if self._keyring and "worker" not in request.header and not self._keyring.admits(key):
-                raise AccessError("The server does not admit this key any more.")
-            reply = handle(peer, request, data)
-        except EnvServerError as error:
-            header, parts = error_reply(error)
-            reply = encode({**header, "seq": seq if type(seq) is int else 0}, parts)
+        if self._keyring:
+            handle = partial(self._handle_if_admitted, key, handle)
+        reply = answer(peer, frame.bytes, 1 + extra_frames, handle, shortcut)
         if reply is not None:
             self.send(peer, reply)
+
+    def _handle_if_admitted(
+        self, key: str, handle: Handler, peer: bytes, request: Message, data: bytes
+    ) -> bytes | None:
+        assert self._keyring is not None
+        # A key that was revoked after its handshake must not renew a lease. Requests for a worker
+        # skip this check, which reads files.
+        if "worker" not in request.header and not self._keyring.admits(key):
+            raise AccessError("The server does not admit this key any more.")
+        return handle(peer, request, data)
 
     def send(self, peer: bytes, data: bytes) -> None:
         """A peer that is gone or is not reading gets nothing. It can ask again."""

@@ -15,12 +15,14 @@ from envserver.monitoring.figures import format_speed
 from envserver.monitoring.meter import Meter
 from envserver.monitoring.screen_reader import ScreenReader
 from envserver.system import exit_with_parent, keep_freed_memory, run_as_batch_job
+from envserver.transport.direct import DirectListener
 from envserver.transport.keyring import Keyring
 from envserver.transport.listener import Listener, is_secret
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
-from envserver_client.protocol.channel import new_context, readable
+from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import AccessError, WorkerError
+from envserver_client.protocol.fixed import StepForm
 from envserver_client.protocol.messages import Message
 
 _TITLE_SECONDS = 1
@@ -29,6 +31,7 @@ _TITLE_SECONDS = 1
 class Worker:
     def __init__(self, config: dict[str, Any]) -> None:
         self._id: str = config["id"]
+        self._step_form = StepForm(self._id)
         self._operator_token: str = config["operator_token"]
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
@@ -36,11 +39,15 @@ class Worker:
             WorkerLimits(config["pickles"], config["pool_bytes"], config["core"]), self._meter
         )
         self._screen_reader = ScreenReader(lambda: self._meter.values[m.STEPS])
-        keyring = Keyring(Path(config["keys"])) if config["keys"] else None
-        self._listener = Listener(new_context(), socket.socket(fileno=config["socket_fd"]), keyring)
+        bound = socket.socket(fileno=config["socket_fd"])
+        self._listener: Listener | DirectListener
+        if config["keys"]:
+            self._listener = Listener(new_context(), bound, Keyring(Path(config["keys"])))
+        else:
+            self._listener = DirectListener(bound)
 
     def run(self) -> None:
-        # ZeroMQ's thread has started by now, so it does not inherit the lower priority.
+        # Any thread of ZeroMQ has started by now, so it does not inherit the lower priority.
         run_as_batch_job()
         figures = self._meter.values
         figures[m.LISTENING] = 1
@@ -52,12 +59,16 @@ class Worker:
                 setproctitle(
                     f"envserver worker {self._label} {format_speed(figures[m.RATE], left)}"
                 )
-            for ready in readable(self._listener.sockets, _TITLE_SECONDS):
+            for ready in self._listener.wait(_TITLE_SECONDS):
                 figures[m.BUSY] = 1
-                self._listener.serve(ready, self._handle)
+                self._listener.serve(ready, self._handle, self._step)
                 figures[m.BUSY] = 0
             if self._screen_reader.buffers:
                 self._screen_reader.capture(self._session.shard)
+
+    def _step(self, data: bytes) -> bytes | None:
+        step = self._step_form.decode(data)
+        return step and self._session.answer_step(*step)
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
         if is_secret(request.header.get("worker"), self._id):

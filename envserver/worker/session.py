@@ -13,7 +13,7 @@ from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
 from envserver.worker.shards import WorkerLimits, make_shard
-from envserver_client.protocol import values
+from envserver_client.protocol import fixed, values
 from envserver_client.protocol.actions import check_action_list, check_actions
 from envserver_client.protocol.errors import (
     AccessError,
@@ -27,7 +27,14 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.messages import Message, Part, decode, encode, error_reply, field
 from envserver_client.protocol.settings import check_seed
 from envserver_client.protocol.table import Rows
-from envserver_client.protocol.updates import STACKS, Update, checksum, pack_updates, unpack_rows
+from envserver_client.protocol.updates import (
+    STACKS,
+    Update,
+    checksum,
+    pack_update,
+    pack_updates,
+    unpack_rows,
+)
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +80,36 @@ class Session:
         reply = self._outcome
         if isinstance(reply, list):
             reply = self._packed(reply, request.header.get("encoding") == STACKS)
-        data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
+        if reply.header == fixed.REPLY_HEADER and not self._states:
+            data = fixed.encode_reply(seq, *reply.parts)
+        else:
+            data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
         if request.header.get("op") not in ("init", "replay"):  # these are mostly emulation
             figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
+        return data
+
+    def answer_step(self, seq: int, rows: bytes, actions: bytes) -> bytes | None:
+        """The reply to a new, valid step of every env on the native engine.
+
+        For any other step it changes nothing and returns None, which leaves the step to `answer`.
+        """
+        shard, figures = self.shard, self._meter.values
+        if shard is None or seq <= self._seq or rows or self._no_deltas:
+            return None
+        started = perf_counter()
+        if (updates := shard.try_step_all(actions, self._meter.count_game)) is None:
+            return None
+        played = perf_counter()
+        self._outcome = updates = shard.stream(updates)
+        self._seq, self._states = seq, []
+        if len(updates) == 1:
+            data = fixed.encode_reply(seq, *pack_update(updates[0]))
+        else:
+            header, parts = pack_updates(updates)
+            data = encode({"seq": seq, **header}, parts)
+        figures[m.STEPS] += len(shard.envs)
+        figures[m.EMULATING] += played - started
+        figures[m.ENCODING] += perf_counter() - played
         return data
 
     def _packed(self, updates: list[Update], whole: bool) -> Message:
@@ -147,7 +181,7 @@ class Session:
         count = len(shard.envs if rows is None else rows)
         actions = self._actions(shard.batch.action_space, request.part(1), count)
         started = perf_counter()
-        updates = shard.step(rows, actions, _ignore if self._replaying else self._meter.count_game)
+        updates = shard.step(rows, actions, None if self._replaying else self._meter.count_game)
         figures = self._meter.values
         figures[m.EMULATING] += perf_counter() - started
         if not self._replaying:
@@ -176,10 +210,10 @@ class Session:
         return shard.stream(updates)
 
     def _call(self, shard: Shard, request: Message) -> Message:
-        listed, content = shard.listed(_rows(shard, request)), self._read(request.part(1))
+        rows, content = _rows(shard, request), self._read(request.part(1))
         name = field(content, "name", str)
         args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
-        return _document([shard.batch.call(row, name, args, kwargs) for row in listed])
+        return _document(shard.call(rows, name, args, kwargs))
 
     def _set_attr(self, shard: Shard, request: Message) -> Message:
         listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))
@@ -226,7 +260,3 @@ def _rows(shard: Shard, request: Message) -> Rows:
 
 def _document(content: object) -> Message:
     return Message({}, [values.pack(content, other=repr)])
-
-
-def _ignore(score: int) -> None:
-    """A replayed game was counted when it was first played."""

@@ -5,10 +5,10 @@ from gymnasium.spaces import Discrete
 from envserver_client.adapters.cleanrl import make_atari_envs
 
 
-def test_infos_are_those_of_gymnasium_0_29(daemon, connect):
-    options = {"max_episode_frames": 400, "num_workers": 1}
+def test_infos_are_those_of_gymnasium_0_29(place, connect):
+    options = {"max_episode_frames": 400}
     twin = connect("BreakoutNoFrameskip-v4", 2, profile="cleanrl", **options)
-    with make_atari_envs("BreakoutNoFrameskip-v4", 2, 7, daemon.address, **options) as envs:
+    with make_atari_envs("BreakoutNoFrameskip-v4", 2, 7, **place.options(), **options) as envs:
         assert envs.single_action_space.sample() == Discrete(4, seed=7).sample()
         assert np.array_equal(envs.reset(seed=1)[0], twin.reset(seed=1)[0])
         lives, games = 0, 0

@@ -1,4 +1,4 @@
-"""TorchRL and Tianshou collect through a daemon."""
+"""TorchRL and Tianshou collect from both kinds of pool."""
 
 import numpy as np
 import pytest
@@ -16,13 +16,13 @@ def _no_jit(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["Disabled", "SameStep"])
-def test_torchrl_collects_from_the_bare_env(connect, mode):
+def test_torchrl_collects_from_the_bare_env(connect, open_pool, mode):
     import torch
     from torchrl.collectors import Collector
     from torchrl.envs import EndOfLifeTransform, GymWrapper, TransformedEnv
 
     options = {"max_episode_frames": 200, "fire_reset": True}
-    pool = connect("Breakout", 2, autoreset_mode=mode, num_workers=2, **options)
+    pool = open_pool("Breakout", 2, autoreset_mode=mode, shards=2, **options)
     env = TransformedEnv(
         GymWrapper(pool, categorical_action_encoding=True),
         EndOfLifeTransform(eol_attribute="unwrapped.lives"),
@@ -63,11 +63,11 @@ def tianshou_parts(envs):
     return Policy(envs.action_space), envs, VectorReplayBuffer(300, len(envs))
 
 
-def test_tianshou_collects_steps_and_episodes(daemon):
+def test_tianshou_collects_steps_and_episodes(place):
     pytest.importorskip("tianshou", reason="Tianshou needs Python 3.11")
     from tianshou.data import Collector
 
-    config = {"num_envs": 3, "max_episode_steps": 12, "address": daemon.address, "num_workers": 2}
+    config = {"num_envs": 3, "max_episode_steps": 12, **place.options(2)}
     with envpool.make_gymnasium("Pong-v5", **config) as envs:
         collector = Collector(*tianshou_parts(envs))
         stats = collector.collect(n_step=45, reset_before_collect=True)
@@ -82,12 +82,12 @@ def test_tianshou_collects_steps_and_episodes(daemon):
 
 
 @pytest.mark.filterwarnings("ignore:Using async setting")
-def test_tianshou_collects_from_the_first_ready(daemon):
+def test_tianshou_collects_from_the_first_ready(place):
     pytest.importorskip("tianshou", reason="Tianshou needs Python 3.11")
     from tianshou.data import AsyncCollector
 
-    config = {"num_envs": 4, "batch_size": 2, "max_episode_steps": 8, "num_workers": 2}
-    with make_async_envs("Pong-v5", address=daemon.address, **config) as envs:
+    config = {"num_envs": 4, "batch_size": 2, "max_episode_steps": 8, **place.options(2)}
+    with make_async_envs("Pong-v5", **config) as envs:
         collector = AsyncCollector(*tianshou_parts(envs))
         for _ in range(2):
             collector.reset()

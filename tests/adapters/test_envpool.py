@@ -8,11 +8,11 @@ from envserver_client.adapters import envpool
 
 
 @pytest.fixture
-def ours(daemon):
+def ours(place):
     opened = []
 
-    def ours(task, env_type="gymnasium", **config):
-        config = {"address": daemon.address, "num_workers": 1, **config}
+    def ours(task, env_type="gymnasium", shards=1, **config):
+        config = {**place.options(shards), **config}
         opened.append(envpool.make(task, env_type, **config))
         return opened[-1]
 
@@ -111,7 +111,7 @@ def test_subsets_and_explicit_resets_are_envpools(ours):
         "episodic_life": True,
         "render_mode": "rgb_array",
     }
-    envs, peer = ours("Breakout-v5", num_workers=2, **config), theirs("Breakout-v5", **config)
+    envs, peer = ours("Breakout-v5", shards=2, **config), theirs("Breakout-v5", **config)
     rng, resets = np.random.default_rng(0), 0
     assert_same(envs.step(np.zeros(3)), peer.step(np.zeros(3)), ("a step that resets",))
     for step in range(100):
@@ -163,7 +163,7 @@ def test_first_ready_batches_give_each_env_its_own_stream(ours):
     config = {"num_envs": 4, "max_episode_steps": 6, "repeat_action_probability": 0.25}
     together = ours("Pong-v5", **config)
     rounds = [together.reset(), *(together.step(np.full(4, 2 + k % 2)) for k in range(20))]
-    envs = ours("Pong-v5", batch_size=2, num_workers=2, **config)
+    envs = ours("Pong-v5", batch_size=2, shards=2, **config)
     assert (envs.is_async, together.is_async, len(envs)) == (True, False, 4)
     assert isinstance(envs, gymnasium.vector.VectorEnv)
     envs.async_reset()

@@ -7,14 +7,14 @@ pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
-def ours(daemon):
+def ours(place):
     from envserver_client.adapters.sb3 import make_atari_vec_env
 
     opened = []
 
     def ours(game, count=1, seed=0, **options):
-        env_id, options = f"{game}NoFrameskip-v4", {"num_workers": 1, **options}
-        opened.append(make_atari_vec_env(env_id, count, seed, daemon.address, **options))
+        env_id, options = f"{game}NoFrameskip-v4", {**place.options(), **options}
+        opened.append(make_atari_vec_env(env_id, count, seed, **options))
         return opened[-1]
 
     yield ours

@@ -9,7 +9,7 @@ from envserver.worker import process as worker
 
 
 def main():
-    step, folder = Shard.step, Path(os.environ["FAULT_CUES"])
+    folder = Path(os.environ["FAULT_CUES"])
 
     def cued(name):
         try:
@@ -18,15 +18,18 @@ def main():
             return False
         return True
 
-    def faulty_step(self, rows, actions, on_game):
-        if (folder / "stray").exists():
-            step(self, rows, actions, on_game)
-        updates = step(self, rows, actions, on_game)
-        if cued("hang"):
-            time.sleep(600)
-        if cued("crash") or (folder / "doom").exists():
-            os._exit(3)
-        return updates
+    def faulty(method):
+        def faulty_step(self, *arguments):
+            if (folder / "stray").exists():
+                method(self, *arguments)
+            updates = method(self, *arguments)
+            if cued("hang"):
+                time.sleep(600)
+            if cued("crash") or (folder / "doom").exists():
+                os._exit(3)
+            return updates
 
-    Shard.step = faulty_step
+        return faulty_step
+
+    Shard.step, Shard.try_step_all = faulty(Shard.step), faulty(Shard.try_step_all)
     worker.main()

@@ -16,8 +16,8 @@ from tests.client.runs import ENGINES, STICKY, digest, play
 
 
 @pytest.fixture(scope="module")
-def envs(daemon):
-    with envserver.connect(daemon.address, "Breakout", 3, num_workers=2, **STICKY) as envs:
+def envs(place):
+    with place.open("Breakout", 3, shards=2, **STICKY) as envs:
         envs.reset(seed=0)
         yield envs
 
@@ -32,9 +32,9 @@ def names(folder):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_checkpoint_loads_on_another_server_and_layout(connect, tmp_path, engine):
+def test_a_checkpoint_loads_on_another_server_and_layout(open_pool, tmp_path, engine):
     games, options = ["Qbert", "Breakout", "Qbert"], {"engine": engine, **STICKY}
-    envs = connect(games, num_workers=2, max_episode_frames=300, **options)
+    envs = open_pool(games, shards=2, max_episode_frames=300, **options)
     envs.reset()
     play(envs, 30)
     envs.set_attr("clip_rewards", [True, False, True])

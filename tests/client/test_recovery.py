@@ -2,13 +2,11 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -23,7 +21,7 @@ from envserver_client.protocol.errors import (
     WorkerError,
 )
 from envserver_client.shard import journal, recovery
-from tests.client.runs import ENGINES, STICKY, digest, play, script
+from tests.client.runs import ENGINES, STICKY, digest, go_on, interrupted, play, script
 from tests.daemons import is_gone, wait_until
 
 OPTIONS = {**STICKY, "autoreset_mode": "same_step", "max_episode_frames": 100}
@@ -190,34 +188,6 @@ def test_a_request_that_kills_every_worker_gives_up(twins, cues, monkeypatch):
         twins.envs.step([1], [2])
     (cues / "doom").unlink()
     assert digest(twins.envs.recv()) == digest(twins.calm.step([1], [2]))
-
-
-def interrupted(call, place):
-    """Run `call`, with a Ctrl-C at the nth point of the client where Python looks for signals."""
-    places = count()
-
-    def watch(frame, event, _):
-        caller = frame if event == "c_return" else frame.f_back
-        ours = "envserver_client" in Path(caller.f_code.co_filename).parts
-        swallowed = frame.f_code.co_name in ("__del__", "_remove") or frame.f_code.co_flags & 0x20
-        if event in ("call", "c_return") and ours and not swallowed and next(places) == place:
-            raise KeyboardInterrupt
-
-    sys.setprofile(watch)
-    try:
-        return call()
-    except KeyboardInterrupt:
-        return None
-    finally:
-        sys.setprofile(None)
-
-
-def go_on(envs, actions):
-    """What docs/recovery.md says to do after an interrupt."""
-    try:
-        return envs.recv()
-    except CallOrderError:
-        return envs.step(actions)
 
 
 def test_an_interrupt_anywhere_in_a_step_loses_and_doubles_nothing(twins, fault, monkeypatch):

@@ -9,8 +9,8 @@ from tests.watching import decoded
 pytestmark = pytest.mark.heavy
 
 
-def test_record_video(connect, tmp_path):
-    pool = connect("Seaquest", 2)
+def test_record_video(open_pool, tmp_path):
+    pool = open_pool("Seaquest", 2)
     envs = vector.RecordVideo(
         pool, str(tmp_path / "videos"), record_first_only=True, video_length=100
     )
@@ -27,11 +27,11 @@ def test_record_video(connect, tmp_path):
     assert errors[-1] < min(errors[0], 8)
 
 
-def test_human_rendering(connect, monkeypatch):
+def test_human_rendering(open_pool, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     import pygame
 
-    pool = connect("Seaquest", 4)
+    pool = open_pool("Seaquest", 4)
     envs = vector.HumanRendering(pool, screen_size=(320, 420))
     envs.reset(seed=0)
     for _ in range(3):

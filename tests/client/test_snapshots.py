@@ -3,7 +3,6 @@ import pickle
 import numpy as np
 import pytest
 
-import envserver
 from envserver_client.protocol.errors import ArgumentError, CallOrderError, SnapshotError
 from tests.client.runs import ENGINES, STICKY, digest, play, script
 
@@ -11,12 +10,12 @@ FIRE, RIGHT, LEFT, DOWN = 1, 3, 4, 5
 
 
 @pytest.fixture(scope="module", params=ENGINES)
-def pools(request, daemon):
-    """The same four envs, on two workers and on one."""
+def pools(request, place):
+    """The same four envs, in two shards and in one."""
     options = {**STICKY, "engine": request.param, "max_episode_frames": 1200}
     with (
-        envserver.connect(daemon.address, "Seaquest", 4, num_workers=2, **options) as envs,
-        envserver.connect(daemon.address, "Seaquest", 4, num_workers=1, **options) as other,
+        place.open("Seaquest", 4, shards=2, **options) as envs,
+        place.open("Seaquest", 4, shards=1, **options) as other,
     ):
         yield envs, other
 
@@ -33,8 +32,8 @@ def hold(envs, action, steps):
 
 
 @pytest.mark.parametrize(("engine", "seeds", "steps"), [("native", 50, 200), ("ale", 4, 40)])
-def test_a_snapshot_is_whole_under_sticky_actions(connect, engine, seeds, steps):
-    envs, other = (connect("Seaquest", seeds, engine=engine, **STICKY) for _ in range(2))
+def test_a_snapshot_is_whole_under_sticky_actions(open_pool, engine, seeds, steps):
+    envs, other = (open_pool("Seaquest", seeds, engine=engine, **STICKY) for _ in range(2))
 
     def record(pool):
         return digest(hold(pool, RIGHT, 1), play(pool, steps - 1))
@@ -126,9 +125,9 @@ def test_a_bad_restore_changes_nothing(envs, snapshot, env_ids, words):
         ("ale", "ale", "next_step"),
     ],
 )
-def test_snapshots_hold_across_every_kind_of_episode_end(connect, engine, profile, mode):
+def test_snapshots_hold_across_every_kind_of_episode_end(open_pool, engine, profile, mode):
     options = {"episodic_life": True, "after_life_loss": "continue", "max_episode_frames": 400}
-    envs = connect(
+    envs = open_pool(
         "Breakout", 1, engine=engine, profile=profile, autoreset_mode=mode, **options, **STICKY
     )
     envs.reset(seed=1)
@@ -144,8 +143,8 @@ def test_snapshots_hold_across_every_kind_of_episode_end(connect, engine, profil
         assert digest(list(map(envs.step, actions[following]))) == digest(results[following])
 
 
-def test_an_ended_env_still_needs_its_reset(connect):
-    envs = connect("Pong", 1, autoreset_mode="disabled", max_episode_frames=8, noop_max=0)
+def test_an_ended_env_still_needs_its_reset(open_pool):
+    envs = open_pool("Pong", 1, autoreset_mode="disabled", max_episode_frames=8, noop_max=0)
     unstarted = envs.snapshot()
     envs.reset(seed=0)
     assert hold(envs, 0, 2)[3].all()
@@ -157,8 +156,8 @@ def test_an_ended_env_still_needs_its_reset(connect):
             envs.step([0])
 
 
-def test_a_state_goes_only_into_its_own_game(connect):
-    envs = connect(["Pong", "SpaceInvaders"])
+def test_a_state_goes_only_into_its_own_game(open_pool):
+    envs = open_pool(["Pong", "SpaceInvaders"])
     envs.reset(seed=0)
     before = envs.snapshot()
     with pytest.raises(SnapshotError, match=r"game='Pong'.*env 1 has 'SpaceInvaders'"):
@@ -166,8 +165,8 @@ def test_a_state_goes_only_into_its_own_game(connect):
     assert envs.snapshot() == before
 
 
-def test_other_envs_have_no_snapshots(connect):
-    envs = connect("CartPole-v1", 1)
+def test_other_envs_have_no_snapshots(open_pool):
+    envs = open_pool("CartPole-v1", 1)
     envs.reset(seed=0)
     with pytest.raises(SnapshotError, match="Only Atari"):
         envs.snapshot()

@@ -10,7 +10,6 @@ import pytest
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-import envserver
 from envserver import EnvServerError
 
 N = 4
@@ -18,8 +17,8 @@ NOOPS = [0] * N
 
 
 @pytest.fixture(scope="module")
-def pool(daemon):
-    with envserver.connect(daemon.address, "Seaquest", N, num_workers=2) as envs:
+def pool(place):
+    with place.open("Seaquest", N, shards=2) as envs:
         yield envs
 
 
@@ -158,11 +157,11 @@ def test_envs_step_by_id_in_the_order_asked(envs, script, expected):
     assert np.array_equal(obs, expected[0][[2]])
 
 
-@pytest.mark.parametrize(("batch_size", "num_workers"), [(1, 2), (2, 2), (3, 1)])
+@pytest.mark.parametrize(("batch_size", "shards"), [(1, 2), (2, 2), (3, 1)])
 def test_first_ready_batches_give_each_env_its_own_stream(
-    connect, script, expected, batch_size, num_workers
+    open_pool, script, expected, batch_size, shards
 ):
-    envs = connect("Seaquest", N, batch_size=batch_size, num_workers=num_workers)
+    envs = open_pool("Seaquest", N, batch_size=batch_size, shards=shards)
     envs.async_reset(seed=0)
     times = np.zeros(N, int)
     while waiting := np.count_nonzero(times < len(expected)):
@@ -190,13 +189,13 @@ def test_render_and_attributes(envs):
     assert envs.get_attr("clip_rewards") == (False,) * N
 
 
-def test_stats_count_steps_and_bytes(envs):
+def test_stats_count_steps_and_bytes(envs, place):
     before = envs.stats()
     envs.step(NOOPS)
     envs.step([0], [1])
     after = envs.stats()
     assert after["steps"] - before["steps"] == N + 1
-    assert after["bytes_received"] > before["bytes_received"]
+    assert (after["bytes_received"] > before["bytes_received"]) == bool(place.address)
     assert after["recoveries"] == 0
 
 
@@ -215,8 +214,8 @@ def test_a_pool_stays_in_its_own_process(envs, script, expected):
     assert np.array_equal(envs.step(script[0])[0], expected[1])
 
 
-def test_steps_need_a_reset_first(connect):
-    envs = connect("Pong", 2, autoreset_mode="disabled", max_episode_frames=40, noop_max=0)
+def test_steps_need_a_reset_first(open_pool):
+    envs = open_pool("Pong", 2, autoreset_mode="disabled", max_episode_frames=40, noop_max=0)
     with pytest.raises(EnvServerError, match="Env 0 has not been reset"):
         envs.step([0, 0])
     with pytest.raises(EnvServerError, match="Env 1 has not been reset"):

@@ -3,21 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 
-from envserver.engines.choice import why_not_native
 from envserver.envs.atari import AtariBatch
-from envserver.envs.games import find_game
 from envserver.envs.plan import make_plan
 from envserver.envs.shard import Shard
 from envserver_client.protocol import table as t
 from envserver_client.protocol.settings import check_options
-
-
-def skip_unless_native(env_id):
-    game = find_game(env_id)
-    if reason := why_not_native([(game.name, game.read_rom(), None, None)]):
-        pytest.skip(reason)
 
 
 class Seen(NamedTuple):

@@ -22,17 +22,17 @@ def assert_each_plays_as_alone(envs, solos, steps=25):
     assert len({stack.tobytes() for stack in obs}) == len(solos)
 
 
-def test_games_of_other_heights_and_actions_share_a_pool(connect):
+def test_games_of_other_heights_and_actions_share_a_pool(open_pool):
     games = ["Pong", "AirRaid", "Breakout"]
-    envs = connect(games, num_workers=2)
+    envs = open_pool(games, shards=2)
     assert envs.single_action_space.n == 18
     assert list(envs.get_attr("game")) == envs.settings["game"] == games
     assert_each_plays_as_alone(envs, [Local(game, full_action_space=True) for game in games])
 
 
-def test_each_env_has_its_own_mode_and_difficulty(connect):
+def test_each_env_has_its_own_mode_and_difficulty(open_pool):
     modes, levels = [None, 4, 0], [0, None, 1]
-    envs = connect("Breakout", 3, mode=modes, difficulty=levels, num_workers=2)
+    envs = open_pool("Breakout", 3, mode=modes, difficulty=levels, shards=2)
     solos = [Local("Breakout", mode=m, difficulty=d) for m, d in zip(modes, levels, strict=True)]
     assert_each_plays_as_alone(envs, solos)
 
@@ -57,8 +57,8 @@ def test_a_pool_that_cannot_be_is_refused(games, options, words):
         make_plan(games, check_options(options))
 
 
-def test_ram_labels_and_pictures_in_the_infos_are_the_consoles(connect):
-    envs = connect(
+def test_ram_labels_and_pictures_in_the_infos_are_the_consoles(open_pool):
+    envs = open_pool(
         "BreakoutNoFrameskip-v4",
         noop_max=0,
         frame_skip=1,
@@ -87,9 +87,9 @@ def test_ram_labels_and_pictures_in_the_infos_are_the_consoles(connect):
 
 
 @pytest.mark.parametrize("profile", ["gymnasium", "sb3"])
-def test_switches_work_on_a_live_pool_env_by_env(connect, profile):
+def test_switches_work_on_a_live_pool_env_by_env(open_pool, profile):
     options = {"profile": profile, "obs_type": "ram", "frame_skip": 8}
-    envs = connect("Asterix", 2, episodic_life=False, clip_rewards=True, **options)
+    envs = open_pool("Asterix", 2, episodic_life=False, clip_rewards=True, **options)
     envs.reset(seed=0)
     envs.set_attr("episodic_life", [True, False])
     envs.set_attr("clip_rewards", False, env_ids=[0])
@@ -114,8 +114,8 @@ def test_switches_work_on_a_live_pool_env_by_env(connect, profile):
         envs.set_attr("frame_skip", 2)
 
 
-def test_continuous_actions_travel_and_may_leave_their_bounds(connect):
-    envs, solo = connect("Breakout", continuous=True), Local("Breakout", continuous=True)
+def test_continuous_actions_travel_and_may_leave_their_bounds(open_pool):
+    envs, solo = open_pool("Breakout", continuous=True), Local("Breakout", continuous=True)
     assert envs.settings["engine"] == "ale"
     envs.reset(seed=0)
     solo.reset(0)
@@ -123,8 +123,8 @@ def test_continuous_actions_travel_and_may_leave_their_bounds(connect):
         assert np.array_equal(envs.step(actions)[0], solo.step(actions).obs)
 
 
-def test_gymnasium_makes_a_pool_from_an_id(daemon):
-    keywords = {"num_envs": 2, "address": daemon.address, "frame_stack": 2, "num_workers": 1}
+def test_gymnasium_makes_a_pool_from_an_id(place):
+    keywords = {"num_envs": 2, "frame_stack": 2, **place.options()}
     with gymnasium.make_vec("envserver:envserver/Pong-v5", **keywords) as envs:
         assert isinstance(envs, envserver.RemoteVectorEnv)
         assert np.array_equal(envs.reset(seed=0)[0], Local("Pong", 2, frame_stack=2).reset(0).obs)

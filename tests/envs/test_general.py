@@ -56,13 +56,13 @@ def echo_factory(observations, actions):
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
-def test_cartpole(connect, mode):
-    envs = connect("CartPole-v1", 3, num_workers=2, autoreset_mode=mode)
+def test_cartpole(open_pool, mode):
+    envs = open_pool("CartPole-v1", 3, shards=2, autoreset_mode=mode)
     assert follow(envs, lambda: gymnasium.make("CartPole-v1"), 60) > 3
 
 
-def test_breakout_v0_with_its_random_skip_and_stacked_raw_pictures(connect):
-    envs = connect("Breakout-v0", frame_stack=3)
+def test_breakout_v0_with_its_random_skip_and_stacked_raw_pictures(open_pool):
+    envs = open_pool("Breakout-v0", frame_stack=3)
     assert envs.single_observation_space.shape == (3, 210, 160, 3)
     peer = wrappers.FrameStackObservation(gymnasium.make("Breakout-v0"), 3)
     assert np.array_equal(envs.reset(seed=1)[0][0], peer.reset(seed=1)[0])
@@ -74,7 +74,7 @@ def test_breakout_v0_with_its_random_skip_and_stacked_raw_pictures(connect):
     assert set(np.diff(frames)) == {2, 3, 4}
 
 
-def test_a_factory_with_wrappers_and_their_attributes(connect):
+def test_a_factory_with_wrappers_and_their_attributes(open_pool):
     class Scaled(gymnasium.RewardWrapper):
         scale = 2.0
 
@@ -87,7 +87,7 @@ def test_a_factory_with_wrappers_and_their_attributes(connect):
     def factory():
         return wrappers.ClipAction(Scaled(gymnasium.make("Pendulum-v1", max_episode_steps=5)))
 
-    envs = connect(factory, 2, num_workers=2, frame_stack=2)
+    envs = open_pool(factory, 2, shards=2, frame_stack=2)
     assert follow(envs, lambda: wrappers.FrameStackObservation(factory(), 2), 13) == 4
     assert envs.get_attr("g") == (10.0, 10.0)
     envs.set_attr("scale", [0.0, 3.0])
@@ -123,18 +123,18 @@ RAGGED = {
         (RAGGED["text"], FIXED["tuple"], {}),
     ],
 )
-def test_every_standard_space(connect, observations, actions, options):
+def test_every_standard_space(open_pool, observations, actions, options):
     echo = echo_factory(observations, actions)
 
     def stacked():
         return wrappers.FrameStackObservation(echo(), 2) if "frame_stack" in options else echo()
 
-    envs = connect(echo, 2, **options)
+    envs = open_pool(echo, 2, **options)
     assert follow(envs, stacked, 7) == 4
     assert envs.reset(options={"level": 2})[1]["options"].tolist() == ["{'level': 2}"] * 2
 
 
-def test_an_exception_comes_back_with_its_traceback(connect):
+def test_an_exception_comes_back_with_its_traceback(open_pool):
     class Fragile(gymnasium.Wrapper):
         def step(self, action):
             return self.env.step(action) if action == 0 else self.fall_over()
@@ -142,7 +142,7 @@ def test_an_exception_comes_back_with_its_traceback(connect):
         def fall_over(self):
             raise KeyError("the pole")
 
-    envs = connect(lambda: Fragile(gymnasium.make("CartPole-v1")), 2)
+    envs = open_pool(lambda: Fragile(gymnasium.make("CartPole-v1")), 2)
     envs.reset(seed=0)
     with pytest.raises(RemoteError, match=r"(?s)Env 1 raised KeyError.*in fall_over.*the pole"):
         envs.step([0, 1])
@@ -161,9 +161,9 @@ def test_an_exception_comes_back_with_its_traceback(connect):
         (["CartPole-v1", "Acrobot-v1"], {}, "differ in spaces"),
     ],
 )
-def test_what_is_not_a_pool_is_refused(connect, source, options, words):
+def test_what_is_not_a_pool_is_refused(open_pool, source, options, words):
     with pytest.raises(ValueError, match=words):
-        connect(source, **options)
+        open_pool(source, **options)
 
 
 @pytest.mark.heavy

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 python=${PYTHON:-python}
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -R envserver clients tests pyproject.toml "$copy"
+cp -R envserver clients tests benchmarks pyproject.toml "$copy"
 cd "$copy"
 find . -name '*.so' -delete
 
@@ -30,4 +30,5 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
     tests/native/sanitized_build.py tests/native/test_hostile.py tests/native/test_pixel_kernel.py \
     tests/native/test_fast_paths.py tests/native/test_line_cache.py \
     tests/native/test_hostile_deltas.py tests/protocol/test_stream.py \
+    tests/native/test_hostile_steps.py tests/local/test_threads.py \
     -k "not test_the_portable_path and not test_a_game_plays_alike" "$@"

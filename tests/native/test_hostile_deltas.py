@@ -1,8 +1,4 @@
-"""No delta may take the client's C decoder out of bounds. sanitize.sh runs these too.
-
-The client checks a delta before it decodes it. These tests skip that check, so that the decoder is
-safe on its own.
-"""
+"""Nothing may take the client's C decoder out of bounds. sanitize.sh runs these too."""
 
 import numpy as np
 import pytest
@@ -10,17 +6,21 @@ import pytest
 from envserver_client.protocol import _stream, deltas
 
 COUNT, DEPTH, GUARD = 3, 2, 0xA5
+MARKS = np.zeros(COUNT, np.int64)
 each_size = pytest.mark.parametrize("size", [1, 15, 16, 17, 127, 128, 131, 300])
 
 
-def advance(delta, size, past_cache=False):
+def decode(delta, size, past_cache=False, oldest=0):
     """Decode into zeroed frames, check the guard bytes, and return the newest frames."""
-    length = DEPTH * COUNT * size
-    ring, out = buffers = [np.full(length + 128, GUARD, np.uint8) for _ in range(2)]
-    ring[:length] = 0
-    _stream.advance(ring[:length], DEPTH, COUNT, 0, delta, out[:length], past_cache)
-    assert all((buffer[length:] == GUARD).all() for buffer in buffers)
-    return out[:length].reshape(COUNT, DEPTH, size)[:, -1]
+    lengths = (DEPTH + 1) * COUNT * size, DEPTH * COUNT * size
+    buffers = [np.full(length + 128, GUARD, np.uint8) for length in lengths]
+    frames, out = (buffer[:-128] for buffer in buffers)
+    frames[:] = 0
+    rings = _stream.Rings(frames, np.full(COUNT, oldest, np.int64), DEPTH)
+    rings.prepare(None, out, None, past_cache)
+    rings.patch(None, delta, MARKS, out, None)
+    assert all((buffer[-128:] == GUARD).all() for buffer in buffers)
+    return out.reshape(COUNT, DEPTH, size)[:, -1]
 
 
 def map_bytes(size):
@@ -28,30 +28,51 @@ def map_bytes(size):
 
 
 @each_size
-def test_maps_may_name_blocks_that_are_missing_or_past_the_frame(size):
+def test_maps_may_name_blocks_past_the_frame_and_must_match_their_blocks(size):
     rng = np.random.default_rng(size)
     for _ in range(100):
         maps = rng.choice([0, 0x80, 0xFF, rng.integers(256)], map_bytes(size)).astype(np.uint8)
-        wanted = 16 * int(np.unpackbits(maps).sum())
-        blocks = rng.integers(256, size=rng.integers(wanted + 40), dtype=np.uint8)
-        frames = advance(np.concatenate([maps, blocks]), size, rng.random() < 0.5)
-
-        whole = blocks[: len(blocks) // 16 * 16][:wanted]
-        repaired = np.concatenate([maps, whole, np.zeros(wanted - len(whole), np.uint8)])
-        assert np.array_equal(frames, deltas.unpack(repaired, COUNT, size))
-
-
-@each_size
-def test_a_delta_shorter_than_its_maps_is_refused(size):
-    for length in range(map_bytes(size)):
-        with pytest.raises(ValueError, match="shape"):
-            advance(np.full(length, 0xFF, np.uint8), size)
+        wanted = len(maps) + 16 * int(np.unpackbits(maps).sum())
+        delta = np.concatenate([maps, rng.integers(256, size=wanted + 40, dtype=np.uint8)])
+        frames = decode(delta[:wanted].copy(), size, rng.random() < 0.5, rng.integers(2**62))
+        assert np.array_equal(frames, deltas.unpack(delta[:wanted], COUNT, size))
+        for length in {0, len(maps) - 1, rng.integers(wanted), wanted + 1, wanted + 16} - {wanted}:
+            with pytest.raises(ValueError, match="shape"):
+                decode(delta[:length].copy(), size)
 
 
 @pytest.mark.parametrize(
-    ("depth", "count", "oldest", "out_bytes"),
-    [(0, 1, 0, 64), (1, 0, 0, 64), (-1, 1, 0, 64), (1, -1, 0, 64), (1, 1, -1, 64), (1, 1, 0, 63)],
+    ("frames", "count", "depth"), [(64, 1, 0), (64, 1, -1), (64, 0, 1), (2, 2, 1)]
 )
-def test_shapes_that_do_not_fit_are_refused(depth, count, oldest, out_bytes):
+def test_rings_that_cannot_exist_are_refused(frames, count, depth):
     with pytest.raises(ValueError, match="shape"):
-        _stream.advance(bytearray(64), depth, count, oldest, b"\0", bytearray(out_bytes), False)
+        _stream.Rings(np.zeros(frames, np.uint8), np.zeros(count, np.int64), depth)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+@pytest.mark.parametrize(
+    ("rows", "stacks", "places"),
+    [
+        (ints(3), 3, None),
+        (ints(-1), 3, None),
+        (None, 2, None),
+        (ints(0, 1), 3, ints(0)),
+        (ints(0), 3, ints(3)),
+        (ints(0), 3, ints(-1)),
+    ],
+)
+def test_rows_and_places_out_of_range_are_refused(rows, stacks, places):
+    rings = _stream.Rings(np.zeros(COUNT * 3 * 16, np.uint8), np.zeros(COUNT, np.int64), DEPTH)
+    out, count = np.zeros(stacks * DEPTH * 16, np.uint8), COUNT if rows is None else len(rows)
+    for call in (
+        lambda: rings.read(rows, out, places, False),
+        lambda: rings.prepare(rows, out, places, False),
+        lambda: rings.patch(rows, bytes(count), MARKS[:count], out, places),
+        lambda: rings.push(rows, bytes(16 * count + 1), MARKS[:count]),
+        lambda: rings.push(rows, bytes(16 * count), MARKS[: count - 1]),
+    ):
+        with pytest.raises(ValueError, match="shape"):
+            call()

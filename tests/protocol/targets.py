@@ -10,15 +10,19 @@ from functools import cache
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.spaces import Box
 
 from envserver.monitoring.meter import Meter
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client import Snapshot, checkpoint
+from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
 from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Message, compress, decode, decompress, encode
+from envserver_client.protocol.updates import unpack_updates
 
 OPTIONS = {
     "screen_size": 4,
@@ -65,10 +69,10 @@ def value(data):
 
 
 def update(data):
-    cache = ObservationCache([range(2)], 2, 16)
-    cache.shards[0].apply(decode(data), None)
-    if not len(decode(data).parts[0]):  # every env moved, so the compiled path serves too
-        cache.shards[0].apply(decode(data), cache.new_stacks(2))
+    stacks = Stacks(2, 2, 16)
+    cache = ObservationCache(Layout([range(2)]), Box(0, 255, (2, 16), np.uint8), [stacks])
+    for out in (None, cache.new_stacks(2)):
+        cache.shards[0].apply(unpack_updates(decode(data), stacks), out, None, False)
 
 
 def request(data):

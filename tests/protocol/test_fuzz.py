@@ -8,11 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
 
 from envserver_client.protocol import values
-from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decode, encode
 from envserver_client.protocol.states import pack_state, unpack_state
-from envserver_client.protocol.table import MARK, new_table
-from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
 from tests.protocol import targets
 
 edits = st.lists(
@@ -92,23 +89,3 @@ def test_values_come_back_as_they_went(value):
 def test_states_come_back_as_they_went(stack):
     env, found = unpack_state(pack_state({"a": 1}, stack), *stack.shape)
     assert (env, found.tolist()) == ({"a": 1}, stack.tolist())
-
-
-@given(st.integers(1, 4), st.lists(st.sets(st.integers(0, 2), min_size=1), max_size=12))
-def test_the_frame_stream_rebuilds_plain_stacks(depth, moves):
-    rng, sender, receiver = np.random.default_rng(0), Stacks(3, depth, 5), Stacks(3, depth, 5)
-    expected = [[[0] * 5] * depth] * 3
-    for envs in map(sorted, moves):
-        rows, table = None if len(envs) == 3 else np.array(envs), new_table(len(envs))
-        table[MARK], frames = (
-            rng.integers(3, size=len(envs)),
-            rng.integers(256, size=(len(envs), 5)),
-        )
-        deltas = sender.push(rows, frames.astype(np.uint8), table[MARK])
-        reply = decode(encode(*pack_updates([Update(rows, table, deltas, {})])))
-        (found,) = unpack_updates(reply, receiver)
-        receiver.push_delta(found.rows, found.pixels, found.table[MARK])
-        for env, mark, frame in zip(envs, table[MARK], frames.tolist(), strict=True):
-            older = [expected[env][1:], [frame] * (depth - 1), [[0] * 5] * (depth - 1)][mark]
-            expected[env] = [*older, frame]
-        assert receiver.read(None).tolist() == sender.read(None).tolist() == expected

@@ -4,9 +4,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envserver_client.pool.layout import Layout
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import frames as stream
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import LimitError, ProtocolError
@@ -15,15 +18,19 @@ from envserver_client.protocol.messages import decode, encode
 from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
 
 
-def perhaps_uncompiled(random):
-    return patch.object(stream, "_COMPILED", stream._COMPILED and random.random() < 0.7)
+def new_stacks(compiled, *shape):
+    with patch.object(stream, "_COMPILED", stream._COMPILED and compiled):
+        return Stacks(*shape)
 
 
+@pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("delta", [b"", b"\1", b"\0" + bytes(16), b"\3" + bytes(16), bytes(200)])
-def test_a_delta_whose_maps_and_blocks_disagree_is_refused(delta):
-    sent = Update(None, t.new_table(1), np.frombuffer(delta, np.uint8), {})
+def test_a_delta_whose_maps_and_blocks_disagree_is_refused(delta, compiled):
+    stacks = new_stacks(compiled, 1, 4, 100)
+    cache = ObservationCache(Layout([range(1)]), Box(0, 255, (4, 100), np.uint8), [stacks])
+    reply = decode(encode(*pack_updates([Update(None, t.new_table(1), delta, {})])))
     with pytest.raises((ProtocolError, LimitError)):
-        unpack_updates(decode(encode(*pack_updates([sent]))), Stacks(1, 4, 100))
+        cache.shards[0].apply(unpack_updates(reply, stacks), None, None, False)
 
 
 @given(
@@ -34,7 +41,7 @@ def test_a_delta_whose_maps_and_blocks_disagree_is_refused(delta):
 )
 def test_both_ends_hold_the_last_frames(count, depth, size, seed):
     random = np.random.default_rng(seed)
-    sender, receiver = Stacks(count, depth, size), Stacks(count, depth, size)
+    sender, receiver = (new_stacks(random.random() < 0.6, count, depth, size) for _ in range(2))
     model = [[np.zeros(size, np.uint8)] * depth for _ in range(count)]
     for _ in range(12):
         listed = np.flatnonzero(random.random(count) < 0.7)
@@ -49,17 +56,18 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
             older = {t.PUSH: model[row][1:], t.REFILL: [frame] * (depth - 1)}
             model[row] = [*older.get(mark, [0 * frame] * (depth - 1)), frame]
 
-        with perhaps_uncompiled(random):
-            sent = Update(rows, table, sender.push(rows, frames, table[t.MARK]), {})
+        sent = Update(rows, table, sender.rings.push(rows, frames, table[t.MARK]), {})
         (update,) = unpack_updates(decode(encode(*pack_updates([sent]))), receiver)
-        if rows is None and random.random() < 0.7:
-            out = np.empty((count, depth, size), np.uint8)
-            with perhaps_uncompiled(random):
-                receiver.advance(update.pixels, update.table[t.MARK], out, random.random() < 0.5)
-            assert np.array_equal(out, model)
-        else:
-            receiver.push_delta(update.rows, update.pixels, update.table[t.MARK])
+        out = np.empty((len(listed), depth, size), np.uint8) if random.random() < 0.7 else None
+        places = random.permutation(len(listed)) if random.random() < 0.5 else None
+        before = receiver.read(None)
+        for _ in range(random.integers(1, 3)):
+            receiver.rings.prepare(update.rows, out, places, random.random() < 0.5)
+        assert np.array_equal(receiver.read(None), before)
+        receiver.rings.patch(update.rows, update.pixels, update.table[t.MARK], out, places)
+        if out is not None:
+            assert np.array_equal(out[t.select(places)], np.array(model)[listed])
 
         assert np.array_equal(sender.read(None), model)
         assert np.array_equal(receiver.read(None), model)
-        assert np.array_equal(receiver.read(listed[::-1]), np.array(model)[listed[::-1]])
+        assert np.array_equal(receiver.read(listed[::-1].copy()), np.array(model)[listed[::-1]])

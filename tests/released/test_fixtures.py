@@ -33,16 +33,16 @@ each_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_saved_pool_plays_on_as_it_did_in_its_release(connect, path):
+def test_a_saved_pool_plays_on_as_it_did_in_its_release(open_pool, path):
     fixture = FIXTURES[path]
-    envs = connect(fixture["games"], **fixture["options"])
+    envs = open_pool(fixture["games"], **fixture["options"])
     assert play_on(envs, restore_file(envs, path)) == fixture["expected"]
     assert min(fixture["expected"]["episodes"]) > 0, "an env was never reset"
 
 
 @each_engine
-def test_a_checkpoint_with_default_settings_plays_on(connect, engine):
-    envs = connect("ALE/Breakout-v5", 2, **({"engine": "ale"} if engine == "ale" else {}))
+def test_a_checkpoint_with_default_settings_plays_on(open_pool, engine):
+    envs = open_pool("ALE/Breakout-v5", 2, **({"engine": "ale"} if engine == "ale" else {}))
     envs.load(HERE / "breakout" / f"v1-{engine}.envs")
     script = (np.arange(2) + step * step // 7 for step in range(100))
     expected = json.loads((HERE / "breakout" / f"v1-{engine}.json").read_text())["sequel"]

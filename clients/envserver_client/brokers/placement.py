@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any, Protocol
 
 from envserver_client.brokers.calls import BrokerClient, Server
@@ -14,6 +13,7 @@ from envserver_client.brokers.capacity import Capacity, share_out, survey
 from envserver_client.brokers.lease import LeaseKeeper
 from envserver_client.protocol.channel import Context
 from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
+from envserver_client.protocol.table import divide
 
 log = logging.getLogger("envserver")
 
@@ -105,9 +105,7 @@ class Placement:
             num_workers = max(1, cores, min(preferred, free))
         num_envs = self._description["num_envs"]
         servers = share_out(capacities, min(num_workers, num_envs))
-        edges = [-(-k * num_envs // len(servers)) for k in range(len(servers) + 1)]
-        shards = (range(*pair) for pair in pairwise(edges))
-        self.assignments = list(map(ShardAssignment, shards, servers))
+        self.assignments = list(map(ShardAssignment, divide(num_envs, len(servers)), servers))
         self._lease.renew_at(self._servers_in_use())
         for server in dict.fromkeys(servers):
             self.start_workers([k for k, each in enumerate(servers) if each == server], timeout)

@@ -1,17 +1,20 @@
 """What the vector env needs of a pool, wherever its envs run."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 from gymnasium import Space
+from numpy.typing import NDArray
 
 from envserver_client.pool.layout import Layout, Piece
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import CallOrderError, EnvServerError
+from envserver_client.protocol.errors import ArgumentError, CallOrderError, EnvServerError
+from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.shard.connection import Stats
 
@@ -21,6 +24,8 @@ class ClientOptions:
     """The client's own options, which do not change what the envs do."""
 
     num_workers: int | None = None
+    """0 runs the envs in this process."""
+    num_threads: int | None = None
     batch_size: int | None = None
     timeout: float = 60.0
     recover: bool = True
@@ -47,12 +52,31 @@ class PoolSpec:
         return bool(self.settings["engine"] != "gymnasium")
 
 
+def check_same_spaces(specs: Sequence[PoolSpec]) -> None:
+    spaces = [(spec.observation_space, spec.action_space) for spec in specs]
+    if any(theirs != spaces[0] for theirs in spaces[1:]):
+        raise ArgumentError("The envs of a pool must have the same spaces, and these differ.")
+
+
+def note_slow_path(spec: PoolSpec) -> None:
+    if spec.settings.get("c_extension") is False:
+        _warn_once()
+
+
+@cache
+def _warn_once() -> None:
+    logging.getLogger("envserver").warning(
+        "These envs are on the slow path: where they run, envserver was installed without a C "
+        "compiler. The results are the same."
+    )
+
+
 class Job(Protocol):
     """One shard's part of a step or a reset."""
 
     shard: int
     rows: Rows
-    out: Bytes | None
+    out: Out
     """The array that its stacks are written to, if any."""
     submitted: bool
     """Set on the first job of a list at the very moment that the pool takes the list on."""
@@ -62,6 +86,24 @@ class Job(Protocol):
     def error(self) -> EnvServerError | None: ...
 
 
+class DirectStepper(Protocol):
+    """A short cut for the commonest call: a step of every env, when no other job is out."""
+
+    @property
+    def count(self) -> Callable[[], int]:
+        """Gives a number that grows whenever the pool takes on a step."""
+
+    def step(self, actions: Ints, out: NDArray[Any]) -> bool:
+        """Return True if the step is complete.
+
+        Otherwise either it is under way, and `count` has grown; or something is amiss that the
+        usual checks will name, and nothing has moved.
+        """
+
+    def jobs(self) -> list[Job]:
+        """The jobs of the step that is under way."""
+
+
 class Pool(ABC):
     """Arguments arrive checked. `ids` are envs of the pool, in any order, and None is all."""
 
@@ -69,10 +111,10 @@ class Pool(ABC):
     layout: Layout
     observations: ObservationCache
     """What each env showed after its latest job."""
+    direct: DirectStepper | None = None
 
     def __init__(self, options: ClientOptions) -> None:
         self.options = options
-        self.stats = Stats()
         self.closed = False
         self._pid = os.getpid()
 
@@ -83,7 +125,7 @@ class Pool(ABC):
             raise CallOrderError("This pool belongs to the process that opened it, not to a fork.")
 
     @abstractmethod
-    def step_job(self, piece: Piece, actions: Any, out: Bytes | None) -> Job:
+    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Job:
         """A job that steps a piece's envs with their actions. Nothing moves before `submit`."""
 
     @abstractmethod
@@ -125,6 +167,9 @@ class Pool(ABC):
     @abstractmethod
     def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
         """Restore every one of the envs, or raise and change none."""
+
+    @abstractmethod
+    def stats(self) -> Stats: ...
 
     @abstractmethod
     def workers(self) -> list[dict[str, Any]]: ...

@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 
 from envserver_client.brokers.placement import Placement
+from envserver_client.machine import usable_cores
 from envserver_client.pool.base import ClientOptions
-from envserver_client.protocol.channel import Context, readable
+from envserver_client.protocol.channel import Context
 from envserver_client.protocol.errors import DeadlineError, EnvServerError, WorkerError
 from envserver_client.protocol.messages import Message, error_reply
+from envserver_client.protocol.polling import Poller, Watched
 from envserver_client.shard import recovery
 from envserver_client.shard.connection import Connection, Stats
 from envserver_client.shard.exchange import Exchange, Request
@@ -17,6 +20,7 @@ from envserver_client.shard.watchdog import FaultLog, Watchdog
 
 _SLICE_SECONDS = 0.1  # a signal that another thread took is noticed only between polls
 _QUERIES = ("call", "snapshot")
+_REPLY = attrgetter("reply")
 
 
 class Dispatcher:
@@ -27,9 +31,14 @@ class Dispatcher:
         options: ClientOptions,
         stats: Stats,
         use_reply: Callable[[Request, Message], None],
+        use_wait: Callable[[Request], None],
     ) -> None:
-        """`use_reply` gets each reply as it arrives, while other shards may still be working."""
-        self._placement, self._options, self._use_reply = placement, options, use_reply
+        """`use_reply` gets each reply as it arrives, while other shards may still be working.
+
+        `use_wait` gets each request that is in flight, before the wait for its reply.
+        """
+        self._placement, self._options = placement, options
+        self._use_reply, self._use_wait = use_reply, use_wait
         self._faults = FaultLog(stats)
         self._queue: list[Request] = []
         """Requests that may be unanswered. Each shard takes its own in order."""
@@ -39,18 +48,34 @@ class Dispatcher:
             Exchange(Connection(context, each, bool(options.relay), stats), stats, options.recover)
             for each in placement.assignments
         ]
+        # Spinning would take a core from a worker, or from the thread that ZeroMQ uses with keys.
+        keys = any(each.server.key for each in placement.assignments)
+        self.poller = Poller(may_spin=not keys and len(self.exchanges) < usable_cores())
+        self.submissions = 0
 
     def idle(self) -> bool:
-        return all(map(Request.done, self._queue))
+        return all(map(_REPLY, self._queue))
 
     def submit(self, requests: list[Request]) -> None:
         """Queue the requests, and send what can be sent without waiting."""
-        # No call comes between these two, so no interrupt can.
+        # No call comes between these three, so no interrupt can.
         self._queue += requests
+        self.submissions += 1
         requests[0].submitted = True
         if self._dispatch():
             self._poll(None)
             self._dispatch()
+
+    def is_quiet(self) -> bool:
+        """Whether every shard is idle, and none is in trouble."""
+        return not self._watchdogs and all(map(_REPLY, self._queue))
+
+    def begin_all(self, requests: list[Request]) -> None:
+        """`submit` for a request to each shard in order, when all is quiet."""
+        self._queue = [*requests]
+        self.submissions += 1
+        for exchange, request in zip(self.exchanges, requests, strict=True):
+            exchange.begin(request)
 
     def wait(self, enough: Callable[[], bool], timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -88,38 +113,50 @@ class Dispatcher:
         busy = [k for k, exchange in enumerate(self.exchanges) if exchange.request is not None]
         now = time.monotonic()
         until = min(deadline or now, now + _SLICE_SECONDS)
-        handlers = {}
+        channels = {}
+        watched: list[Watched] = []
         for shard in busy:
+            request = self.exchanges[shard].request
+            if deadline and request and not request.prepared:
+                self._use_wait(request)
             until = min(until, self._probe_at(shard))
-            if sockets := self.exchanges[shard].connection.sockets():
-                handlers[sockets[1]] = self._take_events, shard
-                handlers[sockets[0]] = self._take_message, shard
-        if not handlers:
+            if channel := self.exchanges[shard].connection.channel:
+                channels[shard], until = channel, min(until, channel.due_at)
+                watched += channel.watched()
+        if not watched:
             time.sleep(max(0.0, until - now))
-        for ready in readable(handlers, until - now):
-            handle, shard = handlers[ready]
-            handle(shard)
+        ready = self.poller.poll(watched, until - now)
+        for shard, channel in channels.items():
+            messages = channel.receive(ready)
+            if channel.has_events(ready):
+                self._watchdog(shard).on_events(time.monotonic())
+            for data in messages:
+                self.take_message(shard, data)
         if deadline:
             now = time.monotonic()
             for shard in busy:
                 if self.exchanges[shard].request is not None and self._probe_at(shard) <= now:
                     self._probe(shard, deadline)
 
-    def _take_message(self, shard: int) -> None:
+    def take_message(self, shard: int, data: bytes) -> None:
         exchange = self.exchanges[shard]
         try:
-            if (reply := exchange.receive()) is not None:
+            if (reply := exchange.take(data)) is not None:
                 assert exchange.request is not None
                 self._use_reply(exchange.request, reply)
                 exchange.finish(reply)
         except EnvServerError as error:
-            raise self._watchdog(shard).on_bad_reply(error) from error
+            raise self.give_up_on(shard, error) from error
         if reply is None:
             self._watchdog(shard).on_stray_message(time.monotonic())
         elif shard in self._watchdogs and not self._watchdog(shard).is_needed():
             del self._watchdogs[shard]
 
     # The rest is for shards that are in trouble.
+
+    def give_up_on(self, shard: int, error: EnvServerError) -> WorkerError:
+        """Discard a worker whose reply cannot be used, and return the error for the learner."""
+        return self._watchdog(shard).on_bad_reply(error)
 
     def _watchdog(self, shard: int) -> Watchdog:
         """The shard's watchdog, new if need be, and up to date."""
@@ -137,9 +174,6 @@ class Dispatcher:
         if shard in self._watchdogs:
             return self._watchdog(shard).probe_at
         return self.exchanges[shard].connection.sent_at + recovery.FIRST_PROBE
-
-    def _take_events(self, shard: int) -> None:
-        self._watchdog(shard).on_events(time.monotonic())
 
     def _probe(self, shard: int, deadline: float) -> None:
         exchange = self.exchanges[shard]

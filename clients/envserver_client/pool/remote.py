@@ -1,36 +1,41 @@
 """A pool whose envs run in workers: each of its methods becomes a request to each shard."""
 
-import logging
 import secrets
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
-from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from envserver_client.brokers.placement import Directory, Placement
-from envserver_client.pool.base import ClientOptions, Pool, PoolSpec
+from envserver_client.pool.base import (
+    ClientOptions,
+    Pool,
+    PoolSpec,
+    check_same_spaces,
+    note_slow_path,
+)
+from envserver_client.pool.direct_steps import DirectSteps
 from envserver_client.pool.dispatcher import Dispatcher
 from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol import limits, values
+from envserver_client.protocol import fixed, limits, values
 from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Header, Message, Part, check_request_size
+from envserver_client.protocol.rings import Out
+from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints, Rows
-from envserver_client.protocol.updates import pack_rows
+from envserver_client.protocol.updates import pack_rows, unpack_update, unpack_updates
+from envserver_client.shard.connection import STEP, Stats
 from envserver_client.shard.exchange import Request, ShardSetup
 from envserver_client.shard.journal import chunks
 
-log = logging.getLogger("envserver")
-
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_STEP = {"op": "step"}
 _MOVES = ("step", "reset")
 
 
@@ -44,6 +49,7 @@ class RemotePool(Pool):
         options: ClientOptions,
     ) -> None:
         super().__init__(options)
+        self._stats = Stats()
         self._context = new_context()
         description = {
             "env_id": _label(sources),
@@ -57,7 +63,7 @@ class RemotePool(Pool):
             placement.open(options.num_workers, batches, options.timeout)
             self.layout = Layout([each.envs for each in placement.assignments])
             self._dispatcher = Dispatcher(
-                self._context, placement, options, self.stats, self._use_reply
+                self._context, placement, options, self._stats, self._use_reply, self._use_wait
             )
             self._make_envs(sources, env_options)
         except BaseException:
@@ -79,26 +85,29 @@ class RemotePool(Pool):
         if any(other.settings["engine"] != engine for other in others):
             self._make_envs(sources, {**options, "engine": "ale"})  # one machine lacks the native
             return
-        if any(_spaces(other) != _spaces(spec) for other in others):
-            raise ArgumentError("The envs of a pool must have the same spaces, and these differ.")
+        check_same_spaces([spec, *others])
         self.spec = spec
         self._discrete = isinstance(spec.action_space, spaces.Discrete)
-        self.observations = ObservationCache(shards, spec.depth, spec.frame_bytes)
+        stacks = [Stacks(len(envs), spec.depth, spec.frame_bytes) for envs in shards]
+        self.observations = ObservationCache(self.layout, spec.observation_space, stacks)
         pinned = {**options, "engine": engine} if spec.supports_snapshots else options
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
         ):
             exchange.configure(ShardSetup(init(view.envs, pinned), spec.supports_snapshots, view))
-        if spec.settings.get("c_extension") is False:
-            _note_slow_path()
+        note_slow_path(spec)
+        if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
+            autoreset = spec.settings["autoreset_mode"] != DISABLED
+            self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)
 
     # Steps and resets
 
-    def step_job(self, piece: Piece, actions: Any, out: Bytes | None) -> Request:
-        if not self._discrete:
-            return _request(_STEP, piece.shard, piece.rows, _pack(actions), out=out)
-        parts = pack_rows(piece.rows), actions.astype("<i8", copy=False).tobytes()
-        return Request(piece.shard, Message(_STEP, parts), piece.rows, out)
+    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Request:
+        if self._discrete:
+            message = Message(STEP, (pack_rows(piece.rows), actions.tobytes()))
+        else:
+            message = _sized(Message(STEP, (pack_rows(piece.rows), _pack(actions))))
+        return Request(piece.shard, message, piece.rows, out, places)
 
     def reset_job(
         self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
@@ -115,9 +124,21 @@ class RemotePool(Pool):
     def settle(self) -> None:
         self.wait(self._dispatcher.idle)
 
+    def _use_wait(self, request: Request) -> None:
+        if request.message.header is STEP:
+            self.observations.shards[request.shard].prepare(
+                request.rows, request.out, request.places
+            )
+            request.prepared = True
+
     def _use_reply(self, request: Request, reply: Message) -> None:
         if "updates" in reply.header:
-            self.observations.shards[request.shard].apply(reply, request.out)
+            cache = self.observations.shards[request.shard]
+            if reply.header is fixed.REPLY_HEADER:
+                updates = [unpack_update(reply.parts, cache.stacks, whole=False)]
+            else:
+                updates = unpack_updates(reply, cache.stacks)
+            cache.apply(updates, request.out, request.places, request.prepared)
         elif reply.header.get("error") == "remote" and request.message.header["op"] in _MOVES:
             self.observations.shards[request.shard].abandon(request.rows)
 
@@ -158,6 +179,9 @@ class RemotePool(Pool):
             self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])
         self.run(requests)
 
+    def stats(self) -> Stats:
+        return self._stats
+
     def workers(self) -> list[dict[str, Any]]:
         pairs = zip(self._placement.assignments, self._dispatcher.exchanges, strict=True)
         return [
@@ -193,10 +217,8 @@ class RemotePool(Pool):
             dispatcher.wait(dispatcher.idle, grace)
 
 
-def _request(
-    header: Header, shard: int, rows: Rows, *parts: Part, out: Bytes | None = None
-) -> Request:
-    return Request(shard, _sized(Message(header, [pack_rows(rows), *parts])), rows, out)
+def _request(header: Header, shard: int, rows: Rows, *parts: Part) -> Request:
+    return Request(shard, _sized(Message(header, [pack_rows(rows), *parts])), rows)
 
 
 def _sized(message: Message) -> Message:
@@ -218,18 +240,6 @@ def _read_spec(reply: Message) -> PoolSpec:
     return PoolSpec(**{field.name: document[field.name] for field in fields(PoolSpec)})
 
 
-def _spaces(spec: PoolSpec) -> tuple[Any, Any]:
-    return spec.observation_space, spec.action_space
-
-
 def _label(sources: Sequence[Any]) -> str:
     names = (s if isinstance(s, str) else getattr(s, "__name__", "factory") for s in sources)
     return ", ".join(dict.fromkeys(names))[: limits.NAME_LENGTH]
-
-
-@cache
-def _note_slow_path() -> None:
-    log.warning(
-        "The server is on the slow path: envserver was installed there without a C compiler. "
-        "The results are the same."
-    )

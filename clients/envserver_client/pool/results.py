@@ -1,24 +1,28 @@
 """From the observation cache to Gymnasium's results. The caller owns every array that leaves."""
 
+import operator
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
 from envserver_client.pool.observations import Ending, ObservationCache
 from envserver_client.protocol import table as t
-from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.protocol.table import Ints
 
 Flags = NDArray[np.bool_]
 Infos = dict[str, Any]
 Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 
+_INT, _FLOAT, _BOOL = map(np.dtype, (np.int64, np.float64, np.bool_))
+_COPY_AS: Any = np.ndarray.astype
+_TAKE: Any = operator.getitem
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
@@ -27,103 +31,154 @@ class Results:
         self, cache: ObservationCache, space: Space[Any], settings: dict[str, Any]
     ) -> None:
         self._cache, self._space, self._settings = cache, space, settings
-        self._all_rows = np.ones(cache.num_envs, bool)
         self._atari = settings["engine"] != "gymnasium"
-
-    def observe(
-        self, ids: Ints | None, stacks: Bytes | None = None, mask: Flags | None = None
-    ) -> tuple[Any, Infos]:
-        """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
-        return self._observe(ids, self._table(ids), stacks, mask)
-
-    def step(self, ids: Ints | None, stacks: Bytes | None) -> Step:
-        table = self._table(ids)
-        outcome = table[: t.TRUNCATED + 1]
-        observations, infos = self._observe(ids, table, stacks, None)
-        if endings := self._cache.endings:
-            listed = range(table.shape[1]) if ids is None else ids.tolist()
-            found = {place: endings[env] for place, env in enumerate(listed) if env in endings}
-            if found:
-                self._add_endings(found, outcome, infos)
-        flags = outcome[t.TERMINATED :].astype(bool)
-        return observations, outcome[t.REWARD].view(np.float64), flags[0], flags[1], infos
-
-    def _table(self, ids: Ints | None) -> Ints:
-        return self._cache.table.copy() if ids is None else self._cache.table.take(ids, axis=1)
-
-    def _observe(
-        self, ids: Ints | None, table: Ints, stacks: Bytes | None, mask: Flags | None
-    ) -> tuple[Any, Infos]:
-        cache = self._cache
-        extras = {
-            name: each.copy() if ids is None else each[ids] for name, each in cache.extras.items()
+        self._game_ended = cache.table[t.GAME_ENDED]
+        self._outcome = {
+            "reward": (cache.table[t.REWARD].view(_FLOAT), _FLOAT),
+            "terminated": (cache.table[t.TERMINATED], _BOOL),
+            "truncated": (cache.table[t.TRUNCATED], _BOOL),
         }
-        if "observations" in extras:
-            count = table.shape[1]
-            empty: Any = create_empty_array(self._space, count)
-            observations = concatenate(self._space, deepcopy(list(extras["observations"])), empty)
-        else:
-            observations = self._shaped(cache.read(ids) if stacks is None else stacks)
+        self._sources: tuple[Any, ...] = ()
+        """Views of the cache that every step copies out. They are chosen once the extras exist."""
+        self._dtypes: tuple[Any, ...] = ()
+        self._keys: list[str] = []
+
+    def observe(self, ids: Ints | None, mask: Flags | None = None) -> tuple[Any, Infos]:
+        """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
+        cache = self._cache
+        table = cache.table.copy() if ids is None else cache.table.take(ids, axis=1)
+        extras = self._extras(ids)
         infos = self._infos(table, extras, mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        return observations, infos
+        return cache.read(ids) if cache.has_frames else self._batched(extras), infos
 
-    def _shaped(self, stacks: Bytes) -> NDArray[Any]:
-        assert isinstance(self._space, Box)
-        flat = stacks.reshape(len(stacks), -1).view(self._space.dtype)
-        return flat.reshape(len(stacks), *self._space.shape)
+    def step(self, ids: Ints | None, stacks: NDArray[Any]) -> Step:
+        """`stacks` holds the observations of these envs, if they are arrays."""
+        if not self._sources:
+            self._choose_sources()
+        sources = self._sources if ids is None else map(_TAKE, self._sources, repeat(ids))
+        rewards, terminated, truncated, *arrays = map(_COPY_AS, sources, self._dtypes)
+        observations: Any = stacks
+        if self._atari:
+            infos = dict(zip(self._keys, arrays, strict=False))
+            if np.count_nonzero(self._game_ended if ids is None else self._game_ended[ids]):
+                infos.update(_game_ends(self._cache.table[:, t.select(ids)]))
+        else:
+            extras = self._extras(ids)
+            infos = gather(dict(enumerate(extras["infos"])), len(rewards))
+            observations = stacks if self._cache.has_frames else self._batched(extras)
+        if ids is not None:
+            infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
+        result = observations, rewards, terminated, truncated, infos
+        if endings := self._cache.endings:
+            listed = range(len(rewards)) if ids is None else ids.tolist()
+            if found := {place: endings[env] for place, env in enumerate(listed) if env in endings}:
+                self._add_endings(found, result)
+        return result
 
-    def _add_endings(self, endings: dict[int, Ending], outcome: Ints, infos: Infos) -> None:
-        count = outcome.shape[1]
+    def _choose_sources(self) -> None:
+        cache = self._cache
+        shown = np.ones(cache.num_envs, bool)
+        infos = self._atari_infos(cache.table, cache.extras, shown) if self._atari else {}
+        sources, self._dtypes = zip(*self._outcome.values(), *infos.values(), strict=True)
+        self._keys, self._sources = list(infos), sources
+
+    def _extras(self, ids: Ints | None) -> dict[str, Any]:
+        items = self._cache.extras.items()
+        return {name: each.copy() if ids is None else each[ids] for name, each in items}
+
+    def _batched(self, extras: dict[str, Any]) -> Any:
+        observations = deepcopy(list(extras["observations"]))
+        empty: Any = create_empty_array(self._space, len(observations))
+        return concatenate(self._space, observations, empty)
+
+    def _add_endings(self, endings: dict[int, Ending], result: Step) -> None:
+        _, rewards, terminated, truncated, infos = result
+        cache, count = self._cache, len(rewards)
         table, mask = t.new_table(count), np.zeros(count, bool)
         observations = np.full(count, None)
         extras = {
             name: np.zeros((count, *each.shape[1:]), each.dtype)
-            for name, each in self._cache.extras.items()
+            for name, each in cache.extras.items()
         }
         for place, (column, stack, theirs) in endings.items():
             table[:, place], mask[place] = column, True
             for name, entry in theirs.items():
                 extras[name][place] = entry
-            pictured = "observations" not in theirs
-            observations[place] = (
-                self._shaped(stack[None])[0] if pictured else theirs["observations"]
-            )
-        outcome[:, mask] = table[: len(outcome), mask]
+            if cache.has_frames:
+                shaped = stack.reshape(-1).view(cache.dtype).reshape(1, *cache.shape)
+                observations[place] = shaped[0]
+            else:
+                observations[place] = theirs["observations"]
+        rewards[mask] = table[t.REWARD, mask].view(np.float64)
+        terminated[mask], truncated[mask] = table[t.TERMINATED : t.TRUNCATED + 1, mask]
         infos["final_obs"], infos["_final_obs"] = observations, mask.copy()
         infos["final_info"], infos["_final_info"] = self._infos(table, extras, mask), mask
 
     def _infos(self, table: Ints, extras: dict[str, Any], mask: Flags | None) -> Infos:
-        """`table` and `extras` are copies, which the infos may keep."""
+        """`table` and `extras` are copies, which this may change."""
         count = table.shape[1]
         if not self._atari:
-            shown = range(count) if mask is None else np.flatnonzero(mask).tolist()
-            return gather({place: extras["infos"][place] for place in shown}, count)
+            places = range(count) if mask is None else np.flatnonzero(mask).tolist()
+            return gather({place: extras["infos"][place] for place in places}, count)
         if mask is not None:
             for each in (table[t.GAME_ENDED :].T, *extras.values()):
                 each[~mask] = 0
-        infos: Infos = {
-            "raw_reward": table[t.RAW_REWARD],
-            "lives": table[t.LIVES],
-            "game_over": table[t.GAME_OVER].astype(bool),
-            "frame_number": table[t.FRAME_NUMBER],
-            "episode_frame_number": table[t.EPISODE_FRAME_NUMBER],
+        sources = self._atari_infos(table, extras, np.ones(count, bool) if mask is None else mask)
+        infos = {key: source.astype(dtype) for key, (source, dtype) in sources.items()}
+        return {**infos, **_game_ends(table)}
+
+    def _atari_infos(
+        self, table: Ints, extras: dict[str, Any], shown: Flags
+    ) -> dict[str, tuple[NDArray[Any], Any]]:
+        """For each key that is always there: a view of its source, and the type of its copy."""
+        infos: dict[str, tuple[NDArray[Any], Any]] = {
+            "raw_reward": (table[t.RAW_REWARD], _INT),
+            "lives": (table[t.LIVES], _INT),
+            "game_over": (table[t.GAME_OVER], _BOOL),
+            "frame_number": (table[t.FRAME_NUMBER], _INT),
+            "episode_frame_number": (table[t.EPISODE_FRAME_NUMBER], _INT),
         }
-        if extras:
-            for label, address in self._settings["ram_labels"].items():
-                infos[label] = extras["ram"][:, address].astype(np.int64)
-            infos.update(
-                {name: each for name, each in extras.items() if self._settings[f"info_{name}"]}
-            )
-        shown_rows = self._all_rows[:count] if mask is None else mask
-        for name in tuple(infos):
-            infos["_" + name] = shown_rows.copy()
-        if np.count_nonzero(table[t.GAME_ENDED]):
-            for name, row in _AT_GAME_END.items():
-                ended = table[t.GAME_ENDED] != 0
-                infos[name], infos["_" + name] = table[row] * ended, ended
-        return infos
+        for label, address in self._settings["ram_labels"].items():
+            infos[label] = extras["ram"][:, address], _INT
+        for name, each in extras.items():
+            if self._settings[f"info_{name}"]:
+                infos[name] = each, each.dtype
+        return {**infos, **{f"_{key}": (shown, _BOOL) for key in infos}}
+
+
+def _game_ends(table: Ints) -> Infos:
+    infos: Infos = {}
+    if np.count_nonzero(table[t.GAME_ENDED]):
+        for name, row in _AT_GAME_END.items():
+            ended = table[t.GAME_ENDED] != 0
+            infos[name], infos["_" + name] = table[row] * ended, ended
+    return infos
+
+
+def check_out(out: Any, cache: ObservationCache, count: int) -> NDArray[Any]:
+    """The caller's array for the observations of `count` envs, if they can be written into it."""
+    if not cache.has_frames:
+        raise ArgumentError("out is for observations that are arrays, and these are not.")
+    if not isinstance(out, np.ndarray):
+        raise ArgumentTypeError(
+            f"out must be a NumPy array, not {type(out).__name__}. A CPU tensor gives one with "
+            ".numpy()."
+        )
+    if out.dtype != cache.dtype:
+        raise ArgumentTypeError(f"out must have the dtype {cache.dtype}, not {out.dtype}.")
+    if out.shape != (count, *cache.shape):
+        raise ArgumentError(f"out must have the shape {(count, *cache.shape)}, not {out.shape}.")
+    flags = out.flags
+    if not flags.c_contiguous:
+        raise ArgumentError(
+            f"out must be C-contiguous, and its strides are {out.strides}. Keep time on a "
+            "buffer's first axis, and pass buffer[t]."
+        )
+    if not flags.writeable:
+        raise ArgumentError("out is read-only.")
+    return out
 
 
 def gather(by_place: Mapping[int, Mapping[Any, Any]], count: int) -> Infos:

@@ -1,27 +1,32 @@
 """The step queue: steps and resets that have been sent, and whose results are yet to be taken."""
 
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.pool.base import Job, Pool
-from envserver_client.pool.results import Results, Step
+from envserver_client.pool.base import DirectStepper, Job, Pool
+from envserver_client.pool.results import Results, Step, check_out
 from envserver_client.protocol import table as t
 from envserver_client.protocol.actions import check_actions
-from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import CallOrderError
+from envserver_client.protocol.rings import Out
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints
+
+_INT = np.dtype(np.int64)
+_UNKNOWN = np.iinfo(np.int64).min
+_DONE = methodcaller("done")
 
 
 class PendingStep(NamedTuple):
     ids: Ints | None
     jobs: list[Job]
-    stacks: Bytes | None = None
+    stacks: Out = None
     """The observations of these envs, if the jobs write them as they go."""
 
     def done(self) -> bool:
-        return all(job.done() for job in self.jobs)
+        return all(map(_DONE, self.jobs))
 
 
 class StepQueue:
@@ -35,31 +40,82 @@ class StepQueue:
         self.latest: Ints | None = None
         """With `first_ready`, the envs of the latest result."""
         self._pending: list[PendingStep] = []
+        self._direct = None if self.first_ready else pool.direct
+        self._cache = pool.observations
+        self._lives_when_sent = np.full(pool.layout.num_envs, _UNKNOWN)
+        """A thread may be writing the table's own entry for an env that is pending."""
+        self._caller_gives_out = False
+        """Whether the last `receive` was given an array, so that `send` need not fill one."""
 
-    @property
-    def outstanding(self) -> bool:
-        return bool(self._pending)
+    def lives(self) -> list[int]:
+        """Each env's lives in the last result that was taken."""
+        lives = np.full(self._layout.num_envs, _UNKNOWN)
+        for step in self._pending:
+            lives[t.select(step.ids)] = self._lives_when_sent[t.select(step.ids)]
+        settled = np.flatnonzero(lives == _UNKNOWN)
+        lives[settled] = self._cache.table[t.LIVES, settled]
+        listed: list[int] = lives.tolist()
+        return listed
 
     def check_not_pending(self, envs: Ints) -> None:
         pending = {env for step in self._pending for env in self._layout.listed(step.ids).tolist()}
         if busy := pending.intersection(envs.tolist()):
             raise CallOrderError(f"Env {min(busy)} has a result waiting. Call recv() first.")
 
+    def step(self, actions: Any, ids: Ints | None, out: Out) -> Step:
+        if self.first_ready:
+            ids = self.latest if ids is None else ids
+            if out is not None:
+                count = len(self._layout.listed(ids)) + self._count_pending()
+                check_out(out, self._cache, min(count, self.batch_size))
+            self._send(actions, ids, None, fill=out is None)
+            return self.receive(out)
+        if self._pending:
+            raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
+        count = self._cache.num_envs if ids is None else len(ids)
+        stacks = (
+            self._cache.new_stacks(count) if out is None else check_out(out, self._cache, count)
+        )
+        if ids is None and (direct := self._direct) is not None:
+            if type(actions) is not np.ndarray or actions.dtype is not _INT:
+                actions = check_actions(self._space, actions, count)
+            before = direct.count()
+            try:
+                if direct.step(actions, stacks):
+                    return self._results.step(None, stacks)
+                self._adopt(direct, before, stacks)
+            except BaseException:  # such as a Ctrl-C, after which the result must still be there
+                self._adopt(direct, before, stacks)
+                raise
+        if not self._pending:
+            self._send(actions, ids, stacks, fill=True)
+        return self._receive_oldest(None)
+
+    def _adopt(self, direct: DirectStepper, before: int, stacks: Out) -> None:
+        if direct.count() != before:
+            self._lives_when_sent[:] = _UNKNOWN
+            self._pending = [PendingStep(None, direct.jobs(), stacks)]
+
     def send(self, actions: Any, ids: Ints | None) -> None:
-        pool, listed = self._pool, self._layout.listed(ids)
+        ids = self.latest if ids is None else ids
+        self._send(actions, ids, None, fill=not self._caller_gives_out)
+
+    def _send(self, actions: Any, ids: Ints | None, stacks: Out, fill: bool) -> None:
+        """With `fill`, the jobs write their stacks as they go: into `stacks`, or a new array."""
+        pool, cache, listed = self._pool, self._cache, self._layout.listed(ids)
         if self._pending:
             self.check_not_pending(listed)
         actions = check_actions(self._space, actions, len(listed))
-        t.check_can_step(pool.observations.table, ids, 0, self._autoreset)
-        together = ids is None and not self.first_ready
-        stacks = pool.observations.new_stacks(len(listed)) if together else None
+        t.check_can_step(cache.table, ids, 0, self._autoreset)
+        if fill and stacks is None and not self.first_ready:
+            stacks = cache.new_stacks(len(listed))
         jobs = []
         for piece in self._layout.split(ids):
             theirs = piece.pick(actions)
-            out = None if stacks is None else stacks[piece.places]
-            if self.first_ready and piece.rows is None and len(theirs) == self.batch_size:
-                out = pool.observations.new_stacks(self.batch_size)
-            jobs.append(pool.step_job(piece, theirs, out))
+            out, places = piece.destination(stacks)
+            if fill and self.first_ready and len(theirs) == self.batch_size:
+                out = cache.new_stacks(self.batch_size)
+            jobs.append(pool.step_job(piece, theirs, out, places))
         self._start(PendingStep(ids, jobs, stacks))
 
     def reset(
@@ -69,7 +125,8 @@ class StepQueue:
         self._pool.run(self._reset_jobs(ids, seeds, options, may_continue))
 
     def send_resets(self, ids: Ints | None, seeds: list[int | None]) -> None:
-        self._start(PendingStep(ids, self._reset_jobs(ids, seeds, None, may_continue=False)))
+        jobs = self._reset_jobs(ids, seeds, None, may_continue=False)
+        self._start(PendingStep(ids, jobs))
 
     def _reset_jobs(
         self, ids: Ints | None, seeds: list[int | None], options: Any, may_continue: bool
@@ -93,7 +150,8 @@ class StepQueue:
         self._pending = kept
 
     def _start(self, step: PendingStep) -> None:
-        steps = [step]
+        steps, envs = [step], t.select(step.ids)
+        self._lives_when_sent[envs] = self._cache.table[t.LIVES, envs]
         if self.first_ready:  # each shard's results may be taken without the others'
             envs_of = self._layout.envs_of
             steps = [PendingStep(envs_of(j.shard, j.rows), [j], j.out) for j in step.jobs]
@@ -103,19 +161,33 @@ class StepQueue:
             if step.jobs[0].submitted:
                 self._pending += steps
 
-    def receive(self) -> Step:
+    def receive(self, out: Out) -> Step:
         if not self._pending:
             raise CallOrderError("No result is waiting. Call send() before recv().")
-        if self.first_ready:
-            return self._receive_first_ready()
+        if out is not None:
+            oldest = len(self._layout.listed(self._pending[0].ids))
+            count = min(self._count_pending(), self.batch_size) if self.first_ready else oldest
+            check_out(out, self._cache, count)
+        self._caller_gives_out = out is not None
+        return self._receive_first_ready(out) if self.first_ready else self._receive_oldest(out)
+
+    def _count_pending(self) -> int:
+        return sum(len(self._layout.listed(step.ids)) for step in self._pending)
+
+    def _receive_oldest(self, out: Out) -> Step:
         step = self._pending[0]
         self._pool.wait(step.done)
         self._raise_errors(step)
-        result = self._results.step(step.ids, step.stacks)
+        result = self._result(step.ids, step.stacks, out)
         del self._pending[0]
         return result
 
-    def _receive_first_ready(self) -> Step:
+    def _result(self, ids: Ints | None, filled: Out, out: Out) -> Step:
+        if filled is None or (out is not None and out is not filled):
+            filled = self._cache.read(ids, out)
+        return self._results.step(ids, filled)
+
+    def _receive_first_ready(self, out: Out) -> Step:
         listed = self._layout.listed
         sizes = [len(listed(step.ids)) for step in self._pending]
         wanted = min(self.batch_size, sum(sizes))
@@ -134,7 +206,7 @@ class StepQueue:
             if share < size:
                 left.append(PendingStep(listed(step.ids)[share:], step.jobs))
         ids = np.concatenate(taken)
-        result = self._results.step(ids, stacks)
+        result = self._result(ids, stacks, out)
         self._pending, self.latest = left, ids
         return result
 

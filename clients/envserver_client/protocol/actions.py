@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 
+_WIRE_INT = np.dtype("<i8")
+
 
 def check_actions(space: spaces.Space[Any], actions: Any, count: int) -> Any:
     """An action for each of `count` envs: an array for Discrete and Box spaces, else a list."""
@@ -22,7 +24,7 @@ def check_actions(space: spaces.Space[Any], actions: Any, count: int) -> Any:
                 f"The action {listed[place]} at position {place} is out of range: "
                 f"actions are {low} to {high}."
             )
-        return array
+        return array.astype(_WIRE_INT)
     if isinstance(space, spaces.Box):
         # Gymnasium leaves a Box's bounds to the env, and Gaussian policies rely on that.
         floats = np.issubdtype(space.dtype, np.floating)

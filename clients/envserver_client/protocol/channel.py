@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Container
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +10,7 @@ import zmq
 
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.keys import ClientKey
+from envserver_client.protocol.polling import READABLE, Watched
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
@@ -21,7 +22,6 @@ KEY_REFUSED = int(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
 WRONG_MECHANISM = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL)
 MISMATCH = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | WRONG_MECHANISM
 
-_READABLE = int(zmq.POLLIN)
 _NOW = int(zmq.NOBLOCK)
 _EVENT = struct.Struct("=HI")
 _QUEUE = 8
@@ -35,15 +35,11 @@ def new_context() -> Context:
     return context
 
 
-def readable(sockets: Iterable[Socket], seconds: float) -> list[Socket]:
-    """Wait until any of the sockets has a message, and return those that have."""
-    watched: Any = [(each, _READABLE) for each in sockets]
-    found: Any = zmq.zmq_poll(watched, max(0, math.ceil(1000 * seconds)))
-    return [each for each, _ in found]
-
-
 class Channel:
     """Sends never block and never fail: whoever wants an answer sends again until it comes."""
+
+    due_at = math.inf
+    """When to call `receive`, though nothing is ready. libzmq reconnects by itself, so never."""
 
     def __init__(self, context: Context, address: Address, key: ClientKey | None) -> None:
         self.connected = False
@@ -71,6 +67,16 @@ class Channel:
             self.socket.send(data, _NOW)
         except zmq.Again:
             pass
+
+    def watched(self) -> list[Watched]:
+        return [(self.monitor, READABLE), (self.socket, READABLE)]
+
+    def receive(self, ready: Container[Any]) -> list[bytes]:
+        """Messages that have arrived. `ready` is what a poll has just returned."""
+        return [self.socket.recv()] if self.socket in ready else []
+
+    def has_events(self, ready: Container[Any]) -> bool:
+        return self.monitor in ready
 
     def events(self) -> int:
         """What has happened to the connection since the last call, as a mask."""

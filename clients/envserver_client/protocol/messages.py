@@ -66,9 +66,13 @@ def field(mapping: object, name: str, kind: type[T], default: T | None = None) -
     return value
 
 
+def start_of(header_size: int, parts: int) -> bytes:
+    return _START.pack(_MAGIC, VERSION, header_size, parts)
+
+
 def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
     packed = msgpack.packb(header)
-    start = _START.pack(_MAGIC, VERSION, len(packed), len(parts))
+    start = start_of(len(packed), len(parts))
     return b"".join((start, packed, struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts))
 
 

@@ -1,5 +1,7 @@
 """The table of a shard: a row of int64 for each field below, a column for each env."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,6 +36,12 @@ UNSTARTED, RUNNING, ENDED = 0, 1, 2
 
 def new_table(count: int) -> Ints:
     return np.zeros((FIELDS, count), np.int64)
+
+
+def divide(num_envs: int, count: int) -> list[range]:
+    """The envs of each of `count` shards, as equal as can be."""
+    edges = [-(-k * num_envs // count) for k in range(count + 1)]
+    return [range(*pair) for pair in pairwise(edges)]
 
 
 def select(rows: Rows) -> Ints | slice:

@@ -11,20 +11,21 @@ import numpy as np
 
 from envserver_client.protocol import deltas, limits, values
 from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, ProtocolError
+from envserver_client.protocol.errors import ArgumentError, EnvServerError, ProtocolError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Message, Part, compress, decompress
 from envserver_client.protocol.table import FIELDS, Ints, Rows
 
 DELTA, STACKS = "delta", "stacks"
-_PARTS = 4
+UPDATE_PARTS = 4
+WIRE_INT = np.dtype("<i8")
 
 
 class Update(NamedTuple):
     rows: Rows
     table: Ints
-    pixels: Bytes
-    """A flat delta; frames, `(envs, size)`; or whole stacks, `(envs, depth, size)`."""
+    pixels: bytes | Bytes
+    """A delta; frames, `(envs, size)`; or whole stacks, `(envs, depth, size)`."""
     extras: dict[str, Any]
     """By name, an array or a list with an entry for each env."""
 
@@ -45,50 +46,59 @@ def unpack_rows(data: Part, count: int) -> Rows:
 
 
 def pack_updates(updates: Sequence[Update]) -> Message:
-    whole = updates[0].pixels.ndim == 3
-    parts: list[Part] = []
-    for rows, table, pixels, extras in updates:
-        packed = values.pack(extras, other=repr) if extras else b""
-        if whole:
-            parts += pack_rows(rows), table.tobytes(), pixels.tobytes(), packed
-        else:
-            parts += pack_rows(rows), compress(table), compress(pixels), packed and compress(packed)
-    return Message({"encoding": STACKS if whole else DELTA, "updates": len(updates)}, parts)
+    encoding = DELTA if isinstance(updates[0].pixels, bytes) else STACKS
+    parts = [part for update in updates for part in pack_update(update)]
+    return Message({"encoding": encoding, "updates": len(updates)}, parts)
+
+
+def pack_update(update: Update) -> tuple[bytes, bytes, bytes, bytes]:
+    rows, table, pixels, extras = update
+    packed = values.pack(extras, other=repr) if extras else b""
+    if isinstance(pixels, bytes):
+        return pack_rows(rows), compress(table), compress(pixels), packed and compress(packed)
+    return pack_rows(rows), table.tobytes(), pixels.tobytes(), packed
 
 
 def unpack_updates(reply: Message, stacks: Stacks) -> list[Update]:
-    """The updates of a reply, which must fit `stacks`. Their arrays are read-only."""
+    """The updates of a reply, which must fit `stacks`. Their arrays are read-only.
+
+    A delta is checked when it is applied.
+    """
     whole = reply.header.get("encoding") == STACKS
     count = reply.field("updates", int)
-    if count not in (1, 2) or len(reply.parts) < _PARTS * count:
+    if count not in (1, 2) or len(reply.parts) < UPDATE_PARTS * count:
         raise ProtocolError(f"A reply of {len(reply.parts)} parts cannot hold {count} updates.")
-    updates = []
-    for start in range(0, _PARTS * count, _PARTS):
-        listed, table, pixels, packed = reply.parts[start : start + _PARTS]
-        rows = unpack_rows(listed, stacks.count)
-        envs = stacks.count if rows is None else len(rows)
-        if not whole:
+    starts = range(0, UPDATE_PARTS * count, UPDATE_PARTS)
+    return [unpack_update(reply.parts[at : at + UPDATE_PARTS], stacks, whole) for at in starts]
+
+
+def unpack_update(parts: Sequence[Part], stacks: Stacks, whole: bool) -> Update:
+    listed, table, data, packed = parts
+    rows = unpack_rows(listed, stacks.count) if listed else None
+    envs = stacks.count if rows is None else len(rows)
+    pixels: bytes | Bytes
+    try:
+        if whole:
+            pixels = np.frombuffer(data, np.uint8).reshape(envs, stacks.depth, stacks.size)
+        else:
             table = decompress(table, 8 * FIELDS * envs)
-            pixels = decompress(pixels, deltas.most_bytes(envs, stacks.size))
-            packed = decompress(packed, limits.EXTRAS_BYTES) if packed else packed
+            pixels = decompress(data, deltas.most_bytes(envs, stacks.size))
+            packed = packed and decompress(packed, limits.EXTRAS_BYTES)
         extras = values.unpack(packed, limits.EXTRAS_BYTES, with_spaces=True) if packed else {}
-        shape = (envs, stacks.depth, stacks.size) if whole else (len(pixels),)
-        try:
-            if not whole:
-                deltas.check(pixels, envs, stacks.size)
-            if packed and any(len(entries) != envs for entries in extras.values()):
-                raise ValueError("an extra has the wrong length")
-            arrays = np.frombuffer(table, "<i8"), np.frombuffer(pixels, np.uint8)
-            update = Update(rows, arrays[0].reshape(FIELDS, envs), arrays[1].reshape(shape), extras)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise ProtocolError(f"An update does not fit its {envs} envs: {error}") from None
-        updates.append(update)
-    return updates
+        if packed and any(len(entries) != envs for entries in extras.values()):
+            raise ValueError("an extra has the wrong length")
+        if len(table) != 8 * FIELDS * envs:
+            raise ValueError("its table has the wrong size")
+        return Update(rows, np.ndarray((FIELDS, envs), WIRE_INT, table), pixels, extras)
+    except EnvServerError:
+        raise
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ProtocolError(f"An update does not fit its {envs} envs: {error}") from None
 
 
 def states_of(reply: Message) -> list[bytes]:
     """The env states that follow the updates of a reply, if it was asked to keep them."""
-    return [bytes(part) for part in reply.parts[_PARTS * reply.field("updates", int, 0) :]]
+    return [bytes(part) for part in reply.parts[UPDATE_PARTS * reply.field("updates", int, 0) :]]
 
 
 def checksum(table: Ints, stacks: Stacks) -> int:

@@ -6,8 +6,13 @@ from dataclasses import dataclass
 
 from envserver_client.brokers.placement import ShardAssignment
 from envserver_client.protocol import channel as c
-from envserver_client.protocol.channel import Channel, Context, Socket
+from envserver_client.protocol import fixed
+from envserver_client.protocol.channel import Channel, Context
+from envserver_client.protocol.direct import DirectChannel
 from envserver_client.protocol.messages import Header, Message, Part, decode, encode
+
+STEP: Header = {"op": "step"}
+"""A message with this very header goes out in the fixed form."""
 
 _ANY_NUMBER_OF_PARTS = 2**32
 
@@ -33,7 +38,8 @@ class Connection:
         self, context: Context, assignment: ShardAssignment, relayed: bool, stats: Stats
     ) -> None:
         self._context, self._stats = context, stats
-        self._channel: Channel | None = None
+        self.channel: Channel | DirectChannel | None = None
+        """For polling and reading. It is None once the connection is closed."""
         self.assignment = assignment
         self.relayed = relayed
         """Whether messages go through the broker's port."""
@@ -52,12 +58,7 @@ class Connection:
 
     @property
     def connected(self) -> bool:
-        return self._channel is not None and self._channel.connected
-
-    def sockets(self) -> tuple[Socket, Socket] | None:
-        """What to poll: the socket with the replies, and the one with the connection's events."""
-        channel = self._channel
-        return None if channel is None else (channel.socket, channel.monitor)
+        return self.channel is not None and self.channel.connected
 
     def advance(self) -> None:
         """Take the next number. A reply to any earlier message is ignored from here on."""
@@ -65,35 +66,42 @@ class Connection:
 
     def send(self, header: Header, parts: Sequence[Part]) -> bytes:
         """Send a message under the present number, and return its bytes."""
-        data = encode({**header, "worker": self.assignment.worker, "seq": self.seq}, parts)
-        if self._channel is not None:
+        if header is STEP:
+            data = self._step_form.encode(self.seq, *parts)
+        else:
+            data = encode({**header, "worker": self.assignment.worker, "seq": self.seq}, parts)
+        if self.channel is not None:
             self._stats.bytes_sent += len(data)
-            self._channel.send(data)
+            self.channel.send(data)
         return data
 
-    def receive(self) -> Message | None:
-        """Read one message, which must have arrived. Return it if it is the awaited reply."""
-        assert self._channel is not None
-        data = self._channel.socket.recv()
+    def take(self, data: bytes) -> Message | None:
+        """Return a message that the channel has received, if it is the awaited reply."""
         self._stats.bytes_received += len(data)
-        reply = decode(data, _ANY_NUMBER_OF_PARTS)
-        if reply.header.get("seq") != self.seq:
-            return None
-        if reply.header.get("error") == "worker":
-            self.refused = True
-            return None
-        now = time.monotonic()
-        self.answered_at, self.latency, self.proven = now, now - self.sent_at, True
+        if (reply := fixed.decode_reply(data, self.seq)) is None:
+            reply = decode(data, _ANY_NUMBER_OF_PARTS)
+            if reply.header.get("seq") != self.seq:
+                return None
+            if reply.header.get("error") == "worker":
+                self.refused = True
+                return None
+        self.note_reply(0)
         return reply
+
+    def note_reply(self, uncounted_bytes: int) -> None:
+        """The awaited reply has come."""
+        now = time.monotonic()
+        self._stats.bytes_received += uncounted_bytes
+        self.answered_at, self.latency, self.proven = now, now - self.sent_at, True
 
     def read_events(self) -> bool:
         """Bring `cut` and `refused` up to date. Return whether the connection has just broken."""
-        assert self._channel is not None
-        was_connected = self._channel.connected
-        events = self._channel.events()
+        assert self.channel is not None
+        was_connected = self.channel.connected
+        events = self.channel.events()
         broke = bool(events & c.CUT and (was_connected or events & c.GREETED))
         self.cut = self.cut or broke
-        if self._channel.connected:
+        if self.channel.connected:
             self.refused = False
         elif events & (c.REFUSED | c.MISMATCH | c.KEY_REFUSED):
             self.refused = True
@@ -110,17 +118,18 @@ class Connection:
 
     def open(self, assignment: ShardAssignment, relayed: bool) -> None:
         """Connect to this worker, directly or through its broker, in place of any other."""
-        server = assignment.server
+        server, key = assignment.server, assignment.server.key
         address = server.address.resolved()
         address = address if relayed else address._replace(port=assignment.port)
-        channel = Channel(self._context, address, server.key)
+        channel = Channel(self._context, address, key) if key else DirectChannel(address)
+        self._step_form = fixed.StepForm(assignment.worker)
         self.proven = self.proven and server == self.assignment.server
         self.assignment, self.relayed, self.refused = assignment, relayed, False
-        old, self._channel = self._channel, channel
+        old, self.channel = self.channel, channel
         if old is not None:
             old.close()
 
     def close(self) -> None:
-        channel, self._channel, self.cut = self._channel, None, False
+        channel, self.channel, self.cut = self.channel, None, False
         if channel is not None:
             channel.close()

@@ -4,16 +4,20 @@ A KeyboardInterrupt may strike between any two calls here. So a request is finis
 assignment, and whatever was cut short before that is made good by sending the request again.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol import fixed
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.protocol.messages import Message, decode
+from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Rows
-from envserver_client.protocol.updates import STACKS, states_of
+from envserver_client.protocol.updates import STACKS, UPDATE_PARTS, states_of
 from envserver_client.shard.connection import Connection, Stats
 from envserver_client.shard.journal import Journal
+
+_PLAIN_REPLY = Message(fixed.REPLY_HEADER)
 
 
 @dataclass(slots=True, eq=False)
@@ -23,8 +27,11 @@ class Request:
     shard: int
     message: Message
     rows: Rows = None
-    out: Bytes | None = None
-    """Where the stacks go if every env moves. Filling it need not wait for other shards."""
+    out: Out = None
+    """Where a step's stacks go, if anywhere. Filling it need not wait for other shards."""
+    places: Rows = None
+    prepared: bool = False
+    """Whether all but the new frames' changes has been written there."""
     submitted: bool = False
     reply: Message | None = None
 
@@ -90,12 +97,12 @@ class Exchange:
             header = {**header, "keep": True}
         self._sent = self.connection.send(header, parts)
 
-    def receive(self) -> Message | None:
-        """Read one message, and return it if it answers the request. Call `finish` after using it.
+    def take(self, data: bytes) -> Message | None:
+        """Return a message if it answers the request. Call `finish` after using it.
 
         Raises if the message is malformed, or if a new worker cannot catch up.
         """
-        reply = self.connection.receive()
+        reply = self.connection.take(data)
         if reply is None or self.request is None:
             return None
         if self._replays:
@@ -116,13 +123,33 @@ class Exchange:
             moved = self._num_envs if request.rows is None else len(request.rows)
             steps += moved if op == "step" else 0
             if self._keeps_journal and self.supports_snapshots:
-                states = states_of(reply)
+                states = states_of(reply) if len(reply.parts) > UPDATE_PARTS else None
                 journal = Journal(states) if states else journal.after(self._sent, moved)
         elif op == "set_attr" and "error" not in reply.header and self._keeps_journal:
             states = states_of(reply)
             journal = Journal(states) if states else self._journal_with_attribute(request)
         self.journal, self._torn, self._stats.steps = journal, False, steps
         request.reply, self.request = reply, None
+
+    def take_plain_step(self, data: bytes, use: Callable[[Request, bytes, bytes], None]) -> bool:
+        """`take` and `finish` in one, for the usual reply to a step of every env.
+
+        `use` gets its table and its delta, still compressed. For any other message this changes
+        nothing, and returns False.
+        """
+        connection, request, stats = self.connection, self.request, self._stats
+        parts = fixed.decode_plain_reply(data, connection.seq)
+        if parts is None or request is None or self._torn:
+            return False
+        connection.note_reply(len(data))
+        self._torn = True
+        use(request, *parts)
+        journal = self.journal
+        if self._keeps_journal:
+            journal = journal.after(self._sent, self._num_envs)
+        self.journal, self._torn, stats.steps = journal, False, stats.steps + self._num_envs
+        request.reply, self.request = _PLAIN_REPLY, None
+        return True
 
     def abandon(self, reply: Message) -> None:
         """Stop waiting for a request that changes nothing, and give it this reply."""

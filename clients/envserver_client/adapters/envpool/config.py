@@ -12,7 +12,7 @@ _DEFAULTS: dict[str, Any] = {
     "num_envs": 1,
     "batch_size": 0,
     "num_threads": 0,
-    "thread_affinity_offset": -1,  # taken and ignored: the server places its own workers
+    "thread_affinity_offset": -1,  # taken and ignored: envserver places its own workers and threads
     "seed": 42,
     "env_seed": [],
     "gym_reset_return_info": False,
@@ -61,13 +61,15 @@ def read_config(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
     count, skip = number("num_envs", 1, limits.ENVS), number("frame_skip", 1)
     config["batch_size"] = number("batch_size", 0) or count
+    threads = min(number("num_threads", 0), count) or None
+    in_process = given.get("num_workers") == 0
     options = {
         "address": None,
         "profile": "envpool",
         "info_ram": True,
         "num_envs": count,
         "batch_size": config["batch_size"],
-        "num_workers": min(number("num_threads", 0), count) or None,
+        "num_threads" if in_process else "num_workers": threads,
         "max_episode_frames": number("max_episode_steps", 1) * skip,
         "frame_stack": number("stack_num", 1),
         "frame_skip": skip,

@@ -1,0 +1,71 @@
+"""From the ids or factories of a pool, and its options, to any of its shards."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from envserver.engines.base import SCREEN_WIDTH
+from envserver.engines.choice import CONSOLE_BYTES
+from envserver.envs.atari import AtariBatch
+from envserver.envs.games import parse_id
+from envserver.envs.general import GeneralBatch
+from envserver.envs.plan import make_plan
+from envserver.envs.shard import Shard
+from envserver_client.protocol import limits
+from envserver_client.protocol.errors import LimitError
+
+_STACK_COPIES = 3  # the ring, a reply and a snapshot
+_RGB_BYTES = 250 * SCREEN_WIDTH * 3
+_GENERAL_ENV_BYTES = 10_000
+
+
+class ShardFactory:
+    def __init__(
+        self,
+        sources: list[Any],
+        options: dict[str, Any],
+        entropy: int,
+        trusted: bool,
+        check_memory: Callable[[int], None],
+    ) -> None:
+        """`sources` has an id or a factory for each env, and the options have been checked.
+
+        An Atari env `i` that is never seeded has the seed `entropy + i`. `check_memory` gets an
+        estimate of the whole pool's bytes before the envs are made, and may raise.
+        """
+        self._sources, self._options, self._entropy = sources, options, entropy
+        self._trusted, self._check_memory = trusted, check_memory
+        self._plan = plan = make_plan(sources, options) if _is_atari(sources) else None
+        if plan is not None:
+            settings = plan.settings
+            stack = settings["frame_stack"] * prod(plan.frame_shape)
+            shown = stack + settings["info_rgb"] * _RGB_BYTES
+            self._check_estimate(CONSOLE_BYTES[settings["engine"]], shown)
+
+    @property
+    def atari(self) -> bool:
+        return self._plan is not None
+
+    def make(self, envs: range) -> Shard:
+        if self._plan is not None:
+            return Shard(AtariBatch(self._plan, envs, [self._entropy + env for env in envs]), envs)
+        batch = GeneralBatch(
+            self._sources[envs.start : envs.stop],
+            envs.start,
+            self._options,
+            self._trusted,
+            lambda stack_bytes: self._check_estimate(_GENERAL_ENV_BYTES, stack_bytes),
+        )
+        return Shard(batch, envs)
+
+    def _check_estimate(self, env_bytes: int, observation_bytes: int) -> None:
+        self._check_memory(len(self._sources) * (env_bytes + _STACK_COPIES * observation_bytes))
+
+
+def _is_atari(sources: list[Any]) -> bool:
+    """Whether any id names a game. The plan then refuses those that do not."""
+    if not all(isinstance(source, str) for source in sources):
+        return False
+    if max(map(len, sources)) > limits.NAME_LENGTH:
+        raise LimitError(f"An env id is past the limit of {limits.NAME_LENGTH} characters.")
+    return any(parse_id(env_id)[0] for env_id in set(sources))

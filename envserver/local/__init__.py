@@ -1,0 +1,1 @@
+"""Pools whose envs run in the learner's own process, on threads."""

@@ -1,0 +1,220 @@
+"""A pool in the learner's process: the same shards that workers run, each on a thread."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from envserver import native
+from envserver.engines.base import RAM_SIZE
+from envserver.envs.factory import ShardFactory
+from envserver.envs.shard import Shard
+from envserver.local.threads import PythonThreads, Task
+from envserver.system import usable_memory
+from envserver_client.machine import usable_cores
+from envserver_client.pool.base import (
+    ClientOptions,
+    Job,
+    Pool,
+    PoolSpec,
+    check_same_spaces,
+    note_slow_path,
+)
+from envserver_client.pool.layout import Layout, Piece, in_call_order
+from envserver_client.pool.observations import ObservationCache
+from envserver_client.protocol import limits, values
+from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError, RemoteError
+from envserver_client.protocol.rings import Out
+from envserver_client.protocol.settings import DISABLED
+from envserver_client.protocol.table import Ints, Rows, divide
+from envserver_client.protocol.updates import Update
+from envserver_client.shard.connection import Stats
+
+if TYPE_CHECKING or native.AVAILABLE:
+    from envserver.local.core_threads import CoreThreads
+
+_JOIN_SECONDS = 1.5
+
+
+class LocalPool(Pool):
+    def __init__(
+        self,
+        sources: list[Any],
+        num_envs: int,
+        env_options: dict[str, Any],
+        options: ClientOptions,
+    ) -> None:
+        super().__init__(options)
+        sources = sources * (num_envs // len(sources))
+        factory = ShardFactory(sources, env_options, secrets.randbits(30), True, _check_memory)
+        count = min(options.num_threads or usable_cores(), num_envs)
+        self.layout = Layout(divide(num_envs, count))
+        self._steps = [0] * count
+        """Taken by each shard's tasks. The core counts its own."""
+        self._core: CoreThreads | None = None
+        self._threads: PythonThreads | CoreThreads = PythonThreads(count)
+        try:
+            self._make_shards(factory)
+        except BaseException:
+            self.close(0.0)
+            raise
+
+    def _make_shards(self, factory: ShardFactory) -> None:
+        tasks = [Task(k, partial(factory.make, envs)) for k, envs in enumerate(self.layout.shards)]
+        # Users' factories run one at a time, but each on the thread that will step its envs.
+        for group in [tasks] if factory.atari else [[task] for task in tasks]:
+            self.run(group)
+        self._shards: list[Shard] = [task.result for task in tasks]
+        specs = [_spec_of(shard) for shard in self._shards]
+        check_same_spaces(specs)
+        self.spec = spec = specs[0]
+        stacks = [shard.stacks for shard in self._shards]
+        self.observations = cache = ObservationCache(self.layout, spec.observation_space, stacks)
+        note_slow_path(spec)
+        if all(shard.stepper for shard in self._shards) and not spec.settings["info_rgb"]:
+            if spec.settings["info_ram"] or spec.settings["ram_labels"]:
+                cache.extras["ram"] = np.zeros((cache.num_envs, RAM_SIZE), np.uint8)
+            self._threads.close(_JOIN_SECONDS)
+            core = CoreThreads(self._shards, cache, spec.settings["autoreset_mode"] != DISABLED)
+            self._threads = self._core = self.direct = core
+
+    # Steps and resets
+
+    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Job:
+        shard, rows = piece.shard, piece.rows
+        if self._core:
+            return self._core.step_job(shard, rows, actions, out, places)
+        actions = deepcopy(actions)  # the learner may reuse its own before the thread reads them
+
+        def step() -> None:
+            self._keep(shard, self._shards[shard].step(rows, actions), out, places)
+            self._steps[shard] += len(actions)
+
+        return self._move(piece, step, out)
+
+    def reset_job(
+        self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
+    ) -> Job:
+        reset = partial(self._shards[piece.shard].reset, piece.rows, seeds, options, may_continue)
+        return self._move(piece, lambda: self._keep(piece.shard, reset(), None, None), None)
+
+    def _move(self, piece: Piece, work: Callable[[], None], out: Out) -> Task:
+        """A task whose envs need a reset if it fails, since nobody has seen where they got to."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                if isinstance(error, RemoteError) or not isinstance(error, EnvServerError):
+                    self._shards[piece.shard].abandon(piece.rows)
+                    self.observations.shards[piece.shard].abandon(piece.rows)
+                raise
+
+        return Task(piece.shard, guarded, piece.rows, out)
+
+    def _keep(self, shard: int, updates: list[Update], out: Out, places: Rows) -> None:
+        if not self.spec.supports_snapshots:
+            try:
+                updates = [update._replace(extras=_as_sent(update.extras)) for update in updates]
+            except EnvServerError as error:
+                raise RemoteError(f"An env's info or observation is at fault. {error}") from None
+        self.observations.shards[shard].apply(updates, out, places, prepared=False)
+
+    def submit(self, jobs: list[Any]) -> None:
+        if self._core and isinstance(jobs[0], Task):
+            self.settle()
+        self._threads.submit(jobs)
+
+    def wait(self, enough: Callable[[], bool]) -> None:
+        self._wait(enough, self.options.timeout)
+
+    def _wait(self, enough: Callable[[], bool], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not enough():
+            self._threads.wait_a_moment(enough)
+            if time.monotonic() >= deadline and (busy := self._threads.busy_shards()):
+                envs = self.layout.shards[busy[0]]
+                raise DeadlineError(
+                    f"No answer within {timeout:g} s: the thread of envs {envs[0]} to {envs[-1]} "
+                    "is still working. The request is still pending, so you may call recv(), "
+                    "reset() or close()."
+                )
+
+    def settle(self) -> None:
+        self.wait(lambda: not self._threads.busy_shards())
+
+    # Attributes and snapshots
+
+    def _each(self, ids: Ints | None, work: Callable[[Shard, Piece], Any]) -> list[Any]:
+        """Do this for each shard that has any of the envs, on its thread."""
+        pieces = self.layout.split(ids)
+        tasks = [Task(p.shard, partial(work, self._shards[p.shard], p)) for p in pieces]
+        self.run(tasks)
+        return [task.result for task in tasks]
+
+    def _gather(self, ids: Ints | None, work: Callable[[Shard, Piece], Any]) -> tuple[Any, ...]:
+        results = self._each(ids, work)
+        return in_call_order(self.layout.split(ids), results, len(self.layout.listed(ids)))
+
+    def call(
+        self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        return self._gather(ids, lambda s, p: _as_sent(s.call(p.rows, name, list(args), kwargs)))
+
+    def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
+        self._each(ids, lambda s, p: s.batch.set_attr(s.listed(p.rows), name, p.pick(values)))
+
+    def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
+        return self._gather(ids, lambda shard, piece: shard.snapshot(piece.rows))
+
+    def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
+        if not known_to_fit and len(self.layout.split(ids)) > 1:
+            self._each(ids, lambda shard, piece: shard.try_restore(piece.rows, piece.pick(states)))
+
+        def restore(shard: Shard, piece: Piece) -> None:
+            self._keep(piece.shard, shard.restore(piece.rows, piece.pick(states)), None, None)
+
+        self._each(ids, restore)
+
+    def stats(self) -> Stats:
+        return Stats(steps=self._core.count() if self._core else sum(self._steps))
+
+    def workers(self) -> list[dict[str, Any]]:
+        return []
+
+    def _close(self, grace: float) -> None:
+        try:
+            if grace and not self.spec.supports_snapshots and not self._threads.busy_shards():
+                tasks = [Task(k, shard.batch.close) for k, shard in enumerate(self._shards)]
+                with suppress(EnvServerError):
+                    self._threads.submit(tasks)
+                    self._wait(lambda: all(task.finished for task in tasks), grace)
+        finally:
+            self._threads.close(_JOIN_SECONDS)
+            self._shards = []
+
+
+def _spec_of(shard: Shard) -> PoolSpec:
+    described = {field.name: getattr(shard.batch, field.name) for field in fields(PoolSpec)}
+    for name in ("settings", "metadata"):
+        described[name] = _as_sent(described[name])
+    return PoolSpec(**described)
+
+
+def _as_sent(value: Any) -> Any:
+    """A copy of a value, exactly as it would arrive from a worker."""
+    return values.unpack(values.pack(value, other=repr), limits.EXTRAS_BYTES, with_spaces=True)
+
+
+def _check_memory(estimate: int) -> None:
+    if estimate > (usable := usable_memory()):
+        raise LimitError(
+            f"This pool would need about {estimate >> 20} MiB, and this process can have "
+            f"{usable >> 20} MiB."
+        )

@@ -1,0 +1,22 @@
+/* The frame stacks of a shard, in the layout of protocol/rings.py: each env has a ring of `depth`
+ * frames and a spare one. */
+#ifndef ENVSERVER_STACKS_H
+#define ENVSERVER_STACKS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    uint8_t *frames;
+    uint64_t *oldest; /* for each env, the slot of its oldest frame */
+    size_t depth, frame_size;
+    bool past_cache; /* the stacks of a step are too many to stay in the processor's cache */
+} Stacks;
+
+void stacks_push(const Stacks *stacks, size_t row, const uint8_t *frame);
+
+/* Writes an env's stack, oldest frame first. */
+void stacks_read(const Stacks *stacks, size_t row, uint8_t *out);
+
+#endif
