@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -23,7 +22,6 @@ from benchmarks.report import rounded, table
 from benchmarks.runner import STACK_SHAPE, daemon
 from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect
-from envserver_client.pool.observations import ShardCache
 from envserver_client.shard import journal
 
 CORES = (64, 1000, 10_000)
@@ -40,8 +38,7 @@ class Sample:
     worker: float
     learner: float
     learner_io: float
-    overlapped: float
-    """The part of `learner` that is spent while the workers emulate."""
+    """ZeroMQ's thread, and those that copy the older frames of the stacks."""
     broker: float
     size: float
 
@@ -76,17 +73,9 @@ def _pids(envs: RemoteVectorEnv) -> list[int]:
 
 
 def _sample(envs: RemoteVectorEnv, broker: int, calls: int) -> Sample:
-    overlapped, prepare = 0.0, ShardCache.prepare
-
-    def timed_prepare(*arguments: Any) -> None:
-        nonlocal overlapped
-        started = time.thread_time()
-        prepare(*arguments)
-        overlapped += time.thread_time() - started
-
     def reading() -> Any:
         main = time.thread_time()
-        learner = main, time.process_time() - main, overlapped
+        learner = main, time.process_time() - main
         received = envs.stats()["bytes_received"]
         return np.array([_cpu_seconds(_pids(envs)), *learner, _cpu_seconds([broker]), received])
 
@@ -94,9 +83,8 @@ def _sample(envs: RemoteVectorEnv, broker: int, calls: int) -> Sample:
     envs.action_space.seed(0)
     batches = [envs.action_space.sample() for _ in range(calls)]
     before = reading()
-    with mock.patch.object(ShardCache, "prepare", timed_prepare):
-        for actions in batches:
-            _held = envs.step(actions)  # a learner holds one batch while it asks for the next
+    for actions in batches:
+        _held = envs.step(actions)  # a learner holds one batch while it asks for the next
     return Sample(*((reading() - before) / (calls * _WORKERS)).tolist())
 
 
@@ -156,12 +144,7 @@ def costs_table(costs: Costs) -> str:
         [
             row("Worker, µs", small.worker, full.worker),
             row("Learner's own thread, µs", small.learner, full.learner),
-            row(
-                "The part of that for which the workers wait, µs",
-                small.learner - small.overlapped,
-                full.learner - full.overlapped,
-            ),
-            row("Learner's ZeroMQ thread, µs", small.learner_io, full.learner_io),
+            row("Learner's other threads, µs", small.learner_io, full.learner_io),
             row("Bytes sent to the learner", small.size, full.size, 1),
             row("Learner's own thread, in process, µs", *costs.in_process),
         ],
@@ -183,7 +166,7 @@ def costs_table(costs: Costs) -> str:
 
 def sizing_table(costs: Costs) -> str:
     full = costs.full
-    core, process = SHARD_ENVS / full.worker, SHARD_ENVS / max(full.learner, full.learner_io)
+    core, process = SHARD_ENVS / full.worker, SHARD_ENVS / full.learner
     machine = LEARNER_CORES * SHARD_ENVS / (full.learner + full.learner_io)
     bits = 8 * full.size / SHARD_ENVS
     link = {"the learner's link": LINK_BITS / bits}

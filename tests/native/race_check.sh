@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the tests of the core's threads under ThreadSanitizer, with asserts on. It builds the core in
+# Runs the tests of both C extensions' threads under ThreadSanitizer, with asserts on. It builds them in
 # a copy of the tree, and needs GCC. Arguments go to pytest.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -8,16 +8,19 @@ copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 cp -R envserver clients tests benchmarks pyproject.toml "$copy"
 cd "$copy"
-rm -f envserver/native/*.so
+find . -name '*.so' -delete
 
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 flags="-O1 -g1 -UNDEBUG -std=gnu11 -ffp-contract=off -fPIC -fsanitize=thread"
+protocol=clients/envserver_client/protocol
 # shellcheck disable=SC2086
-find envserver/native -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
+find envserver/native "$protocol" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
 find envserver/native -name '*.o' -exec gcc -shared -fsanitize=thread -o envserver/native/_core.so {} +
+gcc -shared -fsanitize=thread -o "$protocol/_stream.so" "$protocol"/*.o
 
 # The sanitizer needs a fixed layout of memory, which setarch gives it.
 setarch "$(uname -m)" -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" \
     TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$copy:$copy/clients" \
     "$python" -m pytest -q --capture=sys -p no:cacheprovider \
-    tests/native/race_checked_build.py tests/local/test_threads.py "$@"
+    tests/native/race_checked_build.py tests/local/test_threads.py \
+    tests/protocol/test_helper_thread.py "$@"

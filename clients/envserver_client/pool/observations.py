@@ -135,6 +135,7 @@ class ShardCache:
 
     def abandon(self, rows: Rows) -> None:
         """As the shard does when an env raises."""
+        self._rings.finish()
         self._table[t.PHASE, t.select(rows)] = t.UNSTARTED
 
     def checksum(self) -> int:

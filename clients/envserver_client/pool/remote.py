@@ -205,6 +205,8 @@ class RemotePool(Pool):
         finally:
             if hasattr(self, "_dispatcher"):
                 self._dispatcher.close()
+            for shard in self.observations.shards if hasattr(self, "observations") else ():
+                shard.stacks.rings.close()
             if self._placement.close():
                 self._context.destroy()
 

@@ -7,12 +7,17 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "helper_thread.h"
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
 enum { BLOCK = 16, GROUP_BLOCKS = 8, GROUP = GROUP_BLOCKS * BLOCK };
 enum { MARK_PUSH, MARK_REFILL }; /* as in table.py */
+
+/* Stacks of this many bytes take far longer to copy than a thread takes to wake. */
+enum { HELPER_BYTES = 400000 };
 
 typedef uint64_t Block __attribute__((vector_size(BLOCK), aligned(1), may_alias));
 
@@ -122,10 +127,21 @@ static const Block *patch_frame(uint8_t *frame, uint8_t *copy, size_t size, cons
 
 /* Rings. Each env has one of `depth` frames and a spare, which follows the newest. */
 
+/* The envs of a call, where their stacks go, and what they are given. `buf` is NULL for None. */
+typedef struct {
+    Py_buffer rows, out, places, data, marks;
+    size_t count;
+    size_t first_age; /* 0 for the stacks as they are, and 1 for what they will be if nothing
+                         changes */
+    int past_cache;
+} Call;
+
 typedef struct {
     PyObject ob_base;
     Py_buffer frames, oldest;
     size_t count, depth, size;
+    Helper helper;
+    Call posted; /* the call that the helper has been given, if its `count` is not zero */
 } Rings;
 
 static uint8_t *frame_at(const Rings *rings, size_t row, size_t age) {
@@ -152,12 +168,6 @@ static void write_stack(const Rings *rings, size_t row, size_t first_age, uint8_
 }
 
 /* Arguments */
-
-/* The envs of a call, where their stacks go, and what they are given. `buf` is NULL for None. */
-typedef struct {
-    Py_buffer rows, out, places, data, marks;
-    size_t count;
-} Call;
 
 static bool fits(bool holds) {
     if (!holds)
@@ -189,8 +199,23 @@ static bool all_below(const Py_buffer *list, size_t count, size_t limit) {
     return true;
 }
 
-static bool open_call(Call *call, const Rings *rings, PyObject *rows, PyObject *out,
-                      PyObject *places) {
+static PyObject *close_call(Call *call, PyObject *result) {
+    Py_buffer *buffers[] = {&call->rows, &call->out, &call->places, &call->data, &call->marks};
+    for (size_t index = 0; index < sizeof buffers / sizeof *buffers; index++)
+        PyBuffer_Release(buffers[index]);
+    return result;
+}
+
+static void finish_posted(Rings *rings) {
+    if (!rings->posted.count)
+        return;
+    helper_finish(&rings->helper);
+    rings->posted.count = 0;
+    close_call(&rings->posted, NULL);
+}
+
+static bool open_call(Call *call, Rings *rings, PyObject *rows, PyObject *out, PyObject *places) {
+    finish_posted(rings);
     if (!take_buffer(rows, &call->rows, PyBUF_SIMPLE) ||
         !take_buffer(out, &call->out, PyBUF_WRITABLE) ||
         !take_buffer(places, &call->places, PyBUF_SIMPLE))
@@ -206,13 +231,6 @@ static bool take_data(Call *call, PyObject *data, PyObject *marks) {
     return PyObject_GetBuffer(data, &call->data, PyBUF_SIMPLE) == 0 &&
            PyObject_GetBuffer(marks, &call->marks, PyBUF_SIMPLE) == 0 &&
            fits((size_t)call->marks.len == call->count * sizeof(int64_t));
-}
-
-static PyObject *close_call(Call *call, PyObject *result) {
-    Py_buffer *buffers[] = {&call->rows, &call->out, &call->places, &call->data, &call->marks};
-    for (size_t index = 0; index < sizeof buffers / sizeof *buffers; index++)
-        PyBuffer_Release(buffers[index]);
-    return result;
 }
 
 static uint8_t *stack_out(const Call *call, const Rings *rings, size_t turn) {
@@ -250,32 +268,57 @@ static PyObject *push(Rings *rings, PyObject *args) {
     return close_call(&call, valid ? push_frames(rings, &call) : NULL);
 }
 
-/* `first_age` is 0 for the stacks as they are, and 1 for what they will be if nothing changes. */
-static PyObject *write_stacks(Rings *rings, PyObject *args, size_t first_age) {
-    PyObject *rows, *out, *places;
-    int past_cache;
-    Call call = {0};
-    if (!PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &past_cache) ||
-        !open_call(&call, rings, rows, out, places))
-        return close_call(&call, NULL);
-    for (size_t turn = 0; turn < call.count; turn++) {
-        size_t row = index_at(&call.rows, turn);
-        if (first_age)
+static void write_stacks(const Rings *rings, const Call *call) {
+    for (size_t turn = 0; turn < call->count; turn++) {
+        size_t row = index_at(&call->rows, turn);
+        if (call->first_age)
             copy_frame(frame_at(rings, row, rings->depth), frame_at(rings, row, rings->depth - 1),
                        rings->size);
-        if (call.out.obj)
-            write_stack(rings, row, first_age, stack_out(&call, rings, turn), past_cache);
+        if (call->out.obj)
+            write_stack(rings, row, call->first_age, stack_out(call, rings, turn),
+                        call->past_cache);
     }
     finish_copies();
+}
+
+static void write_posted_stacks(void *rings) {
+    write_stacks(rings, &((Rings *)rings)->posted);
+}
+
+static PyObject *start_writing(Rings *rings, PyObject *args, size_t first_age) {
+    PyObject *rows, *out, *places;
+    Call call = {.first_age = first_age};
+    if (!PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &call.past_cache) ||
+        !open_call(&call, rings, rows, out, places))
+        return close_call(&call, NULL);
+    /* A list of rows or places could change under the helper, after it has been checked. */
+    bool listed = call.rows.obj || call.places.obj;
+    if (first_age && !listed && call.count * rings->depth * rings->size >= HELPER_BYTES) {
+        rings->posted = call;
+        helper_post(&rings->helper, write_posted_stacks, rings);
+        Py_RETURN_NONE;
+    }
+    write_stacks(rings, &call);
     return close_call(&call, Py_NewRef(Py_None));
 }
 
 static PyObject *read_stacks(Rings *rings, PyObject *args) {
-    return write_stacks(rings, args, 0);
+    return start_writing(rings, args, 0);
 }
 
 static PyObject *prepare(Rings *rings, PyObject *args) {
-    return write_stacks(rings, args, 1);
+    return start_writing(rings, args, 1);
+}
+
+static PyObject *finish(Rings *rings, PyObject *Py_UNUSED(none)) {
+    finish_posted(rings);
+    Py_RETURN_NONE;
+}
+
+static PyObject *close_rings(Rings *rings, PyObject *Py_UNUSED(none)) {
+    finish_posted(rings);
+    helper_stop(&rings->helper);
+    Py_RETURN_NONE;
 }
 
 static void patch_frames(const Rings *rings, const Call *call) {
@@ -328,6 +371,8 @@ static PyObject *new_rings(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 
 static void free_rings(Rings *rings) {
     PyTypeObject *type = Py_TYPE(rings);
+    finish_posted(rings);
+    helper_stop(&rings->helper);
     PyBuffer_Release(&rings->frames);
     PyBuffer_Release(&rings->oldest);
     type->tp_free(rings);
@@ -339,6 +384,8 @@ static PyMethodDef methods[] = {
     {"read", (PyCFunction)read_stacks, METH_VARARGS, NULL},
     {"prepare", (PyCFunction)prepare, METH_VARARGS, NULL},
     {"patch", (PyCFunction)patch, METH_VARARGS, NULL},
+    {"finish", (PyCFunction)finish, METH_NOARGS, NULL},
+    {"close", (PyCFunction)close_rings, METH_NOARGS, NULL},
     {0},
 };
 

@@ -37,5 +37,6 @@ class Stacks:
 
     def write(self, rows: Rows, stacks: Bytes) -> None:
         """Undo `read`."""
+        self.rings.finish()
         self.frames[select(rows), : self.depth] = stacks
         self.oldest[select(rows)] = 0

@@ -38,7 +38,8 @@ class Rings:
     def prepare(self, rows: Rows, out: Out, places: Rows, past_cache: bool) -> None:
         """Write the stacks as they will be if the next frames equal the last. No stack changes.
 
-        This is most of a step's copying, and needs nothing of its reply.
+        This is most of a step's copying, and needs nothing of its reply. For a large shard, the C
+        form leaves it to a thread of its own, which every other method waits for.
         """
         newest = self._frames[self._slots(rows, self._depth - 1)]
         self._frames[self._slots(rows, self._depth)] = newest
@@ -52,6 +53,12 @@ class Rings:
         self._rotate(rows, marks)
         ages = range(0 if marks.any() else self._depth - 1, self._depth)
         self._write_out(rows, out, places, ages, 0)
+
+    def finish(self) -> None:
+        """Wait for `prepare`, before using the arrays directly."""
+
+    def close(self) -> None:
+        """End the thread of `prepare`."""
 
     def _slots(self, rows: Rows, age: int) -> tuple[Ints, Ints]:
         listed = self._all[select(rows)]
