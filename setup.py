@@ -43,11 +43,15 @@ class StampedBuild(build_ext):
 
 setup(
     packages=[
-        *find_packages(include=["envserver", "envserver.*"]),
+        *find_packages(include=["envserver", "envserver.*", "envserver_launcher"]),
         *find_packages("clients", include=["envserver_client*"]),
     ],
-    package_dir={"envserver": "envserver", "envserver_client": "clients/envserver_client"},
-    package_data={"": ["py.typed", "*.pyi", "*.json", "static/*"]},
+    package_dir={
+        "envserver": "envserver",
+        "envserver_launcher": "envserver_launcher",
+        "envserver_client": "clients/envserver_client",
+    },
+    package_data={"": ["py.typed", "*.pyi", "*.json", "static/*", "site/*.py"]},
     include_package_data=False,
     cmdclass={"build_ext": StampedBuild},
     ext_modules=[

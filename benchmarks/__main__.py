@@ -9,10 +9,11 @@ from benchmarks.comparisons import fallback, memory, modes, sweep
 from benchmarks.contenders import PEERS
 from benchmarks.plan import Plan
 from benchmarks.runner import Timing, daemon
+from benchmarks.single import single
 from benchmarks.speed import speed
 from envserver_client.machine import usable_cores
 
-COMPARISONS = {each.__name__: each for each in (speed, modes, memory, fallback, sweep)}
+COMPARISONS = {each.__name__: each for each in (speed, single, modes, memory, fallback, sweep)}
 
 
 def main() -> None:

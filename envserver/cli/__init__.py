@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from envserver.cli import bench, cluster, games, keygen, record, serve, status, stop, verify
+from envserver.cli import bench, cluster, games, keygen, record, run, serve, status, stop, verify
 from envserver.monitoring.figures import printable
 from envserver_client import EnvServerError, __version__
 from envserver_client.protocol.errors import RemoteError
@@ -30,6 +30,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)
+_PASS_ON = {"ignore_unknown_options": True, "allow_interspersed_args": False}
+app.command("run", context_settings=_PASS_ON)(run.run)
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
+from envserver import native
 from envserver.engines.base import SCREEN_WIDTH
 from envserver.engines.choice import CONSOLE_BYTES
 from envserver.envs.atari import AtariBatch
@@ -12,7 +13,7 @@ from envserver.envs.general import GeneralBatch
 from envserver.envs.plan import make_plan
 from envserver.envs.shard import Shard
 from envserver_client.protocol import limits
-from envserver_client.protocol.errors import LimitError
+from envserver_client.protocol.errors import ArgumentError, LimitError
 
 _STACK_COPIES = 3  # the ring, a reply and a snapshot
 _RGB_BYTES = 250 * SCREEN_WIDTH * 3
@@ -45,6 +46,15 @@ class ShardFactory:
     @property
     def atari(self) -> bool:
         return self._plan is not None
+
+    @property
+    def namespaces_to_patch(self) -> list[dict[str, Any]] | None:
+        """If ale-py must be patched before the envs are made: the globals of their factories."""
+        if self.atari or self._options.get("engine") != "native":
+            return None
+        if not native.AVAILABLE:
+            raise ArgumentError("There is no native engine: envserver's C extension is missing.")
+        return [each.__globals__ for each in self._sources if hasattr(each, "__globals__")]
 
     def make(self, envs: range) -> Shard:
         if self._plan is not None:

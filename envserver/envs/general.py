@@ -34,7 +34,7 @@ from envserver_client.version import __version__
 Env = gymnasium.Env[Any, Any]
 Source = str | Callable[[], Env]
 
-_OPTIONS = ("autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
+_OPTIONS = ("engine", "autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
 _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
 
 

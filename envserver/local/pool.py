@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import fields
 from functools import partial
@@ -60,7 +60,8 @@ class LocalPool(Pool):
         self._core: CoreThreads | None = None
         self._threads: PythonThreads | CoreThreads = PythonThreads(count)
         try:
-            self._make_shards(factory)
+            with _engine_for(factory):
+                self._make_shards(factory)
         except BaseException:
             self.close(0.0)
             raise
@@ -198,6 +199,14 @@ class LocalPool(Pool):
         finally:
             self._threads.close(_JOIN_SECONDS)
             self._shards = []
+
+
+def _engine_for(factory: ShardFactory) -> AbstractContextManager[None]:
+    if (namespaces := factory.namespaces_to_patch) is None:
+        return nullcontext()
+    from envserver.ale.patch import patched
+
+    return patched(namespaces)
 
 
 def _spec_of(shard: Shard) -> PoolSpec:

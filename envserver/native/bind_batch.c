@@ -14,7 +14,7 @@ static bool has_console(const BatchObject *self, int64_t index) {
     return require((uint64_t)index < self->batch.count, PyExc_IndexError, "no such console");
 }
 
-static Console *console_at(BatchObject *self, Py_ssize_t index) {
+Console *console_at(BatchObject *self, Py_ssize_t index) {
     return is_idle(self) && has_console(self, index) ? &self->batch.consoles[index] : NULL;
 }
 
@@ -129,14 +129,18 @@ static void free_batch(BatchObject *self) {
     Py_DECREF(type);
 }
 
-static PyObject *after_reset(BatchObject *self, Py_ssize_t index, bool through_menus) {
+bool passed_menus(const Console *console, bool passed) {
+    if (!passed)
+        PyErr_Format(PyExc_ValueError,
+                     "%s cannot get through its menus: it lacks that mode, or too many "
+                     "actions stick (lower repeat_action_probability)",
+                     console->context->id);
+    return passed;
+}
+
+static PyObject *after_reset(BatchObject *self, Py_ssize_t index, bool passed) {
     batch_publish(&self->batch, index);
-    if (through_menus)
-        Py_RETURN_NONE;
-    return PyErr_Format(PyExc_ValueError,
-                        "%s cannot get through its menus: it lacks that mode, or too many "
-                        "actions stick (lower repeat_action_probability)",
-                        self->batch.consoles[index].context->id);
+    return passed_menus(&self->batch.consoles[index], passed) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *seed(BatchObject *self, PyObject *args) {

@@ -1,15 +1,13 @@
 /* The extension module. Each part of the C core adds its own names. */
+#include "bind_ale.h"
 #include "bind_batch.h"
 #include "bind_pixels.h"
 #include "bind_step.h"
 #include "bind_threads.h"
 
 static PyModuleDef_Slot slots[] = {
-    {Py_mod_exec, bind_pixels},
-    {Py_mod_exec, bind_batch},
-    {Py_mod_exec, bind_step},
-    {Py_mod_exec, bind_threads},
-    {0},
+    {Py_mod_exec, bind_pixels},  {Py_mod_exec, bind_batch}, {Py_mod_exec, bind_step},
+    {Py_mod_exec, bind_threads}, {Py_mod_exec, bind_ale},   {0},
 };
 
 static PyModuleDef definition = {

@@ -217,6 +217,15 @@ __attribute__((always_inline)) static inline void transfer_state(Transfer io, Co
     u32_array(io, 3072, state->power_on.words, 624);
 }
 
+void format1_write_state(uint8_t *body, const ConsoleState *state) {
+    memset(body, 0, FORMAT1_STATE_BYTES);
+    transfer_state((Transfer){body, .writing = true}, (ConsoleState *)state);
+}
+
+void format1_read_state(const uint8_t *body, ConsoleState *state) {
+    transfer_state((Transfer){(uint8_t *)body, .writing = false}, state);
+}
+
 /* Each row of a picture is one of these bytes. A new row's pixels follow it. */
 typedef enum { NEW_ROW = 0, AS_ROW_ABOVE = 1, AS_IN_LAST_PICTURE = 2 } RowCode;
 
@@ -225,8 +234,7 @@ static bool same_row(const uint8_t *one, const uint8_t *other) {
 }
 
 size_t format1_write(uint8_t *body, const ConsoleState *state, const SavedRows *rows) {
-    memset(body, 0, FORMAT1_STATE_BYTES);
-    transfer_state((Transfer){body, .writing = true}, (ConsoleState *)state);
+    format1_write_state(body, state);
     uint8_t *out = body + FORMAT1_STATE_BYTES;
     uint32_t height = state->board.video.height;
     for (int index = 0; index < SAVED_PICTURES; index++)
@@ -247,7 +255,7 @@ size_t format1_write(uint8_t *body, const ConsoleState *state, const SavedRows *
 
 bool format1_read(const uint8_t *body, size_t size, ConsoleState *state, SavedRows *rows) {
     assert(size >= FORMAT1_STATE_BYTES);
-    transfer_state((Transfer){(uint8_t *)body, .writing = false}, state);
+    format1_read_state(body, state);
     const uint8_t *in = body + FORMAT1_STATE_BYTES, *end = body + size;
     uint32_t height = state->board.video.height;
     for (int index = 0; index < SAVED_PICTURES; index++)

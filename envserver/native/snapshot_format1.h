@@ -18,6 +18,10 @@ typedef struct {
     const uint8_t *pixels[SAVED_PICTURES][PICTURE_ROWS];
 } SavedRows;
 
+/* The first FORMAT1_STATE_BYTES of a body, which hold all but the pictures. */
+void format1_write_state(uint8_t *body, const ConsoleState *state);
+void format1_read_state(const uint8_t *body, ConsoleState *state);
+
 /* Returns how many bytes it wrote. */
 size_t format1_write(uint8_t *body, const ConsoleState *state, const SavedRows *rows);
 

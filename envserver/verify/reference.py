@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from ale_py import Action, ALEInterface, LoggerMode
 
+from envserver.engines.ale.original import Action, ALEInterface, LoggerMode
 from envserver.engines.base import RAM_SIZE, Bytes, ConsoleConfig, PictureSlot
 
 STEP_FRAMES = 4

@@ -47,4 +47,8 @@ def make_shard(request: Any, allowed: WorkerLimits) -> Shard:
         use_one_thread()
         if allowed.core is not None:
             pin_to_core(allowed.core)
+    elif (namespaces := factory.namespaces_to_patch) is not None:
+        from envserver.ale.patch import patch
+
+        patch(namespaces)
     return factory.make(range(first, first + count))

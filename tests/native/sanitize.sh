@@ -14,13 +14,13 @@ find . -name '*.so' -delete
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 sanitize="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 flags="-O1 -g1 -UNDEBUG -std=gnu11 -Wall -Wextra -Werror -ffp-contract=off -fPIC $sanitize"
-stream=clients/envserver_client/protocol/_stream
+protocol=clients/envserver_client/protocol
 # shellcheck disable=SC2086
-find envserver/native "$stream.c" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
+find envserver/native "$protocol" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
 # shellcheck disable=SC2086
 find envserver/native -name '*.o' -exec gcc -shared $sanitize -o envserver/native/_core.so {} +
 # shellcheck disable=SC2086
-gcc -shared $sanitize -o "$stream.so" "$stream.c.o"
+gcc -shared $sanitize -o "$protocol/_stream.so" "$protocol"/*.o
 
 # Python is not built with the sanitizers, and frees little when it exits. The two tests that play
 # every game are left out, because they are slow here.
@@ -31,4 +31,5 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
     tests/native/test_fast_paths.py tests/native/test_line_cache.py \
     tests/native/test_hostile_deltas.py tests/protocol/test_stream.py \
     tests/native/test_hostile_steps.py tests/local/test_threads.py \
+    tests/protocol/test_helper_thread.py tests/ale/test_hostile_states.py \
     -k "not test_the_portable_path and not test_a_game_plays_alike" "$@"

@@ -8,9 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from ale_py import ALEInterface, ALEState, LoggerMode
 from numpy.typing import NDArray
 
+from envserver.engines.ale.original import ALEInterface, ALEState, LoggerMode
 from envserver.engines.ale.state import (
     MT_WORDS,
     generator_of,
@@ -26,16 +26,20 @@ from envserver.engines.ale.sticky import StickyStream
 from envserver.engines.base import NOOP, SCREEN_WIDTH, Bytes, ConsoleConfig
 
 # 6502 programs, run from RAM, which set the parts of the video chip that a state leaves out.
-_END_FRAME = bytes.fromhex(
+END_FRAME = bytes.fromhex(
     "852b 8502 852a"  # HMCLR, WSYNC, HMOVE: moves nothing, but lays out every object afresh
     "a902 8500 8502 8502"  # VSYNC on for two lines
     "a900 8500"  # VSYNC off, which ends the frame
 )
-_NEVER_END_FRAME = bytes.fromhex("4c8000")  # a jump to itself
+NEVER_END_FRAME = bytes.fromhex("4c8000")  # a jump to itself
 
 # Resetting these games draws from the sticky stream.
-_DRAWING_GAMES = frozenset({"adventure", "berzerk", "double_dunk", "video_cube"})
+DRAWING_GAMES = frozenset({"adventure", "berzerk", "double_dunk", "video_cube"})
 _CLOCK_SEED = 2**32 - 1  # ALE reads this as -1, and takes the time of day instead
+
+_HIGHEST_DRAW = 0x12DD9BB3  # MT19937 tempers this word into 2**32 - 1
+UNSTICKING = np.array([_HIGHEST_DRAW] * MT_WORDS + [0], np.uint32)
+"""A generator with which no action sticks, for `StickyStream.BLOCK` frames."""
 
 
 class PowerOnState(NamedTuple):
@@ -61,7 +65,7 @@ class Emulator:
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self.config = config
         self.own_sticky = sticky
-        self.draws_in_reset = config.game in _DRAWING_GAMES
+        self.draws_in_reset = config.game in DRAWING_GAMES
         self.ale = ALEInterface()
         self.ale.setFloat("repeat_action_probability", sticky)
         self.act: Callable[[int, float], int] = self.ale.act
@@ -109,13 +113,13 @@ class Emulator:
         """
         self._set_phase(mid_frame=False)
         for _ in range(swaps):
-            self._run_program(state, _END_FRAME)
+            self._run_program(state, END_FRAME)
         self._set_phase(is_mid_frame(state))
         self._restore(state)
 
     def _set_phase(self, mid_frame: bool) -> None:
         if is_mid_frame(self.clone()) != mid_frame:
-            self._run_program(self.power_on.state, _NEVER_END_FRAME if mid_frame else _END_FRAME)
+            self._run_program(self.power_on.state, NEVER_END_FRAME if mid_frame else END_FRAME)
 
     def _run_program(self, state: bytes, program: bytes) -> None:
         self._restore(with_program(state, program))
@@ -146,8 +150,6 @@ class StickyMenus(Emulator):
     In play it is given a generator whose draws are all too high to stick.
     """
 
-    _HIGHEST_DRAW = 0x12DD9BB3  # MT19937 tempers this word into 2**32 - 1
-    _UNSTICKING = np.array([_HIGHEST_DRAW] * MT_WORDS + [0], np.uint32)
     _safe_frames: int
 
     def __init__(self, config: ConsoleConfig, sticky: float) -> None:
@@ -156,7 +158,7 @@ class StickyMenus(Emulator):
 
     def _act(self, action: int, strength: float) -> int:
         if not self._safe_frames:
-            self._restore(with_generator(self.clone(), self._UNSTICKING))
+            self._restore(with_generator(self.clone(), UNSTICKING))
             self._safe_frames = StickyStream.BLOCK
         self._safe_frames -= 1
         return self.ale.act(action, strength)

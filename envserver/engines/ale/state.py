@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 MT_WORDS = 624
 
 _FIELD = struct.Struct("<i")
-_MACHINE_LENGTH_AT = 24
+_FRAME_NUMBER_AT, _MACHINE_LENGTH_AT = 8, 24
 _TRUE = struct.pack("<I", 0xFAB1FAB2)
 
 # A chip's name, and a field's number after it.
@@ -22,6 +22,8 @@ _CPU_STATUS = b"M6502Low", 13
 _RAM = b"M6532", 1
 _DRAWING_ENDS = b"TIA", 2
 _DRAWN_UNTIL = b"TIA", 3
+_POWER_ON_GENERATOR = b"System", 1
+_DPC_RANDOM = b"CartridgeDPC", 41
 _MUSIC_PHASE = b"CartridgeDPC", 43
 
 _CPU_STOPPED = 1
@@ -91,15 +93,37 @@ def with_steady_music(state: bytes) -> bytes:
     return with_fields(state, _MUSIC_PHASE, phase)
 
 
+def with_header(state: bytes, frame_number: int, mode: int, difficulty: int) -> bytes:
+    """The episode's frame number becomes 0."""
+    return _write(state, _FRAME_NUMBER_AT, frame_number, 0, mode, difficulty)
+
+
+def with_dpc_random(state: bytes, value: int) -> bytes:
+    """Set the random number of a DPC cartridge. The state of any other is returned as it is."""
+    return with_fields(state, _DPC_RANDOM, value) if _DPC_RANDOM[0] in state else state
+
+
+def _as_text(generator: NDArray[np.uint32]) -> bytes:
+    text = " ".join(map(str, generator.tolist())).encode()
+    return _FIELD.pack(len(text)) + text
+
+
+def _replace(state: bytes, start: int, stop: int, new: bytes) -> bytes:
+    length = _machine_end(state) - _MACHINE_LENGTH_AT - _FIELD.size + len(new) - (stop - start)
+    return _write(state[:start] + new + state[stop:], _MACHINE_LENGTH_AT, length)
+
+
+def with_power_on_generator(state: bytes, generator: NDArray[np.uint32]) -> bytes:
+    """Replace the generator that gives the chips their random contents at a reset."""
+    start = _offset(state, _POWER_ON_GENERATOR)
+    stop = start + _FIELD.size + _read(state, _POWER_ON_GENERATOR)
+    return _replace(state, start, stop, _as_text(generator))
+
+
 def with_generator(state: bytes, generator: NDArray[np.uint32]) -> bytes:
     """Add a sticky generator (MT19937's words, then its position) to a state without one."""
-    text = " ".join(map(str, generator.tolist())).encode()
-    added = _FIELD.pack(len(text)) + text
     end = _machine_end(state)
-    length = end - _MACHINE_LENGTH_AT - _FIELD.size + len(added)
-    return _write(
-        state[: end - len(_TRUE)] + _TRUE + added + state[end:], _MACHINE_LENGTH_AT, length
-    )
+    return _replace(state, end - len(_TRUE), end, _TRUE + _as_text(generator))
 
 
 def generator_of(state: bytes) -> NDArray[np.uint32]:

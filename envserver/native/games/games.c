@@ -76,6 +76,15 @@ void game_step(const GameSpec *game, GameState *game_state, const GameMemory *me
     game->rules->step(game_state, memory);
 }
 
+void game_copy_unsaved(const GameSpec *game, GameState *to, const GameState *from) {
+    if (game->rules->unsaved_lives) {
+        to->lives = from->lives;
+    }
+    if (game->rules->unsaved_memo) {
+        memcpy(to->memo, from->memo, sizeof to->memo);
+    }
+}
+
 int32_t game_lives(const GameSpec *game, const GameState *game_state) {
     return game_state->over && !game->rules->keeps_lives_at_end ? 0 : game_state->lives;
 }

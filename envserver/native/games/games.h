@@ -120,6 +120,9 @@ bool game_select_mode(const GameSpec *game, GameState *game_state, const GameCon
 /* Bring the game state up to date after a frame. */
 void game_step(const GameSpec *game, GameState *game_state, const GameMemory *memory);
 
+/* Copy the variables that ALE's saved states leave out. */
+void game_copy_unsaved(const GameSpec *game, GameState *to, const GameState *from);
+
 /* What ALE's `lives` reports. */
 int32_t game_lives(const GameSpec *game, const GameState *game_state);
 

@@ -33,6 +33,7 @@ struct GameRules {
     GameState start;         /* only what `step` does not overwrite on every frame */
     bool keeps_lives_at_end; /* otherwise a game that is over reports no lives */
     bool fire_forbidden;
+    bool unsaved_lives, unsaved_memo; /* ALE's states leave these out */
     StartingAction starting_actions[STARTING_ACTIONS];
 
     int default_mode;

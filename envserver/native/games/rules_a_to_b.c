@@ -159,7 +159,7 @@ const GameRules GAMES_A_TO_B[] = {
     {.id = "asteroids", .step = asteroids, .banking = BANKING_F8, .no_hmove_blanks = true,
      .menu = {.address = 0x80, .press = 2}},
     {.id = "atlantis", .step = atlantis, .menu = {.address = 0x8D, .press = 2}},
-    {.id = "atlantis2", .step = atlantis2},
+    {.id = "atlantis2", .step = atlantis2, .unsaved_lives = true},
     {.id = "backgammon", .step = backgammon, .paddle_pairs = 1, .start.lives = 1,
      .paddle_max = 1000000, .menu = {.address = 0xDC, .press = 1, .offset = 3}},
     {.id = "bank_heist", .step = bank_heist, .menu = {.address = 0x80, .press = 1}},

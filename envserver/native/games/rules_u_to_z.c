@@ -100,7 +100,7 @@ const GameRules GAMES_U_TO_Z[] = {
      .starting_actions = {{FIRE, 1}}},
     {.id = "venture", .step = venture},
     {.id = "video_checkers", .step = video_checkers, .start.lives = 1,
-     .select = select_video_checkers, .default_mode = 1},
+     .select = select_video_checkers, .default_mode = 1, .unsaved_memo = true},
     {.id = "video_chess", .step = video_chess, .start.lives = 1,
      .menu = {.address = 0xEA, .press = 1}},
     {.id = "video_cube", .step = video_cube, .start.lives = 1,

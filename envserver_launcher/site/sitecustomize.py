@@ -1,0 +1,53 @@
+"""Python runs this at its start under `envserver run`. It has ale-py patched once that is imported.
+
+It imports next to nothing, and may find itself in a Python of another version or environment.
+"""
+
+import os
+import sys
+from importlib.machinery import ModuleSpec
+
+
+class _Finder:
+    def find_spec(self, name: str, path: None, target: None = None) -> "ModuleSpec | None":
+        if name != "ale_py":
+            return None
+        others = (each for each in sys.meta_path if not isinstance(each, _Finder))
+        spec = next(filter(None, (each.find_spec(name, path) for each in others)), None)
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module: object) -> None:
+            execute(module)  # type: ignore[arg-type]
+            _patch()
+
+        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+def _patch() -> None:
+    try:
+        import envserver
+    except ModuleNotFoundError as error:
+        print(f"envserver: {sys.executable} keeps ale-py's own emulator: {error}", file=sys.stderr)
+    else:
+        envserver.patch_ale()
+
+
+def _run_hidden_sitecustomize() -> None:
+    """Leave `sys.path` as it would have been, and run any module that this one has hidden."""
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ModuleNotFoundError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
+_run_hidden_sitecustomize()
