@@ -5,11 +5,13 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 C_FILES := $(shell find envserver clients/envserver_client -name '*.[ch]')
 EXTENSIONS := envserver/native/*.so clients/*/protocol/*.so
 DIGESTS := tests/verify/digests.json
+# One for each kind of cartridge.
+ARM_GAMES := pong seaquest krull elevator_action road_runner montezuma_revenge robotank pitfall2
 
 # A C file that does not compile is an error here, though a user's install goes on without it.
 export ENVSERVER_REQUIRE_NATIVE := 1
 
-.PHONY: demo test test-all verify verify-digests verify-long lint benchmark clean FORCE
+.PHONY: demo test test-all verify verify-digests verify-long verify-arm test-arm arm-python wheels lint benchmark clean FORCE
 
 demo: .venv/with-
 	@address=$$($(BIN)/envserver start) || exit; trap '$(BIN)/envserver stop $$address' EXIT; \
@@ -32,6 +34,23 @@ verify-digests: .venv/with-
 
 verify-long: .venv/with-
 	$(BIN)/python -m envserver.verify long --recordings build/recordings $(OPTIONS) $(GAMES)
+
+# These two emulate an AArch64 machine. They need Debian's qemu-user.
+ARM := build/arm/python
+arm-python: .venv/with-test-all
+	PYTHON=$(BIN)/python tools/arm_python.sh
+
+test-arm: arm-python
+	$(ARM) -m envserver verify --jobs 2 --frames 600 $(or $(GAMES),$(ARM_GAMES))
+	$(ARM) -m pytest -q --noconftest -o pythonpath= -p no:cacheprovider \
+		tests/native/test_fast_paths.py -k random_programs
+	ARM_PYTHON=$(abspath $(ARM)) $(BIN)/pytest tests/arm
+
+verify-arm: arm-python
+	$(ARM) -m envserver.verify short --digests $(DIGESTS) $(OPTIONS) $(GAMES)
+
+wheels: .venv/with-wheels
+	$(BIN)/python -m tools.wheels
 
 lint: .venv/with-test-all
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from copy import copy
 from pathlib import Path
 
@@ -15,6 +16,10 @@ OPTIONAL = not os.environ.get("ENVSERVER_REQUIRE_NATIVE")
 # The pixel kernel must round as OpenCV does, so no multiply and add may be fused.
 FLAGS = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]
 FLAGS += ["-DNDEBUG"]  # asserts are for the sanitizer build
+
+# The buffer functions have the same form in 3.10, but its headers lack them in the stable ABI.
+STABLE_ABI = sys.version_info >= (3, 11)
+FLAGS += ["-DPy_LIMITED_API=0x030b0000"] * STABLE_ABI
 
 STAMP = '__attribute__((used)) const char source_stamp[] = "envserver sources {}";\n'
 
@@ -53,14 +58,18 @@ setup(
     },
     package_data={"": ["py.typed", "*.pyi", "*.json", "static/*", "site/*.py"]},
     include_package_data=False,
+    options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},
     cmdclass={"build_ext": StampedBuild},
-    ext_modules=[
+    ext_modules=[]
+    if sys.platform == "win32"
+    else [
         Extension(
             "envserver.native._core",
             sources=sorted(map(str, NATIVE.rglob("*.c"))),
             depends=sorted(map(str, NATIVE.rglob("*.h"))),
             extra_compile_args=FLAGS,
             optional=OPTIONAL,
+            py_limited_api=STABLE_ABI,
         ),
         Extension(
             "envserver_client.protocol._stream",
@@ -68,6 +77,7 @@ setup(
             depends=sorted(map(str, PROTOCOL.rglob("*.h"))),
             extra_compile_args=FLAGS,
             optional=OPTIONAL,
+            py_limited_api=STABLE_ABI,
         ),
     ],
 )

@@ -5,7 +5,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.comparisons import fallback, memory, modes, sweep
+from benchmarks.comparisons import fallback, memory, modes, sweep, variants
 from benchmarks.contenders import PEERS
 from benchmarks.plan import Plan
 from benchmarks.runner import Timing, daemon
@@ -13,7 +13,9 @@ from benchmarks.single import single
 from benchmarks.speed import speed
 from envserver_client.machine import usable_cores
 
-COMPARISONS = {each.__name__: each for each in (speed, single, modes, memory, fallback, sweep)}
+COMPARISONS = {
+    each.__name__: each for each in (speed, single, variants, modes, memory, fallback, sweep)
+}
 
 
 def main() -> None:

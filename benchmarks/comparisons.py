@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import geometric_mean
 
-from benchmarks.contenders import DAEMON, GYMNASIUM, IN_PROCESS, OURS, Setup
+from benchmarks.contenders import DAEMON, GYMNASIUM, IN_PROCESS, OURS, VARIANTS, Setup
 from benchmarks.plan import TYPICAL_GAME, Plan, note
 from benchmarks.report import speed_up, table, times
 from benchmarks.runner import race
@@ -64,16 +64,22 @@ def sweep(plan: Plan) -> str:
     return _by_game(plan, tuple(game.name for game in GAMES.values()), 64)
 
 
-def _by_game(plan: Plan, games: tuple[str, ...], num_envs: int) -> str:
-    size, rates = (plan.num_envs or [num_envs])[0], {}
+def variants(plan: Plan) -> str:
+    """Colour frames and the portable path, beside peers that make their usual gray frames."""
+    return _by_game(plan, HEADLINE_GAMES, 32, (IN_PROCESS, *VARIANTS))
+
+
+def _by_game(
+    plan: Plan, games: tuple[str, ...], num_envs: int, ours: tuple[str, ...] = OURS
+) -> str:
+    size, ratios = (plan.num_envs or [num_envs])[0], {}
     for game in plan.games or games:
-        with race(plan.setups([*OURS, *plan.peers], game, size), plan.timing) as runners:
-            rates[game] = {runner.setup.contender: runner.rate for runner in runners}
-        note(game, rates[game])
-    ratios = {
-        game: [speed_up(rates[game], name) for name in (DAEMON, IN_PROCESS)] for game in rates
-    }
+        with race(plan.setups([*ours, *plan.peers], game, size), plan.timing) as runners:
+            rates = {runner.setup.contender: runner.rate for runner in runners}
+        note(game, rates)
+        ratios[game] = [speed_up(rates, name) for name in ours]
     means = [geometric_mean(column) for column in zip(*ratios.values(), strict=True)]
     rows = [*sorted(ratios.items(), key=lambda row: row[1]), ("Geometric mean", means)]
-    heading = [f"Speed-up, {size} envs", DAEMON, IN_PROCESS]
-    return table(heading, [[game, *map(times, row)] for game, row in rows])
+    return table(
+        [f"Speed-up, {size} envs", *ours], [[game, *map(times, row)] for game, row in rows]
+    )

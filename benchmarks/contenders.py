@@ -4,6 +4,7 @@ That work is: sticky actions at 0.25, up to 30 no-ops at a reset, four frames a 
 max-pooled to 84x84 gray, stacks of four, next-step autoreset, and no clipping or life episodes.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,8 @@ from envserver_client.machine import usable_cores
 DAEMON, IN_PROCESS = OURS = ("Daemon", "In process")
 PEERS = ("EnvPool", "ale-py")
 GYMNASIUM = "Gymnasium Async"
+COLOUR, PORTABLE = VARIANTS = ("64 x 64 colour", "The portable path")
+"""Each is an in-process pool, changed in that way."""
 STICKY = 0.25
 
 
@@ -70,6 +73,10 @@ def _envserver(setup: Setup) -> Player:
 
     options = {"batch_size": setup.batch_size, "engine": setup.engine, "timeout": 600}
     options["repeat_action_probability"] = STICKY
+    if setup.contender == COLOUR:
+        options.update(obs_type="rgb", screen_size=64)
+    if setup.contender == PORTABLE:
+        os.environ["ENVSERVER_PORTABLE"] = "1"  # each contender has a process of its own
     if setup.contender == DAEMON:
         envs = envserver.connect(setup.address, setup.game, setup.num_envs, **options)
     else:
@@ -137,6 +144,8 @@ def _gymnasium(setup: Setup) -> Player:
 _OPENERS = {
     DAEMON: _envserver,
     IN_PROCESS: _envserver,
+    COLOUR: _envserver,
+    PORTABLE: _envserver,
     "EnvPool": _envpool,
     "ale-py": _ale_py,
     GYMNASIUM: _gymnasium,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.contenders import OURS
+from benchmarks.contenders import OURS, PEERS
 
 _COLOURS = ("#6aa5f0", "#0b62d6", "#5f6b7a", "#b4bcc8")
 
@@ -30,7 +30,7 @@ def times(ratio: float) -> str:
 
 def speed_up(rates: Mapping[str, float], ours: str) -> float:
     """The rate of one kind of envserver's pools, divided by the fastest peer's."""
-    return rates[ours] / max(rate for name, rate in rates.items() if name not in OURS)
+    return rates[ours] / max(rate for name, rate in rates.items() if name in PEERS)
 
 
 def draw_chart(rates: Mapping[str, Mapping[str, float]], title: str, path: Path) -> None:

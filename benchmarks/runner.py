@@ -45,7 +45,10 @@ def _lap(player: Player, seconds: float) -> Lap:
 
     for _ in range(_WARM_UP_CALLS):
         stacks = player.step()
-    if (stacks.shape[1:], stacks.dtype) != (STACK_SHAPE, np.uint8):
+    if (stacks.shape[1:], stacks.dtype) not in [
+        (STACK_SHAPE, np.uint8),
+        ((4, 64, 64, 3), np.uint8),
+    ]:
         raise ValueError(f"These are not full stacks: {stacks.shape} of {stacks.dtype}")
     steps, before = 0, received()
     times = [time.perf_counter()]

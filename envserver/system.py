@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import resource
 import signal
 import sys
 import tempfile
@@ -21,7 +20,7 @@ _ENOUGH_FILES = 65_536
 
 
 def usable_memory() -> int:
-    caps = [*cgroup_numbers("memory.max"), *cgroup_numbers("memory/memory.limit_in_bytes")]
+    caps = [*cgroup_numbers("", "memory.max"), *cgroup_numbers("memory", "memory.limit_in_bytes")]
     return min([int(psutil.virtual_memory().total), *(cap for (cap,) in caps)])
 
 
@@ -75,7 +74,7 @@ def pin_to_core(core: int) -> None:
 
 def anonymous_file(size: int) -> int:
     """The descriptor of a file of zeros that has no name, and so cannot be left behind."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # not on macOS, nor in a Python built for an old glibc
         fd = os.memfd_create("envserver")
     else:
         with tempfile.TemporaryFile() as file:
@@ -86,6 +85,8 @@ def anonymous_file(size: int) -> int:
 
 def allow_many_files() -> None:
     """Raise the limit on open files, often 1,024: the broker needs several for each worker."""
+    import resource  # Windows has none, and can still run envs in process
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _ENOUGH_FILES if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH_FILES)
     with suppress(OSError, ValueError):

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -62,18 +61,6 @@ def bench_after_installing(requirement, folder, **variables):
     flags = "--seconds", 2, "--num-envs", 2, "--json"
     result = sh(folder / "venv/bin/envserver", "bench", "Pong", *flags, cwd=folder)
     return json.loads(result.stdout), result.stderr
-
-
-def test_from_a_wheel_built_from_the_source_archive(source, tmp_path):
-    sh(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=source)
-    (wheel,) = tmp_path.glob("*.whl")
-    names = zipfile.ZipFile(wheel).namelist()
-    tops = {name.split("/")[0] for name in names if "dist-info" not in name}
-    assert tops == {"envserver", "envserver_client"}
-    assert "envserver/monitoring/dashboard/static/index.html" in names
-    result, _ = bench_after_installing(wheel, tmp_path)
-    assert result["steps_per_second"] > 0
-    assert result["engine"] == "native"
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def read_path(path: Any) -> Path:
 def save(snapshot: Snapshot, given: Any, keep: int | None) -> Path:
     path = read_path(given)
     try:
-        if keep is None and not (path.is_dir() or os.fspath(given).endswith(os.sep)):
+        if keep is None and not (path.is_dir() or os.fspath(given).endswith(("/", os.sep))):
             _write(path, to_bytes(snapshot))
             return path
         keep = whole(1)("keep", _DEFAULT_KEEP if keep is None else keep)

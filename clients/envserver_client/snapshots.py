@@ -13,7 +13,7 @@ from envserver_client.protocol.table import Ints
 _PER_ENV = ("game", "rom_md5", "mode", "difficulty")
 # A state carries the switches itself, and the others do not change how an env plays.
 _FREE = {*LIVE_SWITCHES, "versions", "c_extension", "render_mode", "autoreset_mode"}
-_FREE |= {"info_ram", "info_rgb", "ram_labels"}
+_FREE |= {"info_ram", "info_rgb", "ram_labels", "executable_memory"}
 
 
 # Pickles name this module, this class and its three fields, so none of them may be renamed.

@@ -7,6 +7,7 @@ import numpy as np
 
 from envserver.engines.base import NO_LIMIT, RAM_SIZE, STATUS_COLUMNS
 from envserver.native import _core
+from envserver_client.pool.base import note_slow_path
 
 _GROUP_SIZE = 16
 
@@ -15,6 +16,7 @@ class _Group:
     """It lasts for as long as any of its consoles is lent."""
 
     def __init__(self, game: str, rom: bytes, sticky: float) -> None:
+        note_slow_path({"executable_memory": not _core.translation_refused()})
         self.key = game, sticky
         self.free = list(range(_GROUP_SIZE))
         self.batch = _core.Batch(

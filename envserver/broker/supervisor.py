@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -40,7 +41,8 @@ class WorkerProcess:
                 state = self._process_info.status()
                 usage["cpu_seconds"] = sum(self._process_info.cpu_times()[:2])
                 usage["memory"] = self._process_info.memory_info().rss
-                usage["runnable"] = state == psutil.STATUS_RUNNING
+                # Elsewhere a sleeping process is "running" too, so only its CPU time tells.
+                usage["runnable"] = state == psutil.STATUS_RUNNING and sys.platform == "linux"
                 usage["suspended"] = state == psutil.STATUS_STOPPED
         return usage
 

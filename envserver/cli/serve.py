@@ -15,8 +15,8 @@ from envserver.broker.config import DASHBOARD_PORT, Config
 from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import state_folder
 from envserver.cli.settings import gather
-from envserver_client.brokers.processes import launch_broker
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.brokers.processes import NOT_ON_WINDOWS, launch_broker
+from envserver_client.protocol.errors import ArgumentError, EnvServerError
 
 _VARIABLES = """
 
@@ -92,6 +92,8 @@ def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., Non
 @_with_flags
 def serve(config: Config, log_file: Path | None) -> None:
     """Run a broker in the foreground, and print its address."""
+    if sys.platform == "win32":
+        raise EnvServerError(NOT_ON_WINDOWS)
     terminal = os.dup(sys.stderr.fileno())
     if log_file is not None:
         with _open_log(log_file) as log:

@@ -49,8 +49,14 @@ def verify(
     from concurrent.futures.process import BrokenProcessPool
 
     from envserver import native
-    from envserver.verify.runner import choose_methods, plan
+    from envserver.engines.ale_version import require_reference
     from envserver_client.protocol.errors import EnvServerError
+
+    try:
+        require_reference("Verification")
+    except EnvServerError as error:
+        _fail(str(error))
+    from envserver.verify.runner import choose_methods, plan
 
     if not native.AVAILABLE:
         _fail("the native engine is not built; reinstall envserver with a C compiler")

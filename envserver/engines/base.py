@@ -66,10 +66,13 @@ class Painter(Protocol):
 
     @property
     def kernel(self) -> object | None:
-        """A C painter that gives the same bytes, for an engine to call without Python."""
+        """The C painter behind this one, if any. The native engine needs one."""
 
     def paint(self, first: Bytes, second: Bytes, out: Bytes) -> None:
         """Pool, convert and resize into `out`. A picture paired with itself comes out unpooled."""
+
+    def paint_three(self, a: Bytes, b: Bytes, c: Bytes, out: Bytes) -> None:
+        """The same for the maximum of three pictures. The painter's pooling must be `max`."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +120,7 @@ class Stepper(Protocol):
 class HasStepper(Protocol):
     """An engine that can do ordinary steps without Python."""
 
-    def make_stepper(self, rules: StepRules) -> Stepper | None:
-        """None if it cannot for these consoles."""
+    def make_stepper(self, rules: StepRules) -> Stepper: ...
 
 
 class Engine(Protocol):

@@ -27,6 +27,13 @@ def why_not_native(cartridges: Iterable[tuple[str, bytes, int | None, int | None
     return None
 
 
+def translation_refused() -> bool:
+    """Whether the native engine must interpret, because the system refuses executable memory."""
+    from envserver.native import _core
+
+    return _core.translation_refused()
+
+
 def make_engine(name: str, consoles: Sequence[ConsoleConfig], sticky: float) -> Engine:
     module, attribute = ENGINES[name]
     engine: Engine = getattr(import_module(module), attribute)(consoles, sticky)

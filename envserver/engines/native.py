@@ -11,7 +11,6 @@ from envserver.engines.base import (
     RAM_SIZE,
     SCREEN_WIDTH,
     STATUS_COLUMNS,
-    STOPPED,
     Bytes,
     ConsoleConfig,
     Ints,
@@ -33,14 +32,11 @@ class NativeEngine:
         self.ram = np.zeros((count, RAM_SIZE), np.uint8)
         self.frames = np.zeros((count, *(painter.shape if painter else (0,))), np.uint8)
         self.frame_limits = np.full(count, NO_LIMIT, np.int64)
-        self._python_painters = {
-            index: console.painter
-            for index, console in enumerate(consoles)
-            if console.painter is not None and console.painter.kernel is None
-        }
         by_game: dict[tuple[str, bytes], list[_core._ConsoleSpec]] = {}
         for index, console in enumerate(consoles):
             kernel = console.painter.kernel if console.painter else None
+            if console.painter and kernel is None:
+                raise ValueError("the native engine needs a painter that has a kernel")
             entry = index, console.mode, console.difficulty or 0, kernel
             by_game.setdefault((console.game, console.rom), []).append(entry)
         sticky = float(np.float32(f"{float(np.float32(sticky)):.6g}"))  # ALE keeps it as text
@@ -53,9 +49,7 @@ class NativeEngine:
             self.frame_limits,
         )
 
-    def make_stepper(self, rules: StepRules) -> Stepper | None:
-        if self._python_painters:
-            return None
+    def make_stepper(self, rules: StepRules) -> Stepper:
         newest = self.frames if rules.capture else self.ram
         arrays = rules.action_codes, rules.episodic_life, rules.clip_rewards, rules.table, newest
         return _core.Stepper(
@@ -79,24 +73,13 @@ class NativeEngine:
     ) -> list[int]:
         if strengths is not None:
             raise ValueError("the native engine has no continuous actions")
-        with_events = self._batch.run(
-            indices.tobytes(), actions.tobytes(), frames, life_stop, capture
-        )
-        if capture and self._python_painters:
-            for index in indices.tolist():
-                if index in self._python_painters and not self.status[index, STOPPED]:
-                    self.paint(index, PictureSlot.FIRST, PictureSlot.SECOND)
-        return with_events
+        return self._batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
 
     def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         self._batch.hold(index, first, second)
 
     def paint(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
-        if painter := self._python_painters.get(index):
-            pictures = self.picture(index, first), self.picture(index, second)
-            painter.paint(*pictures, self.frames[index])
-        else:
-            self._batch.paint(index, first, second)
+        self._batch.paint(index, first, second)
 
     def picture(self, index: int, slot: PictureSlot) -> Bytes:
         return np.frombuffer(self._batch.picture(index, slot), np.uint8).reshape(-1, SCREEN_WIDTH)

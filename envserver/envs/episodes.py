@@ -18,12 +18,12 @@ from envserver.engines.base import (
     Engine,
     HasStepper,
     LifeStop,
+    Painter,
     PictureSlot,
     Stepper,
     StepRules,
 )
 from envserver.envs.noops import NoopStream, make_stream, restored_stream
-from envserver.envs.pixels import GeneralPainter
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
 from envserver_client.protocol.messages import field
@@ -51,7 +51,7 @@ class Episodes:
         plan: Plan,
         configs: list[GameConfig],
         engine: Engine,
-        painters: list[GeneralPainter | None],
+        painters: list[Painter | None],
         seeds: list[int],
     ) -> None:
         count, settings = len(configs), plan.settings

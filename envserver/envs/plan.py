@@ -5,12 +5,12 @@ Each worker plans the whole pool, so all agree on its engine, actions and shapes
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 from envserver import native
+from envserver.engines import ale_version
 from envserver.engines.base import RAM_SIZE, SCREEN_WIDTH
-from envserver.engines.choice import why_not_native
+from envserver.engines.choice import translation_refused, why_not_native
 from envserver.envs.games import ALL_ACTIONS, Game, parse_id, unknown_game
 from envserver.envs.pixels import FrameFormat
 from envserver.envs.profiles import PROFILES, Profile
@@ -91,9 +91,13 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
     configs = list(map(GameConfig, games, modes, difficulties, action_sets))
 
     settings["engine"] = _engine(settings, configs, roms)
+    if settings["engine"] == "ale":
+        ale_version.require_reference("The ale engine, which this pool would use,")
+    elif translation_refused():
+        settings["executable_memory"] = False
     settings["game"] = _one_or_all([game.name for game in games])
     settings["rom_md5"] = _one_or_all([game.md5 for game in games])
-    settings["versions"] = {"envserver": __version__, "ale-py": version("ale-py")}
+    settings["versions"] = {"envserver": __version__, "ale-py": ale_version.installed()}
     settings["c_extension"] = native.AVAILABLE
     frame_format, shape = _frame_format(settings, profile, {game.height for game in games})
     return Plan(settings, profile, configs, frame_format, shape, roms)

@@ -77,7 +77,7 @@ class LocalPool(Pool):
         self.spec = spec = specs[0]
         stacks = [shard.stacks for shard in self._shards]
         self.observations = cache = ObservationCache(self.layout, spec.observation_space, stacks)
-        note_slow_path(spec)
+        note_slow_path(spec.settings)
         if all(shard.stepper for shard in self._shards) and not spec.settings["info_rgb"]:
             if spec.settings["info_ram"] or spec.settings["ram_labels"]:
                 cache.extras["ram"] = np.zeros((cache.num_envs, RAM_SIZE), np.uint8)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from envserver_client.machine import job_cores, run_on
 from envserver_client.protocol.errors import EnvServerError, RemoteError
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Rows
@@ -57,8 +58,14 @@ def as_our_error(error: BaseException) -> EnvServerError:
 
 def start_threads(count: int, serve: Callable[[int], None]) -> list[threading.Thread]:
     """They are daemons, so that an open pool never keeps a program from ending."""
+    cores = job_cores()
+
+    def run(shard: int) -> None:
+        run_on(cores)
+        serve(shard)
+
     threads = [
-        threading.Thread(target=serve, args=(shard,), name=f"envserver shard {shard}", daemon=True)
+        threading.Thread(target=run, args=(shard,), name=f"envserver shard {shard}", daemon=True)
         for shard in range(count)
     ]
     for thread in threads:

@@ -12,8 +12,11 @@ SERVE_TASK: int
 SERVE_CLOSED: int
 
 def uses_avx2() -> bool: ...
+def translation_refused() -> bool:
+    """Whether the interpreter must run only because the system refuses executable memory."""
+
 def new_painter(
-    order: str,
+    order_pooling_and_interpolation: tuple[str, str, str],
     colours: NDArray[np.uint8],
     grays: NDArray[np.uint8],
     rows: int,
@@ -26,7 +29,8 @@ def paint(
     first: NDArray[np.uint8],
     second: NDArray[np.uint8],
     out: NDArray[np.uint8],
-    changed: NDArray[np.uint64] = ...,
+    changed: NDArray[np.uint64] | None = None,
+    third: NDArray[np.uint8] = ...,
     /,
 ) -> None: ...
 

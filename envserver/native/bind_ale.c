@@ -35,17 +35,17 @@ static bool load_rom(AleObject *self, PyObject *args) {
 }
 
 static PyObject *new_ale(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *self = type->tp_alloc(type, 0);
+    PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !load_rom((AleObject *)self, args))
         Py_CLEAR(self);
     return self;
 }
 
 static void free_ale(AleObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
     free(self->ale.log);
-    Py_XDECREF(self->engine);
-    type->tp_free(self);
+    Py_XDECREF((PyObject *)self->engine);
+    PyObject_Free(self);
     Py_DECREF(type);
 }
 

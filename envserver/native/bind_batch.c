@@ -68,12 +68,12 @@ static bool add_game(BatchObject *self, PyObject *entry, size_t games) {
                  "the ROM has the wrong size for its game"))
         return false;
     GameContext *context =
-        context_new(id, &game, (const uint8_t *)image, size, PyTuple_GET_SIZE(specs), games);
+        context_new(id, &game, (const uint8_t *)image, size, PyTuple_Size(specs), games);
     if (!allocated(context))
         return false;
     self->batch.contexts[self->batch.context_count++] = context;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(specs); index++)
-        if (!add_console(self, context, PyTuple_GET_ITEM(specs, index)))
+    for (Py_ssize_t index = 0; index < PyTuple_Size(specs); index++)
+        if (!add_console(self, context, PyTuple_GetItem(specs, index)))
             return false;
     return true;
 }
@@ -94,11 +94,11 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
                      (size_t)arrays[RAM_ARRAY].len == count * RAM_SIZE,
                  PyExc_ValueError, "each array needs a row for each console") ||
         !allocated(batch->consoles = calloc(count + 1, sizeof(Console))) ||
-        !allocated(batch->contexts = calloc(PyTuple_GET_SIZE(games) + 1, sizeof(GameContext *))) ||
+        !allocated(batch->contexts = calloc(PyTuple_Size(games) + 1, sizeof(GameContext *))) ||
         !(self->kernels = PyList_New(0)))
         return false;
-    for (Py_ssize_t game = 0; game < PyTuple_GET_SIZE(games); game++)
-        if (!add_game(self, PyTuple_GET_ITEM(games, game), PyTuple_GET_SIZE(games)))
+    for (Py_ssize_t game = 0; game < PyTuple_Size(games); game++)
+        if (!add_game(self, PyTuple_GetItem(games, game), PyTuple_Size(games)))
             return false;
     for (size_t index = 0; index < count; index++) {
         batch->consoles[index].sticky_threshold = sticky_threshold;
@@ -109,23 +109,24 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
 }
 
 static PyObject *new_batch(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *self = type->tp_alloc(type, 0);
+    PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !fill_batch((BatchObject *)self, args))
         Py_CLEAR(self);
     return self;
 }
 
 bool is_batch(PyObject *object) {
-    return require(Py_TYPE(object)->tp_new == new_batch, PyExc_TypeError, "expected a Batch");
+    return require(PyType_GetSlot(Py_TYPE(object), Py_tp_new) == new_batch, PyExc_TypeError,
+                   "expected a Batch");
 }
 
 static void free_batch(BatchObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
     batch_close(&self->batch);
     for (int array = 0; array < BATCH_ARRAYS; array++)
         PyBuffer_Release(&self->arrays[array]);
     Py_XDECREF(self->kernels);
-    type->tp_free(self);
+    PyObject_Free(self);
     Py_DECREF(type);
 }
 
@@ -244,7 +245,7 @@ static PyObject *picture(BatchObject *self, PyObject *args) {
     const Video *video = &console->state.board.video;
     PyObject *pixels = PyByteArray_FromStringAndSize(NULL, video->height * LINE_PIXELS);
     for (uint32_t y = 0; pixels && y < video->height; y++)
-        memcpy(PyByteArray_AS_STRING(pixels) + y * LINE_PIXELS,
+        memcpy(PyByteArray_AsString(pixels) + y * LINE_PIXELS,
                line_cache_pixels(video->cache, console_picture(console, slot)->lines[y]),
                LINE_PIXELS);
     return pixels;
@@ -298,7 +299,8 @@ static PyObject *fast_paths(BatchObject *self, PyObject *args) {
         return NULL;
     const GameContext *context = console->context;
     const LineCache *cache = &context->line_cache;
-    return Py_BuildValue("{si si si sK sK}", "translator", context->translator != NULL,
+    return Py_BuildValue("{si si si si sK sK}", "translator", context->translator != NULL,
+                         "machine_code", translator_emits_machine_code(context->translator),
                          "avx2_video", cache->avx2, "avx2_painter",
                          console->painter && painter_uses_avx2(console->painter), "cached_lines",
                          (unsigned long long)cache->results_made, "collections",
@@ -333,7 +335,13 @@ static int add_status_columns(PyObject *module) {
     return result;
 }
 
+static PyObject *translation_refused(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyBool_FromLong(translator_refused());
+}
+
 int bind_batch(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"translation_refused", translation_refused, METH_NOARGS, NULL}, {0}};
     static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     static PyType_Slot slots[] = {
         {Py_tp_doc, "Consoles behind NativeEngine, whose methods these are."},
@@ -345,5 +353,7 @@ int bind_batch(PyObject *module) {
     static PyType_Spec spec = {"envserver.native._core.Batch", sizeof(BatchObject), 0,
                                Py_TPFLAGS_DEFAULT, slots};
     pthread_once(&prepared, sweep_prepare);
-    return add_type(module, &spec, "Batch") < 0 ? -1 : add_status_columns(module);
+    if (PyModule_AddFunctions(module, functions) < 0 || add_type(module, &spec, "Batch") < 0)
+        return -1;
+    return add_status_columns(module);
 }

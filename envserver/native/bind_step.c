@@ -23,11 +23,11 @@ static bool arrays_fit(const Stepper *stepper, const Py_buffer *arrays) {
 }
 
 static bool take_arrays(StepperObject *self, PyObject *tuple) {
-    if (!require(PyTuple_GET_SIZE(tuple) == ARRAYS, PyExc_TypeError, "a stepper has five arrays"))
+    if (!require(PyTuple_Size(tuple) == ARRAYS, PyExc_TypeError, "a stepper has five arrays"))
         return false;
     for (int index = 0; index < ARRAYS; index++) {
         int flags = index == TABLE_ARRAY ? PyBUF_WRITABLE : PyBUF_SIMPLE;
-        if (PyObject_GetBuffer(PyTuple_GET_ITEM(tuple, index), &self->arrays[index], flags) < 0)
+        if (PyObject_GetBuffer(PyTuple_GetItem(tuple, index), &self->arrays[index], flags) < 0)
             return false;
     }
     return true;
@@ -60,23 +60,23 @@ static bool fill_stepper(StepperObject *self, PyObject *args) {
 }
 
 static PyObject *new_stepper(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *self = type->tp_alloc(type, 0);
+    PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !fill_stepper((StepperObject *)self, args))
         Py_CLEAR(self);
     return self;
 }
 
 static void free_stepper(StepperObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
     for (int array = 0; array < ARRAYS; array++)
         PyBuffer_Release(&self->arrays[array]);
-    Py_XDECREF(self->engine);
-    type->tp_free(self);
+    Py_XDECREF((PyObject *)self->engine);
+    PyObject_Free(self);
     Py_DECREF(type);
 }
 
 Stepper *stepper_of(PyObject *object) {
-    bool ours = Py_TYPE(object)->tp_new == new_stepper;
+    bool ours = PyType_GetSlot(Py_TYPE(object), Py_tp_new) == new_stepper;
     return require(ours, PyExc_TypeError, "expected a Stepper")
                ? &((StepperObject *)object)->stepper
                : NULL;

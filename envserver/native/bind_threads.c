@@ -11,17 +11,30 @@ typedef struct {
     bool busy;         /* a learner's call is under way, perhaps in another thread */
 } ThreadsObject;
 
-/* Keeps a writable array of exactly `size` bytes from being freed or resized, and returns them. */
-static void *keep_array(ThreadsObject *self, PyObject *array, size_t size) {
+/* A view keeps an array from being freed or resized, so `bytes` stays good for as long as it lives.
+ */
+static PyObject *view_of(PyObject *array, Py_buffer *bytes) {
     PyObject *view = PyMemoryView_FromObject(array);
+    if (view && PyObject_GetBuffer(view, bytes, PyBUF_WRITABLE) == 0) {
+        PyBuffer_Release(bytes);
+        return view;
+    }
+    if (view)
+        PyErr_SetString(PyExc_ValueError, "an array must be writable and contiguous");
+    Py_XDECREF(view);
+    return NULL;
+}
+
+/* Returns the bytes of an array of exactly this size, and keeps it for as long as the threads. */
+static void *keep_array(ThreadsObject *self, PyObject *array, size_t size) {
+    Py_buffer bytes;
+    PyObject *view = view_of(array, &bytes);
     bool kept = view && PyList_Append(self->kept, view) == 0;
     Py_XDECREF(view);
-    if (!kept)
+    if (!kept ||
+        !require((size_t)bytes.len == size, PyExc_ValueError, "an array does not fit its envs"))
         return NULL;
-    Py_buffer *buffer = PyMemoryView_GET_BUFFER(view);
-    bool fits =
-        !buffer->readonly && (size_t)buffer->len == size && PyBuffer_IsContiguous(buffer, 'C');
-    return require(fits, PyExc_ValueError, "an array does not fit its envs") ? buffer->buf : NULL;
+    return bytes.buf;
 }
 
 static bool add_shard(ThreadsObject *self, PyObject *entry, Stacks stacks, size_t *envs) {
@@ -52,7 +65,7 @@ static bool fill_threads(ThreadsObject *self, PyObject *args) {
     int count, depth, autoreset, past_cache;
     if (!PyArg_ParseTuple(args, "O!iiOOpp", &PyTuple_Type, &shards, &count, &depth, &table, &ram,
                           &autoreset, &past_cache) ||
-        !require(count > 0 && depth > 0 && PyTuple_GET_SIZE(shards) > 0, PyExc_ValueError,
+        !require(count > 0 && depth > 0 && PyTuple_Size(shards) > 0, PyExc_ValueError,
                  "a pool needs a shard, an env and a frame") ||
         !(self->kept = PyList_New(0)) || !(self->outputs = PyList_New(0)))
         return false;
@@ -60,19 +73,18 @@ static bool fill_threads(ThreadsObject *self, PyObject *args) {
     void *ram_rows = NULL, *cells = keep_array(self, table, sizeof(int64_t) * TABLE_FIELDS * count);
     if (!cells || (ram != Py_None && !(ram_rows = keep_array(self, ram, (size_t)count * RAM_SIZE))))
         return false;
-    self->threads =
-        threads_new(PyTuple_GET_SIZE(shards), (Table){cells, count}, ram_rows, autoreset);
+    self->threads = threads_new(PyTuple_Size(shards), (Table){cells, count}, ram_rows, autoreset);
     if (!allocated(self->threads))
         return false;
     Stacks stacks = {.depth = depth, .past_cache = past_cache};
-    for (Py_ssize_t shard = 0; shard < PyTuple_GET_SIZE(shards); shard++)
-        if (!add_shard(self, PyTuple_GET_ITEM(shards, shard), stacks, &envs))
+    for (Py_ssize_t shard = 0; shard < PyTuple_Size(shards); shard++)
+        if (!add_shard(self, PyTuple_GetItem(shards, shard), stacks, &envs))
             return false;
     return require(envs == (size_t)count, PyExc_ValueError, "the shards do not add up to the pool");
 }
 
 static PyObject *new_threads(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *self = type->tp_alloc(type, 0);
+    PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !fill_threads((ThreadsObject *)self, args))
         Py_CLEAR(self);
     return self;
@@ -80,11 +92,11 @@ static PyObject *new_threads(PyTypeObject *type, PyObject *args, PyObject *Py_UN
 
 /* Whoever is inside a method holds a reference, so by now no thread is. */
 static void free_threads(ThreadsObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
     threads_free(self->threads);
     Py_XDECREF(self->kept);
     Py_XDECREF(self->outputs);
-    type->tp_free(self);
+    PyObject_Free(self);
     Py_DECREF(type);
 }
 
@@ -105,26 +117,14 @@ static bool may_post(const ThreadsObject *self, const ShardQueue *shard, size_t 
 /* Holds on to the array of a job that is about to be posted, and lets go of those of finished ones.
  */
 static bool keep_output(ThreadsObject *self, const ShardQueue *shard, PyObject *view) {
-    PyObject *outputs = PyList_GET_ITEM(self->outputs, shard - self->threads->shards);
-    Py_ssize_t stale = PyList_GET_SIZE(outputs) - (shard->jobs_added - shard->jobs_done);
+    PyObject *outputs = PyList_GetItem(self->outputs, shard - self->threads->shards);
+    Py_ssize_t stale = PyList_Size(outputs) - (shard->jobs_added - shard->jobs_done);
     return (stale <= 0 || PyList_SetSlice(outputs, 0, stale, NULL) == 0) &&
            PyList_Append(outputs, view) == 0;
 }
 
 static size_t stack_size(const ShardQueue *shard) {
     return shard->stacks.depth * shard->stacks.frame_size;
-}
-
-/* A writable, contiguous view of an array, or None for None. */
-static PyObject *view_of(PyObject *array) {
-    if (array == Py_None)
-        return Py_NewRef(Py_None);
-    PyObject *view = PyMemoryView_FromObject(array);
-    if (view && !require(!PyMemoryView_GET_BUFFER(view)->readonly &&
-                             PyBuffer_IsContiguous(PyMemoryView_GET_BUFFER(view), 'C'),
-                         PyExc_ValueError, "the stacks must be writable and contiguous"))
-        Py_CLEAR(view);
-    return view;
 }
 
 /* Steps of every env */
@@ -165,7 +165,8 @@ static void add_all(Threads *threads, const Py_buffer *actions, uint8_t *out) {
 /* The step goes on after the call, so its array must be held. Failing that, it is waited for. */
 static void hold_unfinished(ThreadsObject *self, PyObject *array) {
     Threads *threads = self->threads;
-    PyObject *view = view_of(array);
+    Py_buffer bytes;
+    PyObject *view = view_of(array, &bytes);
     bool held = view;
     for (size_t index = 0; held && index < threads->shard_count; index++)
         held = keep_output(self, &threads->shards[index], view);
@@ -207,10 +208,10 @@ static PyObject *step_all(ThreadsObject *self, PyObject *const *args, Py_ssize_t
 enum { ROWS, ACTIONS_GIVEN, PLACES, LISTS };
 
 static bool post_steps(ThreadsObject *self, ShardQueue *shard, const Py_buffer *lists,
-                       PyObject *view) {
+                       PyObject *view, const Py_buffer *bytes) {
     size_t envs = shard->stepper->batch->count;
     size_t count = lists[ROWS].obj ? lists[ROWS].len / sizeof(int64_t) : envs;
-    const Py_buffer *out = view == Py_None ? NULL : PyMemoryView_GET_BUFFER(view);
+    const Py_buffer *out = view == Py_None ? NULL : bytes;
     if (!may_post(self, shard, count) || !indices_fit(&lists[ROWS], count, envs) ||
         !indices_fit(&lists[ACTIONS_GIVEN], count, shard->stepper->action_count) ||
         (out && !indices_fit(&lists[PLACES], count, out->len / stack_size(shard))) ||
@@ -231,13 +232,15 @@ static PyObject *send_steps(ThreadsObject *self, PyObject *args) {
     PyObject *number, *given[LISTS], *array, *view = NULL;
     Py_buffer lists[LISTS] = {0};
     ShardQueue *shard;
+    Py_buffer bytes;
     bool valid = PyArg_UnpackTuple(args, "send", 5, 5, &number, &given[ROWS], &given[ACTIONS_GIVEN],
                                    &array, &given[PLACES]) &&
-                 (shard = shard_at(self, number)) && (view = view_of(array));
+                 (shard = shard_at(self, number)) &&
+                 (view = array == Py_None ? Py_NewRef(array) : view_of(array, &bytes));
     for (int list = 0; valid && list < LISTS; list++)
         valid = optional_buffer(given[list], &lists[list], PyBUF_SIMPLE);
     valid = valid && require(lists[ACTIONS_GIVEN].obj, PyExc_TypeError, "a step needs actions") &&
-            post_steps(self, shard, lists, view);
+            post_steps(self, shard, lists, view, &bytes);
     for (int list = 0; list < LISTS; list++)
         PyBuffer_Release(&lists[list]);
     Py_XDECREF(view);

@@ -146,7 +146,7 @@ void console_paint(Console *console, PictureSlot first, PictureSlot second) {
             rows[which][y] = line_cache_at(&context->line_cache, row);
         }
     bool comparable = console->painted_generation == context->line_cache.generation;
-    painter_paint_rows(console->painter, rows[0], rows[1], comparable ? changed : NULL,
-                       console->frame);
+    painter_paint(console->painter, (Pictures){rows[0], rows[1], NULL}, comparable ? changed : NULL,
+                  console->frame);
     console->painted_generation = context->line_cache.generation;
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #if defined(__x86_64__) && defined(__GNUC__)
+#include <cpuid.h>
 #define AVX2_COMPILED 1
 #define AVX2_FUNCTION __attribute__((target("avx2")))
 #else
@@ -21,10 +22,22 @@ static inline bool environment_flag(const char *name) {
     return value && strcmp(value, "1") == 0;
 }
 
-/* ENVSERVER_PORTABLE=1 in the environment forces the portable code. */
+/* ENVSERVER_PORTABLE=1 in the environment selects the code that any processor would get. */
+static inline bool portable_forced(void) {
+    return environment_flag("ENVSERVER_PORTABLE");
+}
+
+/* It asks the processor, since __builtin_cpu_supports finds nothing in the wheels that Zig builds.
+ */
 static inline bool avx2_usable(void) {
 #if AVX2_COMPILED
-    return !environment_flag("ENVSERVER_PORTABLE") && __builtin_cpu_supports("avx2");
+    enum { FEATURES = 1, MORE_FEATURES = 7, VECTOR_REGISTERS = 6 };
+    unsigned a, b, c, d;
+    if (portable_forced() || !__get_cpuid(FEATURES, &a, &b, &c, &d) || !(c & bit_OSXSAVE))
+        return false;
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0)); /* the registers that the system saves */
+    return (a & VECTOR_REGISTERS) == VECTOR_REGISTERS &&
+           __get_cpuid_count(MORE_FEATURES, 0, &a, &b, &c, &d) && b & bit_AVX2;
 #else
     return false;
 #endif

@@ -58,8 +58,10 @@ KERNEL __m256i look_up(const LevelTable *table, __m256i indices) {
     return levels;
 }
 
-KERNEL void pool_block(const Painter *painter, const LevelTable *table, const uint8_t *first,
-                       const uint8_t *second, uint8_t *pooled) {
+KERNEL void pool_block(const Painter *painter, const Pictures *pictures, int channel, int row,
+                       int start, uint8_t *pooled) {
+    const LevelTable *table = &painter->level_tables[channel];
+    const uint8_t *first = pictures->first[row] + start, *second = pictures->second[row] + start;
     __m256i older = load(first), newer = load(second);
     __m256i levels = look_up(table, newer);
     unsigned unequal = ~(unsigned)_mm256_movemask_epi8(_mm256_cmpeq_epi8(older, newer));
@@ -67,12 +69,14 @@ KERNEL void pool_block(const Painter *painter, const LevelTable *table, const ui
     if (!unequal)
         return;
     if (painter->order != PIXELS_POOL_FIRST) {
-        store(pooled, _mm256_max_epu8(levels, look_up(table, older)));
+        __m256i others = look_up(table, older);
+        bool mean = painter->pooling == POOL_MEAN;
+        store(pooled, mean ? _mm256_avg_epu8(levels, others) : _mm256_max_epu8(levels, others));
         return;
     }
     for (; unequal; unequal &= unequal - 1) {
         int x = __builtin_ctz(unequal);
-        pooled[x] = gray_of_pooled_colours(painter, first[x], second[x]);
+        pooled[x] = gray_of_pooled_colours(painter, first[x], second[x], second[x]);
     }
 }
 
@@ -138,9 +142,9 @@ KERNEL void copy_row(uint8_t *to, const uint8_t *from, int width) {
 
 #include "pixels_walk.h"
 
-AVX2_FUNCTION void paint_rows_avx2(const Painter *painter, const uint8_t *const *first,
-                                   const uint8_t *const *second, const uint64_t *changed,
-                                   uint8_t *out) {
-    paint_frame(painter, first, second, changed, out);
+AVX2_FUNCTION void paint_area_avx2(const Painter *painter, const Pictures *pictures,
+                                   const uint64_t *changed, uint8_t *out) {
+    assert(!pictures->third);
+    paint_frame(painter, &(Pictures){pictures->first, pictures->second, NULL}, changed, out);
 }
 #endif

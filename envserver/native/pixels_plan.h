@@ -42,6 +42,7 @@ typedef struct {
         _Alignas(32) uint32_t picks[GROUP];
         float weights[GROUP];
     } taps[MAX_GROUP_TAPS];
+    uint8_t read[2][WINDOW]; /* ones in the bytes of each window that are picked */
     int windows[2];
 } Group;
 
@@ -52,22 +53,35 @@ typedef struct {
     uint8_t levels[PIXELS_PALETTE_SIZE];
 } LevelTable;
 
-typedef void PaintRows(const Painter *painter, const uint8_t *const *first,
-                       const uint8_t *const *second, const uint64_t *changed, uint8_t *out);
+/* One column or row of the frame, between two of the picture. The weights add up to about 2,048. */
+typedef struct {
+    uint8_t sources[2];
+    uint16_t weights[2];
+} Blend;
+
+typedef enum { RESIZE_NONE, RESIZE_AREA, RESIZE_BOXES, RESIZE_LINEAR } Resize;
+
+typedef void Paint(const Painter *painter, const Pictures *pictures, const uint64_t *changed,
+                   uint8_t *out);
 
 struct Painter {
-    PaintRows *paint;
+    Paint *paint;
     PixelOrder order;
+    Pooling pooling;
+    Resize resize;
     int rows, width, height;
+    int channels;              /* that are pooled and resized */
+    float box_scale, box_bias; /* RESIZE_BOXES weighs by ones, and then applies these */
+    bool has_groups;
     int group_taps;
-    LevelTable level_tables[CHANNELS]; /* red, green and blue for PIXELS_RESIZE_FIRST; otherwise one
-                                          gray */
+    LevelTable level_tables[CHANNELS]; /* one for each channel */
     uint8_t colours[PIXELS_PALETTE_SIZE][CHANNELS];
     Axis across, down;
     Group groups[MAX_GROUPS];
     uint32_t groups_reading[ALL_BLOCKS + 1];   /* from a set of blocks to a set of groups */
     int16_t same_weights_row[PIXELS_MAX_ROWS]; /* the last frame row with the same weights, or -1 */
     uint64_t rows_reading[PIXELS_MAX_ROWS][PIXELS_MASK_WORDS]; /* frame rows, by picture row */
+    Blend blends_across[PIXELS_MAX_SIDE], blends_down[PIXELS_MAX_SIDE];
 };
 
 /* One channel of the picture row in hand, at each stage. */
@@ -86,15 +100,87 @@ static inline uint8_t brighter(uint8_t a, uint8_t b) {
     return a > b ? a : b;
 }
 
-static inline uint8_t gray_of_pooled_colours(const Painter *painter, uint8_t first,
-                                             uint8_t second) {
-    const uint8_t *a = painter->colours[first], *b = painter->colours[second];
-    return opencv_gray(brighter(a[0], b[0]), brighter(a[1], b[1]), brighter(a[2], b[2]));
+static inline uint8_t pool_two(Pooling pooling, uint8_t a, uint8_t b) {
+    return pooling == POOL_MEAN ? (uint8_t)((a + b + 1) / 2) : brighter(a, b);
 }
 
-PaintRows paint_rows_portable;
+/* For two pictures, `third` repeats `second` under POOL_MAX, and is not used under POOL_MEAN. */
+static inline uint8_t pool_three(Pooling pooling, uint8_t first, uint8_t second, uint8_t third) {
+    return pool_two(pooling, first, pooling == POOL_MEAN ? second : brighter(second, third));
+}
+
+static inline uint8_t gray_of_pooled_colours(const Painter *painter, uint8_t first, uint8_t second,
+                                             uint8_t third) {
+    const uint8_t *a = painter->colours[first], *b = painter->colours[second],
+                  *c = painter->colours[third];
+    Pooling pooling = painter->pooling;
+    return opencv_gray(pool_three(pooling, a[0], b[0], c[0]), pool_three(pooling, a[1], b[1], c[1]),
+                       pool_three(pooling, a[2], b[2], c[2]));
+}
+
+typedef uint64_t Words __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Zero if the two blocks are equal. */
+static inline Words block_difference(const uint8_t *one, const uint8_t *other) {
+    static_assert(BLOCK == 2 * sizeof(Words), "a block is two vectors");
+    const Words *a = (const Words *)one, *b = (const Words *)other;
+    return (a[0] ^ b[0]) | (a[1] ^ b[1]);
+}
+
+static inline uint64_t eight_indices(const uint8_t *indices) {
+    uint64_t word;
+    memcpy(&word, indices, sizeof word);
+    return word;
+}
+
+/* Pools one channel of the block that starts at `x`. It takes eight pixels at a time, since those
+ * are usually of one colour in every picture. */
+static inline void pool_pixels(const Painter *painter, const Pictures *pictures, int channel,
+                               int row, int x, uint8_t *restrict pooled) {
+    const uint64_t each = 0x0101010101010101;
+    const uint8_t *levels = painter->level_tables[channel].levels;
+    const uint8_t *a = pictures->first[row] + x, *b = pictures->second[row] + x;
+    const uint8_t *c = pictures->third ? pictures->third[row] + x : b;
+    for (int at = 0; at < BLOCK; at += sizeof each) {
+        uint64_t word = eight_indices(b + at), flat = levels[b[at]] * each;
+        bool alike = !((word ^ eight_indices(a + at)) | (word ^ eight_indices(c + at)));
+        if (alike && word == b[at] * each)
+            memcpy(pooled + at, &flat, sizeof flat);
+        else if (alike)
+            for (int k = at; k < at + (int)sizeof each; k++)
+                pooled[k] = levels[b[k]];
+        else if (painter->order == PIXELS_POOL_FIRST)
+            for (int k = at; k < at + (int)sizeof each; k++)
+                pooled[k] = gray_of_pooled_colours(painter, a[k], b[k], c[k]);
+        else
+            for (int k = at; k < at + (int)sizeof each; k++)
+                pooled[k] = pool_three(painter->pooling, levels[a[k]], levels[b[k]], levels[c[k]]);
+    }
+}
+
+static inline size_t painter_row_bytes(const Painter *painter) {
+    return (size_t)painter->width * (painter->order == PIXELS_COLOUR ? CHANNELS : 1);
+}
+
+/* Makes a row of the frame from its channels, each of which is a whole number of blocks long. */
+__attribute__((always_inline)) static inline void
+merge_channels(const Painter *painter, uint8_t *restrict red, const uint8_t *restrict green,
+               const uint8_t *restrict blue, uint8_t *restrict out) {
+    long width = painter->width;
+    if (painter->order == PIXELS_COLOUR) {
+        for (long x = 0; x < width; x++, out += CHANNELS)
+            out[0] = red[x], out[1] = green[x], out[2] = blue[x];
+        return;
+    }
+    for (long start = 0; painter->channels > 1 && start < width; start += BLOCK)
+        for (long x = 0; x < BLOCK; x++)
+            red[start + x] = opencv_gray(red[start + x], green[start + x], blue[start + x]);
+    memcpy(out, red, width);
+}
+
+Paint paint_by_rows, paint_area_portable;
 #if AVX2_COMPILED
-PaintRows paint_rows_avx2;
+Paint paint_area_avx2;
 #endif
 
 #endif

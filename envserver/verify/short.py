@@ -41,7 +41,8 @@ def short_stages(names: Sequence[str], digests: Path) -> list[Stage]:
     live = partial(run_native, None)
     return [
         Stage("Long play, against stored digests", stored, partial(check_trial, digests, NATIVE)),
-        Stage("The portable code, beside ALE", portable, live, portable=True),
+        Stage("The portable code, beside ALE", portable, live, ("ENVSERVER_PORTABLE",)),
+        Stage("The interpreter, beside ALE", portable, live, ("ENVSERVER_NO_TRANSLATOR",)),
         Stage("No sticky actions, beside ALE", not_sticky, live),
         Stage("Modes and difficulties, beside ALE", modes, live),
     ]

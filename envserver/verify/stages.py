@@ -17,8 +17,8 @@ class Stage:
     title: str
     trials: list[Trial]
     check: Check
-    portable: bool = False
-    """Whether to use the interpreter and the plain C video in place of the translator and AVX2."""
+    switches: tuple[str, ...] = ()
+    """Environment variables to set, each of which turns a fast path off."""
 
 
 def run_stages(stages: Sequence[Stage], jobs: int, stop_at_difference: bool) -> list[Result]:
@@ -27,7 +27,7 @@ def run_stages(stages: Sequence[Stage], jobs: int, stop_at_difference: bool) -> 
     for stage in stages:
         print(stage.title, flush=True)
         first = len(results)
-        check = partial(_check_portable, stage.check) if stage.portable else stage.check
+        check = partial(_check_with, stage.switches, stage.check)
         with closing(in_workers(check, stage.trials, jobs, no_progress)) as running:
             for result in running:
                 results.append(result)
@@ -39,8 +39,10 @@ def run_stages(stages: Sequence[Stage], jobs: int, stop_at_difference: bool) -> 
     return results
 
 
-def _check_portable(check: Check, trial: Trial, progress: Progress) -> Result:
-    os.environ["ENVSERVER_PORTABLE"] = "1"  # in a worker, which ends with its stage
+def _check_with(
+    switches: tuple[str, ...], check: Check, trial: Trial, progress: Progress
+) -> Result:
+    os.environ.update(dict.fromkeys(switches, "1"))  # in a worker, which ends with its stage
     return check(trial, progress)
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from envserver.envs.factory import ShardFactory
-from envserver.envs.pixels import use_one_thread
 from envserver.envs.shard import Shard
 from envserver.system import pin_to_core
 from envserver_client.protocol import limits
@@ -43,11 +42,9 @@ def make_shard(request: Any, allowed: WorkerLimits) -> Shard:
             )
 
     factory = ShardFactory(sources, options, entropy, allowed.pickles, check_memory)
-    if factory.atari:
-        use_one_thread()
-        if allowed.core is not None:
-            pin_to_core(allowed.core)
-    elif (namespaces := factory.namespaces_to_patch) is not None:
+    if factory.atari and allowed.core is not None:
+        pin_to_core(allowed.core)
+    if (namespaces := factory.namespaces_to_patch) is not None:
         from envserver.ale.patch import patch
 
         patch(namespaces)

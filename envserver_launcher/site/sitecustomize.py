@@ -30,9 +30,15 @@ def _patch() -> None:
     try:
         import envserver
     except ModuleNotFoundError as error:
-        print(f"envserver: {sys.executable} keeps ale-py's own emulator: {error}", file=sys.stderr)
-    else:
+        return _say_not_patched(error)
+    try:
         envserver.patch_ale()
+    except envserver.EnvServerError as error:
+        _say_not_patched(error)
+
+
+def _say_not_patched(error: Exception) -> None:
+    print(f"envserver: {sys.executable} keeps ale-py's own emulator: {error}", file=sys.stderr)
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -12,7 +12,7 @@ from envserver.engines import base
 from envserver.engines.base import NOOP, LifeStop, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver.envs.games import GAMES
-from envserver.envs.pixels import FrameFormat, GeneralPainter, make_painter
+from envserver.envs.pixels import FrameFormat, make_painter
 from tests.engines.model import Model
 from tests.engines.oracle import (
     assert_same,
@@ -27,6 +27,7 @@ from tests.engines.oracle import (
 
 pytestmark = both_engines
 
+LINEAR = FrameFormat(True, (64, 64), "mean", "gray_first", None, "linear")
 GRAY = FrameFormat(False, (84, 84), "max", "gray_first", None)
 BREAKOUT_LIVES = 0x39
 BANK_HEIST_LIVES = 0x55
@@ -98,7 +99,7 @@ class Batch:
     ("painter", "steps"),
     [
         pytest.param(lambda game: make_painter(GRAY, game.tv, game.height), 900, id="kernel"),
-        pytest.param(lambda game: GeneralPainter(GRAY, game.tv, game.height), 300, id="python"),
+        pytest.param(lambda game: make_painter(LINEAR, game.tv, game.height), 300, id="linear"),
         pytest.param(lambda game: None, 300, id="unpainted"),
     ],
 )

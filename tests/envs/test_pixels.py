@@ -1,7 +1,8 @@
 """Painters against the peers' own steps, on real and made-up pictures."""
 
-import itertools
-import logging
+import os
+import platform
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -10,21 +11,19 @@ from ale_py import ALEState
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver import native
 from envserver.engines.ale.state import with_program
 from envserver.envs import pixels
 from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import FrameFormat, GeneralPainter, KernelPainter, make_painter, to_rgb
+from envserver.envs.pixels import FrameFormat, KernelPainter, NumpyPainter, make_painter, to_rgb
 from tests.engines.oracle import load_ale, random_actions
+from tests.envs.looks import LOOKS, ORDERS
 
-ORDERS = ["gray_first", "pool_first", "resize_first"]
 USUAL = FrameFormat(False, (84, 84), "max", "gray_first", None)
 POOLS = {
     "max": lambda layers: np.max(layers, axis=0),
     "mean": lambda layers: np.ceil(np.mean(layers, axis=0)).astype(np.uint8),
     "none": lambda layers: layers[-1],
 }
-needs_native = pytest.mark.skipif(not native.AVAILABLE, reason="the C core is not built")
 
 
 def recipe(look, rgbs, ale_grays):
@@ -90,56 +89,23 @@ def test_every_index_that_a_game_can_draw_has_ales_colour_and_gray(game, tv, str
     assert seen >= set(range(0, 256, stride))
 
 
-@settings(derandomize=True, max_examples=120, deadline=None)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="OpenCV rounds differently here")
+@pytest.mark.parametrize("path", ["numpy", "vector", "portable"])
+@settings(max_examples=300)
 @given(
-    look=st.builds(
-        FrameFormat,
-        colour=st.booleans(),
-        size=st.none() | st.tuples(st.integers(1, 300), st.integers(1, 300)),
-        pooling=st.sampled_from(list(POOLS)),
-        order=st.sampled_from(ORDERS),
-        rows=st.sampled_from([None, 210]),
-        interpolation=st.sampled_from(["area", "linear"]),
-    ),
-    tv=st.sampled_from(["ntsc", "pal"]),
-    height=st.sampled_from([210, 214, 250]),
-    seed=st.integers(0, 99),
+    LOOKS, st.sampled_from(["ntsc", "pal"]), st.sampled_from([210, 214, 250]), st.integers(0, 99)
 )
-def test_any_look_follows_its_recipe(look, tv, height, seed):
-    pictures = np.random.default_rng(seed).integers(256, size=(3, height, 160), dtype=np.uint8)
-    painter = make_painter(look, tv, height)
-    for some in [pictures[:2]] + [pictures] * (look.pooling == "max"):
+def test_any_look_has_opencvs_bytes(path, look, tv, height, seed):
+    with mock.patch.dict(os.environ, ENVSERVER_PORTABLE=str(int(path == "portable"))):
+        painter = (NumpyPainter if path == "numpy" else KernelPainter)(look, tv, height)
+    noise = np.random.default_rng(seed).integers(256, size=(3, height, 160), dtype=np.uint8)
+    blocks = noise[[0, 0, 1], : height // 2, :8].repeat(2, axis=1).repeat(20, axis=2)
+    for some in [noise[:2], blocks[:2], blocks[1:]] + [noise] * (look.pooling == "max"):
         expected = recipe(look, colours(tv)[some], grays(tv)[some])
         assert np.array_equal(painted(painter, *some), expected)
 
 
-@needs_native
-def test_the_usual_looks_get_the_kernel():
-    for order, height in itertools.product(ORDERS, [210, 250]):
-        painter = make_painter(FrameFormat(False, (84, 84), "max", order, None), "ntsc", height)
-        assert painter.kernel is not None
-    assert make_painter(USUAL, "ntsc", 210) is make_painter(USUAL, "ntsc", 210)
-
-
-@needs_native
-def test_an_opencv_that_rounds_differently_turns_the_kernel_off(monkeypatch, caplog):
-    resize = cv2.resize
-
-    def in_double_precision(image, size, interpolation):
-        exact = resize(image.astype(np.float64), size, interpolation=interpolation)
-        return np.rint(exact).astype(np.uint8)
-
-    monkeypatch.setattr(cv2, "resize", in_double_precision)
-    with caplog.at_level(logging.WARNING):
-        assert make_painter.__wrapped__(USUAL, "ntsc", 210).kernel is None
-    assert "rounds unlike" in caplog.text
-
-
-def test_without_the_c_core_opencv_paints(monkeypatch):
+def test_only_an_install_without_the_c_core_paints_with_numpy(monkeypatch):
+    assert type(make_painter(USUAL, "ntsc", 210)) is KernelPainter
     monkeypatch.setattr(pixels.native, "AVAILABLE", False)
-    assert type(make_painter.__wrapped__(USUAL, "ntsc", 210)) is GeneralPainter
-
-
-@pytest.mark.parametrize("size", [(80, 105), (160, 210), (161, 84), (84, 211)])
-def test_whole_ratios_and_enlargements_are_left_to_opencv(size):
-    assert not KernelPainter.suits(FrameFormat(False, size, "max", "gray_first", None), 210)
+    assert type(make_painter.__wrapped__(USUAL, "ntsc", 210)) is NumpyPainter

@@ -2,6 +2,7 @@
 
 import os
 import platform
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
@@ -19,6 +20,11 @@ FRAME_FORMAT = FrameFormat(
 # This asks the system and not the engine, so that an engine that misses AVX2 fails its tests.
 _CPU_INFO = Path("/proc/cpuinfo")
 HAS_AVX2 = platform.machine() == "x86_64" and _CPU_INFO.exists() and "avx2" in _CPU_INFO.read_text()
+FAST_PATHS = {
+    "machine_code": platform.machine() in ("x86_64", "aarch64", "arm64"),
+    "avx2_video": HAS_AVX2,
+    "avx2_painter": HAS_AVX2,
+}
 
 # A game for each kind of cartridge, none of which has a menu to get through.
 CARTRIDGES = {
@@ -41,11 +47,14 @@ def console(name, rom=None):
     return ConsoleConfig(name, rom or game.read_rom(), str(game.rom_path), None, None, painter)
 
 
-def started(name, rom=None, *, count=1, portable=False, line_cache=True, sticky=0.25):
+def started(
+    name, rom=None, *, count=1, portable=False, translator=True, line_cache=True, sticky=0.25
+):
     """An engine whose consoles have each begun a game. `portable` runs plain C alone."""
     with mock.patch.dict(
         os.environ,
         ENVSERVER_PORTABLE="1" if portable else "0",
+        ENVSERVER_NO_TRANSLATOR="0" if translator else "1",
         ENVSERVER_NO_LINE_CACHE="0" if line_cache else "1",
     ):
         engine = NativeEngine([console(name, rom)] * count, sticky)
@@ -66,24 +75,26 @@ def fast_paths(engine):
     return engine._batch.fast_paths(0)
 
 
-def fast_and_portable(name, rom=None):
-    """Two engines: one with every fast path that this processor allows, and one with none."""
-    engines = started(name, rom), started(name, rom, portable=True)
-    for engine, expected in zip(engines, (HAS_AVX2, False), strict=True):
-        for path in "translator", "avx2_video", "avx2_painter":
-            assert fast_paths(engine)[path] == expected, path
+def every_path(name, rom=None):
+    """Engines with every fast path that this processor allows, the portable ones, and none."""
+    paths = (False, True), (True, True), (True, False)
+    engines = [started(name, rom, portable=portable, translator=on) for portable, on in paths]
+    for engine, (portable, translator) in zip(engines, paths, strict=True):
+        assert fast_paths(engine)["translator"] == translator
+        for path, possible in FAST_PATHS.items():
+            assert fast_paths(engine)[path] == (possible and not portable), path
     return engines
 
 
 def play_alike(engines, steps, seed=0, frames=4):
-    """Give two engines the same random actions, and compare their whole states after each step."""
+    """Give engines the same random actions, and compare their whole states after each step."""
     rng = np.random.default_rng(seed)
     for number, action in enumerate(rng.integers(18, size=steps)):
         for engine in engines:
             step(engine, action, frames)
             if engine.status[0, GAME_OVER]:
                 engine.new_game(0)
-        one, other = engines
-        same_state = one.save(0) == other.save(0)  # pytest would take minutes to show a difference
-        assert same_state, f"step {number}"
-        assert np.array_equal(one.frames[0], other.frames[0]), f"step {number}"
+        for place, (one, other) in enumerate(pairwise(engines)):
+            same_state = one.save(0) == other.save(0)  # pytest would take minutes to show these
+            assert same_state, f"step {number}, engine {place}"
+            assert np.array_equal(one.frames[0], other.frames[0]), f"step {number}, engine {place}"

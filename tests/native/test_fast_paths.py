@@ -5,24 +5,20 @@ import pytest
 
 from envserver.engines.base import PLAYED, PictureSlot
 from envserver.envs.games import GAMES
-from tests.native.consoles import CARTRIDGES, HAS_AVX2, fast_and_portable, play_alike, started, step
+from tests.native.consoles import CARTRIDGES, every_path, play_alike, started, step
 from tests.native.programs import noisy_rom, random_rom
 
-needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this processor has only the portable path")
 
-
-@needs_avx2
 @pytest.mark.parametrize("name", GAMES)
 def test_the_portable_path_gives_the_same_bytes(name):
-    play_alike(fast_and_portable(name), 20)
+    play_alike(every_path(name), 20)
 
 
-@needs_avx2
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", CARTRIDGES.values(), ids=CARTRIDGES)
 def test_random_programs_run_alike_translated_and_interpreted(name, seed):
     rom = random_rom(seed, len(GAMES[name].read_rom()))
-    play_alike(fast_and_portable(name, rom), 5)
+    play_alike(every_path(name, rom), 5)
 
 
 @pytest.mark.parametrize("name", ["enduro", "ms_pacman"])

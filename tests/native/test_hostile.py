@@ -9,7 +9,7 @@ import pytest
 from envserver.engines.base import LifeStop, PictureSlot
 from envserver.engines.native import NativeEngine
 from envserver.envs.games import GAMES
-from tests.native.consoles import CARTRIDGES, console, fast_and_portable, started, step
+from tests.native.consoles import CARTRIDGES, console, every_path, started, step
 
 HEADER_BYTES, RAM_BYTES, CHIP_BYTES, STATE_BYTES = 64, 128, 432, 5568
 VERSION_AT, SIZE_AT = 16, 20
@@ -36,7 +36,7 @@ def assert_survive_alike(engines, action):
 
 @each_cartridge
 def test_a_forged_state_is_refused_or_played(name):
-    engines, rng = fast_and_portable(name), np.random.default_rng(0)
+    engines, rng = every_path(name), np.random.default_rng(0)
     original = engines[0].save(0)
     assert sealed(original[:-8]) == original
     refused = 0
@@ -89,7 +89,7 @@ def test_damage_anywhere_is_noticed():
 
 @each_cartridge
 def test_any_ram_can_be_played(name):
-    engines, rng = fast_and_portable(name), np.random.default_rng(1)
+    engines, rng = every_path(name), np.random.default_rng(1)
     for _ in range(6):
         ram = rng.bytes(RAM_BYTES)
         for engine in engines:
@@ -106,7 +106,7 @@ def test_a_rom_of_noise_can_be_played(name):
     noise = np.random.default_rng(2).bytes(len(GAMES[name].read_rom()))
     without_jams = bytes(byte | 4 if byte & 0x0F == 2 else byte for byte in noise)
     for rom in noise, without_jams:
-        assert_survive_alike(fast_and_portable(name, rom), 1)
+        assert_survive_alike(every_path(name, rom), 1)
 
 
 def test_a_rom_of_the_wrong_size_is_refused():

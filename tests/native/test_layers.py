@@ -20,7 +20,10 @@ ATTRIBUTE = re.compile(r"__attribute__\(\((?:[^()]|\([^()]*\))*\)\)")
 FUNCTION = re.compile(r"^(?!typedef)(\w[\w \n*]*?[ \n*])(\w+)\([^;{}]*\)\s*([;{])", re.MULTILINE)
 NAME_BUT_NOT_FIELD = re.compile(r"(?<![\w.])(?<!->)\w+")
 
-ANALYSIS, BACK_END = "translate/analysis/", "translate/x64/"
+ANALYSIS = "translate/analysis/"
+each_back_end = pytest.mark.parametrize(
+    "back_end", ["translate/x64/", "translate/a64/", "translate/portable/"]
+)
 
 
 def module_of(path):
@@ -129,12 +132,14 @@ def test_the_analysis_knows_no_back_end():
     assert "cpu_features.h" not in outside
 
 
-def test_the_back_end_sees_only_the_result_of_the_analysis():
-    included = included_by(BACK_END)
+@each_back_end
+def test_a_back_end_sees_only_the_result_of_the_analysis(back_end):
+    included = included_by(back_end)
     assert {path for path in included if path.startswith(ANALYSIS)} == {ANALYSIS + "ir.h"}
     assert "chips/opcodes.h" in SOURCES.keys() - included
 
 
-def test_nothing_includes_the_back_end():
+@each_back_end
+def test_nothing_includes_a_back_end(back_end):
     for path, included in include_graph(SOURCES).items():
-        assert path.startswith(BACK_END) or not any(name.startswith(BACK_END) for name in included)
+        assert path.startswith(back_end) or not any(name.startswith(back_end) for name in included)

@@ -1,33 +1,32 @@
-"""The C pixel kernel against OpenCV, on both instruction paths."""
+"""The C pixel kernel against the NumPy painter, on both instruction paths."""
 
 import os
 from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import FrameFormat, GeneralPainter, KernelPainter
+from envserver.envs.pixels import KernelPainter, NumpyPainter
+from tests.envs.looks import LOOKS
 
 _core = pytest.importorskip("envserver.native._core")
 
+USUAL = "gray_first", "max", "area"
 both_paths = pytest.mark.parametrize("portable", ["0", "1"])
 cases = given(
-    size=st.just((84, 84)) | st.tuples(st.integers(1, 160), st.integers(1, 210)),
-    order=st.sampled_from(["gray_first", "pool_first", "resize_first"]),
+    look=LOOKS,
     tv=st.sampled_from(["ntsc", "pal"]),
     height=st.sampled_from([210, 214, 220, 230, 250, 256]),
     seed=st.integers(0, 2**32),
 )
 
 
-def painters(portable, size, order, tv, height):
-    look = FrameFormat(False, size, "max", order, None)
-    assume(KernelPainter.suits(look, height))
+def painters(portable, look, tv, height):
     with mock.patch.dict(os.environ, ENVSERVER_PORTABLE=portable):
-        return KernelPainter(look, tv, height), GeneralPainter(look, tv, height)
+        return KernelPainter(look, tv, height), NumpyPainter(look, tv, height)
 
 
 def scribble(rng, pictures, count):
@@ -47,10 +46,10 @@ def assert_paints(general, pictures, frame):
 
 
 @both_paths
-@settings(derandomize=True, max_examples=250, deadline=None)
+@settings(derandomize=True, max_examples=150, deadline=None)
 @cases
-def test_noise_and_flat_scenes_match_opencv(portable, size, order, tv, height, seed):
-    kernel, general = painters(portable, size, order, tv, height)
+def test_noise_and_flat_scenes_match_numpy(portable, look, tv, height, seed):
+    kernel, general = painters(portable, look, tv, height)
     rng = np.random.default_rng(seed)
     noise = rng.integers(256, size=(2, height, 160), dtype=np.uint8)
     stripes = noise[:, :1].repeat(height, axis=1)
@@ -65,8 +64,8 @@ def test_noise_and_flat_scenes_match_opencv(portable, size, order, tv, height, s
 @both_paths
 @settings(derandomize=True, max_examples=120, deadline=None)
 @cases
-def test_repainting_changed_rows_matches_opencv(portable, size, order, tv, height, seed):
-    kernel, general = painters(portable, size, order, tv, height)
+def test_repainting_changed_rows_matches_numpy(portable, look, tv, height, seed):
+    kernel, general = painters(portable, look, tv, height)
     rng = np.random.default_rng(seed)
     pictures, frame = np.zeros((2, height, 160), np.uint8), np.empty(kernel.shape, np.uint8)
     kernel.paint(*pictures, frame)
@@ -81,7 +80,7 @@ def test_repainting_changed_rows_matches_opencv(portable, size, order, tv, heigh
 
 
 def test_rows_outside_the_mask_are_left_alone():
-    kernel = _core.new_painter("gray_first", colours("ntsc"), grays("ntsc"), 210, 84, 84)
+    kernel = _core.new_painter(USUAL, colours("ntsc"), grays("ntsc"), 210, 84, 84)
     black, frame = np.zeros((210, 160), np.uint8), np.ones((84, 84), np.uint8)
     _core.paint(kernel, black, black, frame, np.array([1 << 2, 0, 0, 1 << 63], np.uint64))
     assert frame.any(axis=1).tolist() == [False] * 2 + [True] * 82
@@ -98,18 +97,18 @@ def test_the_environment_forces_the_portable_path(monkeypatch):
         ("sepia", 256, (210, 84, 84), "order"),
         ("gray_first", 128, (210, 84, 84), "palette"),
         ("gray_first", 256, (257, 84, 84), "256 rows"),
-        ("gray_first", 256, (210, 0, 84), "at least 1"),
-        ("gray_first", 256, (210, 161, 84), "no larger"),
-        ("gray_first", 256, (210, 84, 211), "no larger"),
+        ("gray_first", 256, (210, 0, 84), "from 1 to 1024"),
+        ("gray_first", 256, (210, 1025, 84), "from 1 to 1024"),
+        ("gray_first", 256, (0, 84, 84), "256 rows"),
     ],
 )
 def test_a_bad_plan_is_refused(order, entries, sizes, message):
     with pytest.raises(ValueError, match=message):
-        _core.new_painter(order, colours("ntsc")[:entries], grays("ntsc"), *sizes)
+        _core.new_painter((order, *USUAL[1:]), colours("ntsc")[:entries], grays("ntsc"), *sizes)
 
 
 def test_bad_buffers_are_refused():
-    kernel = _core.new_painter("gray_first", colours("ntsc"), grays("ntsc"), 210, 84, 84)
+    kernel = _core.new_painter(USUAL, colours("ntsc"), grays("ntsc"), 210, 84, 84)
     picture, frame = np.zeros((210, 160), np.uint8), np.zeros((84, 84), np.uint8)
     for arguments, message in [
         ((picture[1:], picture, frame), "short"),

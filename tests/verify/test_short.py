@@ -34,7 +34,8 @@ def test_every_stage_has_every_game():
     for name, game in GAMES.items():
         assert {trial.mode for trial in last if trial.game == name} == set(game.modes)
         assert {trial.difficulty for trial in last if trial.game == name} == set(game.difficulties)
-    assert any(stage.portable for stage in stages)
+    switches = {name for stage in stages for name in stage.switches}
+    assert switches == {"ENVSERVER_PORTABLE", "ENVSERVER_NO_TRANSLATOR"}
 
 
 def test_a_game_passes_every_stage(capsys):
@@ -81,5 +82,5 @@ def test_a_missing_or_truncated_file_fails(tmp_path, capsys):
 def test_only_a_portable_stage_sets_the_switch(monkeypatch):
     monkeypatch.delenv("ENVSERVER_PORTABLE", raising=False)
     trials = stored_trials([GAME])[:1]
-    stages = [Stage("", trials, report_switch, portable) for portable in (True, False)]
+    stages = [Stage("", trials, report_switch, each) for each in (("ENVSERVER_PORTABLE",), ())]
     assert [result.frames for result in run_stages(stages, 1, False)] == [1, 0]

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Any
 
+from envserver_client.machine import OPENMP_BINDING, job_cores
 from envserver_client.protocol.errors import EnvServerError
+
+NOT_ON_WINDOWS = (
+    "envserver's server does not run on Windows. Run it under WSL or on another machine, and "
+    "connect to it from here."
+)
 
 
 def launch(
@@ -26,7 +32,9 @@ def launch(
     has a session of its own, so a terminal's Ctrl-C does not reach it.
     """
     path = [os.path.abspath(entry) for entry in sys.path]
-    program = f"import sys; sys.path[:] = {path!r}; from {module} import main; main()"
+    free = f"from envserver_client.machine import run_on; run_on({job_cores()!r})"
+    program = f"import sys; sys.path[:] = {path!r}; {free}; from {module} import main; main()"
+    inherited = {name: value for name, value in os.environ.items() if name not in OPENMP_BINDING}
     process = subprocess.Popen(
         [sys.executable, "-c", program],
         stdin=subprocess.PIPE,
@@ -34,7 +42,7 @@ def launch(
         stderr=stderr,
         pass_fds=pass_fds,
         start_new_session=True,
-        env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+        env={"OPENBLAS_NUM_THREADS": "1", **inherited},
     )
     assert process.stdin is not None
     with suppress(BrokenPipeError), process.stdin:
@@ -46,6 +54,8 @@ def launch_broker(
     config: dict[str, Any], stderr: IO[bytes] | None = None
 ) -> tuple[subprocess.Popen[bytes], str]:
     """Start a broker, and return it with its address once it listens."""
+    if sys.platform == "win32":
+        raise EnvServerError(NOT_ON_WINDOWS)
     process = launch("envserver.broker.daemon", config, stdout=subprocess.PIPE, stderr=stderr)
     assert process.stdout is not None
     try:

@@ -6,7 +6,6 @@ over its signal handlers and ends it if the head is lost, so the learner's is le
 
 import json
 import logging
-import selectors
 import subprocess
 import sys
 import tempfile
@@ -89,18 +88,27 @@ class RayDirectory:
             ray_lookup.__name__, {"address": self._address}, stdout=subprocess.PIPE, stderr=stderr
         )
         assert process.stdout is not None
+        late = threading.Event()
+
+        def end() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(0 if self._closed else timeout, end)  # Windows cannot poll a pipe
+        timer.daemon = True
         try:
-            with process.stdout, selectors.DefaultSelector() as selector:
-                selector.register(process.stdout, selectors.EVENT_READ)
-                if self._closed or not selector.select(timeout):
-                    raise DeadlineError(
-                        f"The Ray cluster at {self._address!r} did not answer within {timeout:g} s."
-                    )
+            timer.start()
+            with process.stdout:
                 line: bytes = process.stdout.readline()
+            if late.is_set():
+                raise DeadlineError(
+                    f"The Ray cluster at {self._address!r} did not answer within {timeout:g} s."
+                )
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_LEAVE_SECONDS)
             return line
         finally:
+            timer.cancel()
             process.kill()
             process.wait()
 

@@ -45,6 +45,8 @@ def joined(address: str) -> Iterator[None]:
     """Be a driver of a running cluster: `ray`, `ray://host[:port]` or its head's `host:port`."""
     require_ray()
     target = "auto" if address == LOCAL else locate(address)
+    # Under `uv run`, Ray would upload the working folder, with any keys in it. It reads this once.
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
 
     for attempts_left in reversed(range(_ATTEMPTS)):

@@ -58,16 +58,17 @@ def check_same_spaces(specs: Sequence[PoolSpec]) -> None:
         raise ArgumentError("The envs of a pool must have the same spaces, and these differ.")
 
 
-def note_slow_path(spec: PoolSpec) -> None:
-    if spec.settings.get("c_extension") is False:
-        _warn_once()
+def note_slow_path(settings: dict[str, Any]) -> None:
+    if settings.get("c_extension") is False:
+        _warn_once("envserver was installed without a C compiler")
+    elif settings.get("executable_memory") is False:
+        _warn_once("the system refuses executable memory, so games are interpreted")
 
 
 @cache
-def _warn_once() -> None:
+def _warn_once(cause: str) -> None:
     logging.getLogger("envserver").warning(
-        "These envs are on the slow path: where they run, envserver was installed without a C "
-        "compiler. The results are the same."
+        "These envs are on the slow path: where they run, %s. The results are the same.", cause
     )
 
 

@@ -95,7 +95,8 @@ class RemotePool(Pool):
             self._dispatcher.exchanges, self.observations.shards, strict=True
         ):
             exchange.configure(ShardSetup(init(view.envs, pinned), spec.supports_snapshots, view))
-        note_slow_path(spec)
+        for each in (spec, *others):
+            note_slow_path(each.settings)
         if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
             autoreset = spec.settings["autoreset_mode"] != DISABLED
             self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)

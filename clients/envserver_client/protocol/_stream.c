@@ -363,19 +363,19 @@ static bool open_rings(Rings *rings, PyObject *args) {
 }
 
 static PyObject *new_rings(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *self = type->tp_alloc(type, 0);
+    PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !open_rings((Rings *)self, args))
         Py_CLEAR(self);
     return self;
 }
 
 static void free_rings(Rings *rings) {
-    PyTypeObject *type = Py_TYPE(rings);
+    PyTypeObject *type = Py_TYPE((PyObject *)rings);
     finish_posted(rings);
     helper_stop(&rings->helper);
     PyBuffer_Release(&rings->frames);
     PyBuffer_Release(&rings->oldest);
-    type->tp_free(rings);
+    PyObject_Free(rings);
     Py_DECREF(type);
 }
 

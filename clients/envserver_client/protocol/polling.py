@@ -30,7 +30,7 @@ class Poller:
     """
 
     def __init__(self, may_spin: bool) -> None:
-        self._may_spin, self._spins = may_spin, False
+        self._may_spin, self._spins = may_spin and hasattr(os, "sched_yield"), False
 
     def poll(self, watched: list[Watched], seconds: float) -> dict[Any, int]:
         """Wait until any of the sockets is ready, and return what each such one is ready for."""

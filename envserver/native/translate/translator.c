@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "../cpu_features.h"
 #include "analysis/classify.h"
 #include "analysis/trace.h"
 #include "backend.h"
@@ -24,6 +25,7 @@ struct Translator {
     uint32_t overtime;
     uint8_t *memory;
     bool broken; /* the system refused to change the memory's protection */
+    const BackendKind *kind;
     Backend *backend;
     BlockTable blocks;
     size_t link_count;
@@ -32,12 +34,40 @@ struct Translator {
 
 /* The memory is never writable and executable at once. */
 static bool protect(Translator *translator, int access) {
+    if (!translator->kind->machine_code)
+        return true;
+    if (access == PROT_EXEC && translator->kind->publish)
+        translator->kind->publish(translator->backend);
     translator->broken |= mprotect(translator->memory, CODE_BYTES, PROT_READ | access) != 0;
     return !translator->broken;
 }
 
+static const BackendKind *wanted_backend(void) {
+#if defined(__x86_64__)
+    return portable_forced() ? &PORTABLE_BACKEND : &X64_BACKEND;
+#elif defined(__aarch64__)
+    return portable_forced() ? &PORTABLE_BACKEND : &A64_BACKEND;
+#else
+    return &PORTABLE_BACKEND;
+#endif
+}
+
+bool translator_refused(void) {
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return false;
+    bool refused = wanted_backend()->machine_code && mprotect(page, 1, PROT_READ | PROT_EXEC) != 0;
+    munmap(page, 1);
+    return refused;
+}
+
+bool translator_emits_machine_code(const Translator *translator) {
+    return translator && translator->kind->machine_code;
+}
+
 Translator *translator_new(Rom *rom, uint32_t overtime) {
-    Translator *translator = backend_usable() ? calloc(1, sizeof *translator) : NULL;
+    Translator *translator =
+        environment_flag("ENVSERVER_NO_TRANSLATOR") ? NULL : calloc(1, sizeof *translator);
     if (!translator)
         return NULL;
     uint8_t *memory =
@@ -46,10 +76,11 @@ Translator *translator_new(Rom *rom, uint32_t overtime) {
         free(translator);
         return NULL;
     }
+    translator->kind = translator_refused() ? &PORTABLE_BACKEND : wanted_backend();
     translator->rom = rom;
     translator->overtime = overtime;
     translator->memory = memory;
-    translator->backend = backend_new(memory, CODE_BYTES, cartridge_map(rom));
+    translator->backend = translator->kind->create(memory, CODE_BYTES, cartridge_map(rom));
     if (translator->backend && protect(translator, PROT_EXEC))
         return translator;
     translator_free(translator);
@@ -60,7 +91,7 @@ void translator_free(Translator *translator) {
     if (!translator)
         return;
     block_table_free(&translator->blocks);
-    backend_free(translator->backend);
+    free(translator->backend);
     munmap(translator->memory, CODE_BYTES);
     free(translator);
 }
@@ -68,7 +99,7 @@ void translator_free(Translator *translator) {
 /* One more instruction can add two links: its own branch, and the jump that ends the trace. */
 static bool can_continue_at(Translator *translator, BlockKey key) {
     return translator->link_count + 2 < MOST_LINKS &&
-           backend_has_room(translator->backend, MOST_LINKS) &&
+           translator->kind->has_room(translator->backend, MOST_LINKS) &&
            can_trace(translator->rom, &translator->blocks, key);
 }
 
@@ -82,20 +113,21 @@ static void translate_trace(Translator *translator, BlockKey start) {
     Trace trace = trace_begin(translator->rom, &translator->blocks, start);
     while (can_continue_at(translator, trace.key)) {
         if (trace_needs_block(&trace)) {
-            backend_flush(backend, trace_end_block(&trace));
+            translator->kind->flush(backend, trace_end_block(&trace));
             BlockGuard guard = block_guard(trace.key, translator->overtime);
-            block_record(&translator->blocks, trace.key, backend_begin_block(backend, guard));
+            block_record(&translator->blocks, trace.key,
+                         translator->kind->begin_block(backend, guard));
         }
         Instruction instruction = trace_next(&trace);
-        Jump jump = backend_emit(backend, &instruction);
+        Jump jump = translator->kind->emit(backend, &instruction);
         if (instruction.action == DO_BRANCH)
             add_link(translator, jump, instruction.target);
         if (ends_trace(&instruction))
             return;
     }
-    backend_flush(backend, trace_end_block(&trace));
+    translator->kind->flush(backend, trace_end_block(&trace));
     block_request(&translator->blocks, trace.key);
-    add_link(translator, backend_jump(backend), trace.key);
+    add_link(translator, translator->kind->jump(backend), trace.key);
 }
 
 /* Translates all the code that can be reached from `start` by jumps with known targets. */
@@ -107,9 +139,9 @@ static void translate_from(Translator *translator, BlockKey start) {
             translate_trace(translator, link.target);
         uint32_t block = block_lookup(&translator->blocks, link.target);
         if (block >= FIRST_BLOCK_OFFSET)
-            backend_link_to_block(translator->backend, link.jump, block);
+            translator->kind->link_to_block(translator->backend, link.jump, block);
         else
-            backend_link_to_exit(translator->backend, link.jump, link.target.pc);
+            translator->kind->link_to_exit(translator->backend, link.jump, link.target.pc);
     }
 }
 
@@ -138,7 +170,7 @@ static void run_blocks(Translator *translator, Board *board) {
     uint32_t block = find_block(translator, key);
     if (block == NO_BLOCK)
         return;
-    backend_run(translator->backend, board, rom_view(board->rom, key.mapping), block);
+    translator->kind->run(translator->backend, board, rom_view(board->rom, key.mapping), block);
     assert(board->instructions_left >= 0 && machine->timing.in_frame);
     assert(key.overtime || machine->cycle <= board->overtime);
 }

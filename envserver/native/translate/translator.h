@@ -1,4 +1,4 @@
-/* Runs a game's ROM as the host's machine code, which is made when the ROM's code is first reached.
+/* Runs a game's ROM as translated code, which is made when the ROM's code is first reached.
  *
  * Translated code handles the common cases of the common instructions. In any other case it returns
  * with the machine as it was before that instruction, and the interpreter takes one step. So the
@@ -13,11 +13,14 @@
 
 typedef struct Translator Translator;
 
-/* For boards with this ROM; one with another `overtime` is interpreted. Returns NULL where
- * translated code cannot run: on another processor, with ENVSERVER_PORTABLE=1, or if the system
- * refuses executable memory. */
+/* For boards with this ROM; one with another `overtime` is interpreted. Returns NULL when out of
+ * memory, or with ENVSERVER_NO_TRANSLATOR=1, which lets tests compare. */
 Translator *translator_new(Rom *rom, uint32_t overtime);
 void translator_free(Translator *translator);
+
+/* Whether the system's refusal of executable memory is all that prevents machine code. */
+bool translator_refused(void);
+bool translator_emits_machine_code(const Translator *translator);
 
 /* Does what `cpu_run` does. */
 void translator_run(Translator *translator, Board *board);

@@ -38,11 +38,26 @@ int gather_line(const Write *log, uint32_t line, Write *writes) {
 
 typedef bool SameWrites(const LineWrites *line, const Write *log, Write start);
 
+/* A write of a later line matches the padding, and nothing else. */
 INLINE bool same_writes_portable(const LineWrites *line, const Write *log, Write start) {
-    for (uint32_t index = 0; index < line->count; index++)
-        if (log[index] - start != line->writes[index])
+    typedef int32_t Writes __attribute__((vector_size(16), aligned(sizeof(Write)), may_alias));
+    typedef Write Unsigned __attribute__((vector_size(sizeof(Writes))));
+    enum { LANES = sizeof(Writes) / sizeof(Write) };
+    uint32_t index = 0;
+    do {
+        Writes same = ~(Writes){0};
+#pragma GCC unroll 2
+        for (uint32_t at = index; at < index + WRITE_GROUP; at += LANES) {
+            Writes writes = (Writes)((Unsigned) * (const Writes *)(log + at) - start);
+            Writes expected = *(const Writes *)(line->writes + at);
+            same &=
+                (writes == expected) | (((Unsigned)writes >= PAST_LINE) & (expected == PAST_LINE));
+        }
+        if (~(((Halves)same)[0] & ((Halves)same)[1]))
             return false;
-    return log[line->count] - start >= PAST_LINE;
+        index += WRITE_GROUP;
+    } while (index <= line->count);
+    return true;
 }
 
 INLINE bool same_positions(const LineWrites *line, const LineResult *result,

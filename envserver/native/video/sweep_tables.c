@@ -40,6 +40,9 @@ static uint32_t pattern_of(int scale, bool reflected, unsigned graphic) {
 }
 
 void sweep_prepare(void) {
+    for (int bits = 0; bits < 256; bits++)
+        for (int bit = 0; bit < 8; bit++)
+            sweep_tables.spread[bits] |= (uint64_t)(bits >> bit & 1) * UINT8_MAX << 8 * bit;
     SweepTables *tables = &sweep_tables;
     tia_prepare_rules();
     for (int x = 0; x < LINE_PIXELS; x++)

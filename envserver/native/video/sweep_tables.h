@@ -29,6 +29,7 @@ typedef struct {
     Mask coverage[2][SIZES][LINE_PIXELS]; /* by first_copy_hidden, NUSIZ and position */
     Mask playfields[2][3][256];           /* by reflection, register and value */
     uint32_t patterns[SCALES][2][256];    /* by scale, reflection and graphic */
+    uint64_t spread[256];                 /* a byte of ones for each bit */
     uint8_t scales[SIZES];
 } SweepTables;
 

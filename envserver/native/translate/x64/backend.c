@@ -1,5 +1,6 @@
 /* The x86-64 back end's side of ../backend.h. */
-#include "../../cpu_features.h"
+#include <stdlib.h>
+
 #include "instructions.h"
 #include "routines.h"
 
@@ -12,12 +13,7 @@ static_assert((int64_t)MOST_FRAME_LINES * LINE_CYCLES * ONE_CYCLE <= INT32_MAX,
 
 typedef void Enter(Board *board, const uint8_t *view, const uint8_t *block);
 
-/* The code needs no AVX2, but one switch serves for everything that is not portable. */
-bool backend_usable(void) {
-    return avx2_usable();
-}
-
-Backend *backend_new(uint8_t *memory, size_t size, CartridgeMap map) {
+static Backend *create(uint8_t *memory, size_t size, CartridgeMap map) {
     Backend *backend = malloc(sizeof *backend);
     if (!backend)
         return NULL;
@@ -32,16 +28,12 @@ Backend *backend_new(uint8_t *memory, size_t size, CartridgeMap map) {
     return backend;
 }
 
-void backend_free(Backend *backend) {
-    free(backend);
-}
-
-bool backend_has_room(const Backend *backend, size_t exits) {
+static bool has_room(const Backend *backend, size_t exits) {
     return x64_room(&backend->hot) > INSTRUCTION_ROOM &&
            x64_room(&backend->cold) > INSTRUCTION_ROOM + exits * EXIT_ROOM;
 }
 
-void backend_flush(Backend *backend, PendingState pending) {
+static void flush(Backend *backend, PendingState pending) {
     emit_flush(&backend->hot, pending);
 }
 
@@ -51,7 +43,7 @@ static const uint8_t *emit_plain_exit(Backend *backend, uint16_t pc) {
     return exit;
 }
 
-uint32_t backend_begin_block(Backend *backend, BlockGuard guard) {
+static uint32_t begin_block(Backend *backend, BlockGuard guard) {
     Code *code = &backend->hot;
     uint32_t block = code->next - backend->memory;
     const uint8_t *exit = emit_plain_exit(backend, guard.pc);
@@ -65,7 +57,7 @@ uint32_t backend_begin_block(Backend *backend, BlockGuard guard) {
     return block;
 }
 
-Jump backend_emit(Backend *backend, const Instruction *instruction) {
+static Jump emit(Backend *backend, const Instruction *instruction) {
     Emitter emitter = {.backend = backend, .instruction = instruction, .code = &backend->hot};
 #ifndef NDEBUG
     Code hot = backend->hot, cold = backend->cold;
@@ -78,20 +70,33 @@ Jump backend_emit(Backend *backend, const Instruction *instruction) {
     return jump;
 }
 
-Jump backend_jump(Backend *backend) {
+static Jump jump_always(Backend *backend) {
     return (Jump){x64_jump(&backend->hot, ALWAYS, NULL)};
 }
 
-void backend_link_to_block(Backend *backend, Jump jump, uint32_t block) {
+static void link_to_block(Backend *backend, Jump jump, uint32_t block) {
     assert(backend->memory + block < backend->hot.next);
     x64_patch(jump.site, backend->memory + block);
 }
 
-void backend_link_to_exit(Backend *backend, Jump jump, uint16_t pc) {
+static void link_to_exit(Backend *backend, Jump jump, uint16_t pc) {
     x64_patch(jump.site, emit_plain_exit(backend, pc));
 }
 
-void backend_run(const Backend *backend, Board *board, const uint8_t *view, uint32_t block) {
+static void run(const Backend *backend, Board *board, const uint8_t *view, uint32_t block) {
     assert(backend->memory + block < backend->hot.next);
     ((Enter *)(uintptr_t)backend->routines.enter)(board, view, backend->memory + block);
 }
+
+const BackendKind X64_BACKEND = {
+    .machine_code = true,
+    .create = create,
+    .has_room = has_room,
+    .flush = flush,
+    .begin_block = begin_block,
+    .emit = emit,
+    .jump = jump_always,
+    .link_to_block = link_to_block,
+    .link_to_exit = link_to_exit,
+    .run = run,
+};
