@@ -23,14 +23,18 @@ import numpy as np
 import psutil
 
 import envserver
-from benchmarks.faults import Broker, FaultyRelay, Mishap
+from benchmarks.faults import Broker, FaultyRelay, Mishap, pause
 from envserver import RemoteVectorEnv
 
 SHARES = {
-    **{"drop": 20, "delay": 20, "duplicate": 20, "cut": 19, "stall": 1},
+    **{"drop": 18, "delay": 17, "duplicate": 17, "cut": 17, "stall": 1},
     **{"kill": 12, "suspend": 5, "restart": 3},
+    **{"pause learner": 3, "pause broker": 2, "pause workers": 2, "pause all": 3},
 }
-"""Of every hundred faults. The last three strike processes."""
+"""Of every hundred faults. A suspended worker stays so, and a paused process is resumed."""
+
+_LEASE = 2.0
+_TIMEOUT = 20.0
 
 _GAMES = ["Breakout", "Seaquest", "Qbert", "SpaceInvaders", "MsPacman", "Enduro"]
 _OPTIONS = {
@@ -39,7 +43,7 @@ _OPTIONS = {
     "after_life_loss": "continue",
     "max_episode_frames": 1500,
     "info_ram": True,
-    "timeout": 120,
+    "timeout": _TIMEOUT,
 }
 
 
@@ -95,7 +99,8 @@ def play(envs: RemoteVectorEnv, seed: int, calls: int, before: Callable[[int], N
 class Storm:
     """Lets loose a fault every few calls, while the learner goes on."""
 
-    def __init__(self, faults: Mapping[str, int], seed: int, gap: int) -> None:
+    def __init__(self, faults: Mapping[str, int], seed: int, gap: int, long_pause: float) -> None:
+        self._long_pause = long_pause
         self._rng = rng = random.Random(seed)
         kinds = list(Counter(faults).elements())
         rng.shuffle(kinds)
@@ -131,12 +136,28 @@ class Storm:
             time.sleep(rng.uniform(0, 1.0 if place else 0.003))
             if kind == "restart":
                 self._broker.restart()
+            elif kind.startswith("pause"):
+                self._pause(kind)
             elif kind in ("kill", "suspend"):
                 self._signal(signal.SIGKILL if kind == "kill" else signal.SIGSTOP, rng.random())
             else:
                 self._relay.waiting.append(Mishap(kind, rng.random() < 0.5, rng.uniform(0, 0.4)))
                 continue
             self._signalled[kind] += 1
+
+    def _pause(self, kind: str) -> None:
+        """Some outlast the lease, and the first that includes the learner outlasts its timeout."""
+        broker = psutil.Process(self._broker.process.pid)
+        groups = {
+            "pause learner": [os.getpid()],
+            "pause broker": [broker.pid],
+            "pause workers": [worker.pid for worker in broker.children()],
+        }
+        groups["pause all"] = [pid for group in groups.values() for pid in group]
+        seconds = self._rng.choice((0.05, 0.3, 0.7, 1.25 * _LEASE))
+        if os.getpid() in groups[kind] and not self._signalled[kind]:
+            seconds = self._long_pause
+        pause(groups[kind], seconds)
 
     def _signal(self, number: int, which: float) -> None:
         for _ in range(1000):
@@ -149,12 +170,19 @@ class Storm:
         raise RuntimeError("No worker came up to be struck.")
 
 
-def run(faults: Mapping[str, int], seed: int, gap: int, num_envs: int, **options: Any) -> Outcome:
+def run(
+    faults: Mapping[str, int],
+    seed: int,
+    gap: int,
+    num_envs: int,
+    long_pause: float = _TIMEOUT + 1,
+    **options: Any,
+) -> Outcome:
     """`gap` is the mean number of calls between faults."""
     games = [_GAMES[env % len(_GAMES)] for env in range(num_envs)]
     options = {**_OPTIONS, "full_action_space": True, **options}
-    storm = Storm(faults, seed, gap)
-    with Broker() as broker, FaultyRelay(broker.ports) as relay:
+    storm = Storm(faults, seed, gap, long_pause)
+    with Broker(lease=_LEASE) as broker, FaultyRelay(broker.ports) as relay:
         with envserver.connect(broker.address, games, num_workers=1, **options) as envs:
             undisturbed = play(envs, seed, storm.calls, lambda call: None)
             steps = envs.stats()["steps"]

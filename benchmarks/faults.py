@@ -4,6 +4,8 @@ import asyncio
 import os
 import secrets
 import socket
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter, deque
@@ -77,6 +79,22 @@ class Broker:
     def __exit__(self, *_: object) -> None:
         self.process.terminate()
         self.process.wait()
+
+
+_PAUSE = """
+import os, signal, sys, time
+from contextlib import suppress
+for number in (signal.SIGSTOP, signal.SIGCONT):
+    for pid in sys.argv[2:]:
+        with suppress(ProcessLookupError):
+            os.kill(int(pid), number)
+    time.sleep(float(sys.argv[1]) if number == signal.SIGSTOP else 0)
+"""
+
+
+def pause(pids: Iterable[int], seconds: float) -> None:
+    """Suspend these processes, and resume them. This one may be among them."""
+    subprocess.run([sys.executable, "-Ic", _PAUSE, *map(str, (seconds, *pids))], check=True)
 
 
 class DeafClient:

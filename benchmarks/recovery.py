@@ -12,23 +12,37 @@ from collections.abc import Callable
 import envserver
 from benchmarks.faults import Broker, DeafClient
 from benchmarks.laps import compare, lap
-from envserver_client.shard import journal
 
 _PESTER_SECONDS = 0.01
 _FILLING_PESTERS = 2000
+_SNAPSHOT_BYTES = 3000
 
 
-def seconds_to_recover(address: str, game: str, engine: str) -> float:
-    """From SIGKILL to the next step's result, with 32 envs on the worker and a full journal."""
-    with envserver.connect(address, game, 32, num_workers=1, engine=engine) as envs:
+def seconds_to_recover(address: str, game: str, engine: str, num_envs: int) -> float:
+    """From SIGKILL to the next step's result, with all the envs on one worker.
+
+    A reply that brings a snapshot is large. The worker is killed just before the third is due, when
+    there is most to replay.
+    """
+    with envserver.connect(address, game, num_envs, num_workers=1, engine=engine) as envs:
         envs.reset(seed=0)
-        for _ in range(journal.STEPS - 1):
-            envs.step(envs.action_space.sample())
+        for _ in range(2):
+            steps = 1
+            while _bytes_of_a_step(envs) < _SNAPSHOT_BYTES * num_envs:
+                steps += 1
+        for _ in range(steps * 9 // 10):
+            _bytes_of_a_step(envs)
         started = time.perf_counter()
         os.kill(envs.stats()["workers"][0]["pid"], signal.SIGKILL)
-        envs.step(envs.action_space.sample())
+        _bytes_of_a_step(envs)
         assert envs.stats()["recoveries"] == 1
         return time.perf_counter() - started
+
+
+def _bytes_of_a_step(envs: envserver.RemoteVectorEnv) -> int:
+    before = envs.stats()["bytes_received"]
+    envs.step(envs.action_space.sample())
+    return int(envs.stats()["bytes_received"] - before)
 
 
 def pestering(deaf: DeafClient) -> Callable[[], None]:
@@ -44,8 +58,10 @@ def pestering(deaf: DeafClient) -> Callable[[], None]:
 
 
 def measure(broker: Broker, game: str, engine: str, num_envs: int, pairs: int) -> None:
-    times = [seconds_to_recover(broker.address, game, engine) for _ in range(5)]
-    print(f"Back after SIGKILL: median {statistics.median(times):.2f} s, worst {max(times):.2f} s")
+    for size in (32, 2048) if engine == "native" else (32,):
+        times = [seconds_to_recover(broker.address, game, engine, size) for _ in range(5)]
+        middle, worst = statistics.median(times), max(times)
+        print(f"{size} envs are back after SIGKILL: median {middle:.2f} s, worst {worst:.2f} s")
     with (
         envserver.connect(broker.address, game, num_envs, engine=engine) as ready,
         envserver.connect(broker.address, game, num_envs, engine=engine, recover=False) as bare,

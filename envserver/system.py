@@ -16,7 +16,6 @@ from envserver_client.machine import cgroup_numbers
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 64 << 20
-_ENOUGH_FILES = 65_536
 
 
 def usable_memory() -> int:
@@ -81,13 +80,3 @@ def anonymous_file(size: int) -> int:
             fd = os.dup(file.fileno())
     os.ftruncate(fd, size)
     return fd
-
-
-def allow_many_files() -> None:
-    """Raise the limit on open files, often 1,024: the broker needs several for each worker."""
-    import resource  # Windows has none, and can still run envs in process
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _ENOUGH_FILES if hard == resource.RLIM_INFINITY else min(hard, _ENOUGH_FILES)
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -18,8 +18,10 @@ def read_env_ids(env_ids: Any, num_envs: int) -> Ints | None:
         ids = np.array(env_ids, ndmin=1)
     except (TypeError, ValueError) as error:
         raise ArgumentTypeError(f"env_ids cannot be read as an array: {error}") from None
-    if ids.ndim != 1 or not len(ids):
-        raise ArgumentError(f"env_ids must list at least one env, and has the shape {ids.shape}.")
+    if ids.ndim != 1:
+        raise ArgumentError(f"env_ids must be a list of envs, and has the shape {ids.shape}.")
+    if not len(ids):
+        return ids.astype(np.int64)
     if ids.dtype.kind not in "iu":
         raise ArgumentTypeError(f"env_ids must be integers, not {ids.dtype}.")
     listed = ids.tolist()
@@ -55,6 +57,4 @@ def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, dict[
         raise ArgumentTypeError("options['reset_mask'] must be a NumPy array of dtype bool.")
     if mask.shape != (num_envs,):
         raise ArgumentError(f"options['reset_mask'] has the shape {mask.shape}, not ({num_envs},).")
-    if not mask.any():
-        raise ArgumentError("options['reset_mask'] must select at least one env.")
     return mask.copy(), rest

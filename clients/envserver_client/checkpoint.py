@@ -45,7 +45,9 @@ def from_bytes(data: bytes) -> Snapshot:
     if len(content) < _START.size or hashlib.sha256(content).digest() != digest:
         raise _DamagedError("It is damaged or cut short: its checksum is wrong.")
     if (version := _START.unpack_from(content)[1]) not in _READERS:
-        raise SnapshotError(f"Its format is version {version}, and this release reads {VERSION}.")
+        raise SnapshotError(
+            f"Its format is version {version}, and this release reads {VERSION}. Upgrade envserver."
+        )
     return _READERS[version](content[_START.size :])
 
 

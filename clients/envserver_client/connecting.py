@@ -1,7 +1,7 @@
 """The ways to open a pool: on daemons, on a private server, or in this process."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
@@ -14,31 +14,24 @@ from envserver_client.brokers.placement import Directory, FixedDirectory
 from envserver_client.brokers.private import PrivateBroker
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
-from envserver_client.pool.base import ClientOptions
+from envserver_client.environment import unknown_variables, warn_once
+from envserver_client.pool.base import ClientOptions, Pool
 from envserver_client.pool.remote import RemotePool
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.errors import (
     ArgumentError,
-    ArgumentTypeError,
     ConnectError,
-    LimitError,
 )
 from envserver_client.protocol.keys import find_client_key
-from envserver_client.protocol.settings import Check, check_options, flag, real, whole
+from envserver_client.protocol.settings import Check, check_options, flag, one_of, real, text, whole
+from envserver_client.sources import read_sources
 from envserver_client.vector_env import RemoteVectorEnv
+from envserver_client.window import WindowedVectorEnv, require_pygame
 
-Source = str | Callable[[], gymnasium.Env[Any, Any]]
+Source = str | os.PathLike[str] | Callable[[], gymnasium.Env[Any, Any]]
 Sources = Source | Sequence[Source]
 Addresses = str | Sequence[str] | None
-
-
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise ArgumentTypeError(f"{name} must be a string, not {value!r}.")
-    if len(value) > limits.NAME_LENGTH:
-        raise LimitError(f"{name} is past the limit of {limits.NAME_LENGTH} characters.")
-    return value.encode(errors="replace").decode()
 
 
 def _count(name: str, value: Any) -> int:
@@ -55,8 +48,10 @@ _CLIENT_OPTIONS: dict[str, Check] = {
     "timeout": real(0.001, 1e9),
     "recover": flag,
     "relay": flag,
-    "name": _text,
+    "name": text,
     "total_steps": _count,
+    "pin_workers": flag,
+    "allow_pickle": flag,
 }
 _SERVER_OPTIONS = {
     "key": "gives access to a daemon",
@@ -64,7 +59,9 @@ _SERVER_OPTIONS = {
     "relay": "is about the way to a worker",
     "name": "labels the pool in the status of its daemon",
     "total_steps": "shows the progress in the status of a daemon",
+    "pin_workers": "is about worker processes",
 }
+_OWN_KEYWORDS = "The keywords of an env that is not Atari go in env_kwargs."
 
 
 def connect(
@@ -81,7 +78,7 @@ def connect(
             "num_workers=0 runs the envs in this process, so it takes no address. Use make()."
         )
     directory = _directory(address, key, client.timeout)
-    return RemoteVectorEnv(RemotePool(directory, sources, num_envs, checked, client))
+    return _vector_env(RemotePool(directory, sources, num_envs, checked, client))
 
 
 def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
@@ -91,9 +88,11 @@ def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> Remote
     """
     for_servers = [name for name in _SERVER_OPTIONS if options.get(name) is not None]
     options.pop("key", None)  # a private server has its own secret
+    if options.get("allow_pickle") is None:
+        options["allow_pickle"] = True
     client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
     if client.num_workers != 0:
-        return RemoteVectorEnv(RemotePool(PrivateBroker(), sources, num_envs, checked, client))
+        return _vector_env(RemotePool(PrivateBroker(), sources, num_envs, checked, client))
     if for_servers:
         raise ArgumentError(
             f"{for_servers[0]} {_SERVER_OPTIONS[for_servers[0]]}, and with num_workers=0 there is "
@@ -105,7 +104,7 @@ def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> Remote
             "Install envserver, or give the address of a daemon."
         )
     local = import_module("envserver.local.pool")  # by name, since the client stands alone
-    return RemoteVectorEnv(local.LocalPool(sources, num_envs, checked, client))
+    return _vector_env(local.LocalPool(sources, num_envs, checked, client))
 
 
 def connect_or_make(
@@ -121,24 +120,43 @@ def connect_or_make(
     return connect(address, env_id, num_envs, **options)
 
 
+def _vector_env(pool: Pool) -> RemoteVectorEnv:
+    return WindowedVectorEnv(pool) if pool.options.window else RemoteVectorEnv(pool)
+
+
+def _take_window(options: dict[str, Any]) -> bool:
+    """Whether a window is asked for. The envs themselves then render to arrays."""
+    keywords = options.get("env_kwargs")
+    if isinstance(keywords, Mapping) and keywords.get("render_mode") == "human":
+        options["env_kwargs"] = {name: keywords[name] for name in keywords if name != "render_mode"}
+        options["render_mode"] = "human"
+    if options.get("render_mode") is None:
+        return False
+    window: bool = one_of("rgb_array", "human")("render_mode", options["render_mode"]) == "human"
+    options["render_mode"] = "rgb_array"
+    if window:
+        require_pygame()
+    return window
+
+
 def _read_arguments(
     env_id: Any, num_envs: Any, options: dict[str, Any]
 ) -> tuple[ClientOptions, list[Any], int, dict[str, Any]]:
     """The client's options, the ids or factories, the number of envs, and the envs' options."""
+    for warning in unknown_variables():
+        warn_once(warning)
     given = {name: options.pop(name, None) for name in _CLIENT_OPTIONS}
     client = ClientOptions(
-        **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None}
+        window=_take_window(options),
+        **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None},
     )
     if client.num_threads is not None and client.num_workers != 0:
         raise ArgumentError(
             "num_threads is for a pool in this process, which make(..., num_workers=0) opens. "
             "A server's pool has num_workers processes."
         )
-    checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"])
-    sources = list(env_id) if isinstance(env_id, list | tuple) else [env_id]
-    if not sources or not all(isinstance(source, str) or callable(source) for source in sources):
-        raise ArgumentTypeError(f"Expected an env id, a factory or a list of them, not {env_id!r}.")
-    sources = [_text("An env id", each) if isinstance(each, str) else each for each in sources]
+    checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"], _OWN_KEYWORDS)
+    sources = read_sources(env_id)
     num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)
     if len(sources) not in (1, num_envs):
         raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")

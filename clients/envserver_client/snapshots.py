@@ -1,5 +1,6 @@
 """Snapshots: taking them from a pool, and checking and restoring them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,31 +44,42 @@ def take(pool: Pool, ids: Ints | None) -> Snapshot:
 
 
 def destination(pool: Pool, snapshot: object) -> Ints | None:
-    """Where a snapshot goes when no envs are named: back to where it came from."""
-    env_ids, num_envs = _checked(snapshot).env_ids, pool.layout.num_envs
-    if max(env_ids) >= num_envs:
+    """Where a snapshot goes when no envs are named: back to where it came from.
+
+    A list of snapshots goes to the first envs.
+    """
+    parts, num_envs = _parts(snapshot), pool.layout.num_envs
+    env_ids = snapshot.env_ids if isinstance(snapshot, Snapshot) else range(sum(map(len, parts)))
+    if max(env_ids, default=0) >= num_envs:
         raise SnapshotError(f"The snapshot holds env {max(env_ids)}; the pool has {num_envs}.")
-    return None if env_ids == tuple(range(num_envs)) else np.array(env_ids)
+    return None if tuple(env_ids) == tuple(range(num_envs)) else np.array(env_ids, np.int64)
 
 
-def restore(pool: Pool, snapshot: object, ids: Ints | None) -> None:
-    """Restore every one of the envs, or raise and change none."""
-    snapshot = _checked(snapshot)
-    targets = pool.layout.listed(ids).tolist()
-    if len(snapshot) not in (1, len(targets)):
-        raise ArgumentError(f"A snapshot of {len(snapshot)} envs cannot go into {len(targets)}.")
-    copies = len(targets) // len(snapshot)
-    _check_fit(pool, snapshot._settings, list(snapshot.env_ids) * copies, targets)
-    own = snapshot._settings is pool.spec.settings
-    pool.restore(ids, list(snapshot._states) * copies, known_to_fit=own)
+def restore(pool: Pool, snapshot: object, ids: Ints | None) -> bool:
+    """Restore every one of the envs, or raise and change none. True if all were this pool's own."""
+    parts, targets = _parts(snapshot), pool.layout.listed(ids).tolist()
+    if (count := sum(map(len, parts))) == 1:
+        parts = [
+            Snapshot(p.env_ids * len(targets), p._states * len(targets), p._settings) for p in parts
+        ]
+    elif count != len(targets):
+        raise ArgumentError(f"A snapshot of {count} envs cannot go into {len(targets)}.")
+    states: list[bytes] = []
+    for part in parts:
+        theirs = targets[len(states) : len(states) + len(part)]
+        _check_fit(pool, part._settings, list(part.env_ids), theirs)
+        states += part._states
+    own = all(part._settings is pool.spec.settings for part in parts)
+    pool.restore(ids, states, known_to_fit=own)
+    return own
 
 
-def _checked(snapshot: object) -> Snapshot:
-    if not isinstance(snapshot, Snapshot):
-        raise ArgumentTypeError(f"Expected a Snapshot, not {type(snapshot).__name__}.")
-    if not len(snapshot):
-        raise SnapshotError("The snapshot holds no envs.")
-    return snapshot
+def _parts(snapshot: object) -> Sequence[Snapshot]:
+    parts: Sequence[Any] = snapshot if isinstance(snapshot, list | tuple) else [snapshot]
+    for part in parts:
+        if not isinstance(part, Snapshot):
+            raise ArgumentTypeError(f"Expected a Snapshot, not {type(part).__name__}.")
+    return parts
 
 
 def _check_fit(pool: Pool, theirs: dict[str, Any], sources: list[int], targets: list[int]) -> None:

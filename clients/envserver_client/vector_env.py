@@ -2,13 +2,16 @@
 
 import os
 import weakref
+from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import fields
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium.vector
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from gymnasium.vector.utils import batch_space
 
 from envserver_client import checkpoint, snapshots
@@ -23,6 +26,7 @@ from envserver_client.protocol.errors import (
     CallOrderError,
     SnapshotError,
 )
+from envserver_client.protocol.keywords import no_attribute
 from envserver_client.protocol.limits import NAME_LENGTH
 from envserver_client.protocol.settings import (
     DISABLED,
@@ -31,6 +35,7 @@ from envserver_client.protocol.settings import (
     SAME_STEP,
     check_attribute,
 )
+from envserver_client.protocol.spaces import batch_observations
 from envserver_client.protocol.table import Ints
 from envserver_client.snapshots import Snapshot
 
@@ -74,6 +79,8 @@ class RemoteVectorEnv(_Base):
         self.metadata = {**spec.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = self.settings["render_mode"]
         self.is_vector_env = True
+        self._ever_switched = False
+        """Whether any env may ever have had other `LIVE_SWITCHES` than the pool opened with."""
         self._results = Results(pool.observations, self.single_observation_space, spec.settings)
         self._steps = StepQueue(pool, self._results)
         self.batch_size = self._steps.batch_size
@@ -83,7 +90,7 @@ class RemoteVectorEnv(_Base):
             self.settings.update(num_workers=0, num_threads=shards)
 
     def _ids(self, env_ids: Any) -> Ints | None:
-        self._pool.check_usable()
+        self._pool.begin_call()
         return read_env_ids(env_ids, self.num_envs)
 
     # Stepping
@@ -118,7 +125,7 @@ class RemoteVectorEnv(_Base):
 
     def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
         """`send`, then `recv`."""
-        self._pool.check_usable()
+        self._pool.begin_call()
         ids = None if env_ids is None else read_env_ids(env_ids, self.num_envs)
         return self._steps.step(actions, ids, out)
 
@@ -134,7 +141,7 @@ class RemoteVectorEnv(_Base):
 
         The observations are written into `out`, if it is given, and it is returned in their place.
         """
-        self._pool.check_usable()
+        self._pool.begin_call()
         return self._steps.receive(out)
 
     def async_reset(self, *, seed: Any = None, env_ids: Any = None) -> None:
@@ -156,7 +163,10 @@ class RemoteVectorEnv(_Base):
         if self._pool.spec.supports_snapshots and name == "restore_state" and len(args) == 1:
             self.restore(args[0], range(count) if ids is None else ids)
             return (None,) * count
-        return self._pool.call(ids, _name(name), args, kwargs)
+        if name == "render_mode" and self._pool.options.window:
+            return (self.render_mode,) * count
+        results = self._pool.call(ids, _name(name), args, kwargs)
+        return tuple(map(_as_spec, results)) if name == "spec" else results
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
         return self.call(name, env_ids=env_ids)
@@ -176,8 +186,19 @@ class RemoteVectorEnv(_Base):
             self._note_switch(name)
 
     def _note_switch(self, name: str) -> None:
-        switches = list(self.get_attr(name))
+        switches = list(self._pool.call(None, name, (), {}))
         self.settings[name] = switches[0] if len(set(switches)) == 1 else switches
+        self._ever_switched |= self.settings[name] != self._pool.spec.settings[name]
+
+    @property
+    def np_random_seed(self) -> Any:
+        """Each env's seed, in a tuple, as in Gymnasium's own vector envs."""
+        return self.get_attr("np_random_seed")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute(self, name)
 
     def lives(self) -> list[int]:
         """Each env's lives at its latest result, with no round trip."""
@@ -192,13 +213,20 @@ class RemoteVectorEnv(_Base):
         """All that these envs are, after any step that is under way."""
         return snapshots.take(self._pool, self._ids(env_ids))
 
-    def restore(self, snapshot: Snapshot, env_ids: Any = None) -> tuple[Any, Infos]:
-        """Put the states into these envs, or back where they came from. One state may fill many."""
+    def restore(
+        self, snapshot: Snapshot | Sequence[Snapshot], env_ids: Any = None
+    ) -> tuple[Any, Infos]:
+        """Put the states into these envs, or back where they came from. One state may fill many.
+
+        A list of snapshots goes to the envs 0, 1 and so on, unless `env_ids` is given.
+        """
         ids = self._ids(env_ids)
         if ids is None:
             ids = snapshots.destination(self._pool, snapshot)
-        snapshots.restore(self._pool, snapshot, ids)
+        own = snapshots.restore(self._pool, snapshot, ids)
         self._steps.forget(ids)
+        for name in LIVE_SWITCHES if self._ever_switched or not own else ():
+            self._note_switch(name)
         return self._observe(ids)
 
     def save(self, path: str | os.PathLike[str], keep: int | None = None) -> Path:
@@ -211,12 +239,9 @@ class RemoteVectorEnv(_Base):
         try:
             if len(snapshot) != self.num_envs:
                 raise SnapshotError(f"It has {len(snapshot)} envs, and the pool {self.num_envs}.")
-            seen = self.restore(snapshot)
+            return self.restore(snapshot)
         except SnapshotError as error:
             raise SnapshotError(f"Cannot load {file}. {error}") from None
-        for name in LIVE_SWITCHES:
-            self._note_switch(name)
-        return seen
 
     # Closing
 
@@ -239,15 +264,19 @@ class RemoteVectorEnv(_Base):
         raise ArgumentTypeError("A pool cannot be pickled or copied. Use snapshot() or save().")
 
 
-def batch_observations(space: gymnasium.Space[Any], count: int) -> gymnasium.Space[Any]:
-    """`batch_space`, with a Box's bounds as views of one env's: copies cost 110 kB an env."""
-    if not isinstance(space, gymnasium.spaces.Box):
-        return batch_space(space, count)
-    batched: Any = batch_space(space, 1)
-    batched._shape = (count, *space.shape)
-    for name in ("low", "high", "bounded_below", "bounded_above"):
-        setattr(batched, name, np.broadcast_to(getattr(space, name), batched.shape))
-    return batched  # type: ignore[no-any-return]
+def _as_spec(described: Any) -> Any:
+    """An `EnvSpec` travels as plain data, so that it needs no pickle."""
+    if not isinstance(described, dict):
+        return described
+    given = {
+        each.name: described[each.name]
+        for each in fields(EnvSpec)
+        if each.init and each.name in described
+    }
+    wrappers = (each for each in described.get("additional_wrappers", ()) if isinstance(each, dict))
+    return EnvSpec(
+        **{**given, "additional_wrappers": tuple(WrapperSpec(**each) for each in wrappers)}
+    )
 
 
 def _name(name: object) -> str:

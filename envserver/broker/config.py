@@ -2,7 +2,7 @@
 
 import ipaddress
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envserver.extras import require_extra
@@ -15,6 +15,8 @@ from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import real, whole
 
 DASHBOARD_PORT = 8555
+WORKER_BYTES = 33 << 20
+"""What a worker takes before it has any envs."""
 _WORKERS_PER_CORE = 4
 _MIN_WORKERS = 16
 
@@ -28,8 +30,10 @@ class Config:
     strict_port: bool = False
     cores: int = 0
     max_workers: int = 0
+    max_client_workers: int = 0
     max_pool_memory: int = 0
     """In MiB."""
+    pin_workers: bool = True
     lease: float = 60.0
     keys: str | None = None
     insecure: bool = False
@@ -37,10 +41,10 @@ class Config:
     dashboard: bool = False
     dashboard_host: str = "127.0.0.1"
     dashboard_port: int | None = None
-    dashboard_token: str | None = None
+    dashboard_token: str | None = field(default=None, repr=False)
     owner: int | None = None
     """The pid of the broker's parent, if the broker is to stop when that process ends."""
-    secret: str | None = None
+    secret: str | None = field(default=None, repr=False)
     """If set, the broker is private: every request must carry this."""
     worker_module: str = "envserver.worker.process"
 
@@ -48,20 +52,27 @@ class Config:
         """A checked copy, with a numeric host and with this machine's defaults filled in."""
         whole(0, 65_535)("--port", self.port)
         whole(0, limits.WORKERS)("--max-workers", self.max_workers)
+        whole(0, limits.WORKERS)("--max-client-workers", self.max_client_workers)
         whole(0)("--max-pool-memory", self.max_pool_memory)
         real(0.1, 1e9)("--lease", self.lease)
         host = numeric_host(self.host)
         cores = self.cores or usable_cores()
         workers = min(max(_WORKERS_PER_CORE * cores, _MIN_WORKERS), limits.WORKERS)
+        memory = usable_memory() >> 20
         config = replace(
             self,
             host=host,
             cores=cores,
             max_workers=self.max_workers or workers,
-            max_pool_memory=self.max_pool_memory or usable_memory() >> 21,
+            max_pool_memory=self.max_pool_memory or (memory if self.secret else memory // 2),
             keys=self._key_folder(host),
         )
         return config._with_dashboard() if self.dashboard else config
+
+    @property
+    def affordable_workers(self) -> int:
+        """The most that a pool gets by default, so that it has memory left for its envs."""
+        return max(1, (self.max_pool_memory << 20) * 2 // 3 // WORKER_BYTES)
 
     def _with_dashboard(self) -> "Config":
         """The dashboard shows every pool, so it gets a token if other people might reach it."""

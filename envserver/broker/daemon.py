@@ -12,17 +12,20 @@ from envserver.broker.config import Config
 from envserver.broker.loop import Broker
 from envserver.broker.records import DaemonRecord, running_daemons
 from envserver.logs import log_to_stderr
-from envserver.system import allow_many_files
+from envserver_client.files import reserve_files
 from envserver_client.protocol.errors import EnvServerError
 
 log = logging.getLogger(__name__)
+
+_FILES_OF_ITS_OWN = 24
 
 
 def serve(config: Config, on_ready: Callable[[str], None]) -> None:
     """Run a broker until it is told to stop. `on_ready` is given its address."""
     log_to_stderr("broker", logging.WARNING if config.secret else logging.INFO)
-    allow_many_files()
     config = config.resolved()
+    ports = config.max_workers if config.port else 0
+    reserve_files(ports + _FILES_OF_ITS_OWN, "The server", always_raise=True)
     with ExitStack() as cleanup:
         broker = Broker(config)
         cleanup.callback(broker.close)

@@ -17,6 +17,10 @@ class Leases:
         self._renewed[token] = now
         return True
 
+    def postpone(self, seconds: float, now: float) -> None:
+        """The broker has not run for this long, and so could not have read a renewal."""
+        self._renewed = {token: min(then + seconds, now) for token, then in self._renewed.items()}
+
     def release(self, token: str) -> None:
         del self._renewed[token]
 

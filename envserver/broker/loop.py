@@ -1,5 +1,6 @@
 """The broker's poll loop, which hands out workers. Only relayed steps pass through it."""
 
+import logging
 import os
 import secrets
 import time
@@ -18,13 +19,23 @@ from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
 from envserver.monitoring.figures import format_speed
 from envserver.transport.listener import Listener, is_secret
+from envserver_client.clock import LONGEST_GAP
 from envserver_client.protocol import limits, values
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import AccessError, ProtocolError, WorkerError
+from envserver_client.protocol.errors import (
+    UPGRADE_THE_SERVER,
+    AccessError,
+    EnvServerError,
+    ProtocolError,
+    WorkerError,
+    as_remote_error,
+)
 from envserver_client.protocol.messages import Message, encode
 from envserver_client.protocol.polling import readable
 from envserver_client.version import __version__
+
+log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 
@@ -48,7 +59,7 @@ class Broker:
         self.key = config.keyring.own_key() if config.keyring else None
         self._relay = Relay(self._context, self._listener, self.key)
         self._supervisor = Supervisor(config, self._ports, self.operator_token)
-        self._registry = PoolRegistry(self._supervisor, config.max_workers, config.lease)
+        self._registry = PoolRegistry(self._supervisor, config)
         self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
             "hello": self._hello,
             "open": self._open,
@@ -64,7 +75,7 @@ class Broker:
 
         Call this from the main thread: Linux kills a worker when the thread that started it ends.
         """
-        next_tick = 0.0
+        next_tick = time.monotonic()
         while not self.stopping:
             for ready in readable([*self._listener.sockets, *self._relay.peers], _TICK_SECONDS):
                 if ready in self._relay.peers:
@@ -72,8 +83,9 @@ class Broker:
                 else:
                     self._listener.serve(ready, self._handle)
             if (now := time.monotonic()) >= next_tick:
+                # A tick this late means that the broker was suspended, or busy with one request.
+                self._tick(now, absence=now - next_tick if now - next_tick > LONGEST_GAP else 0.0)
                 next_tick = now + _TICK_SECONDS
-                self._tick(now)
 
     def dashboard_url(self, with_token: bool) -> str | None:
         """The dashboard's URL, if there is one."""
@@ -91,9 +103,9 @@ class Broker:
         self._ports.close()
         self._context.term()
 
-    def _tick(self, now: float) -> None:
+    def _tick(self, now: float, absence: float) -> None:
         self._supervisor.reap()
-        self._registry.tick(now)
+        self._registry.tick(now, absence)
         if self._dashboard is not None:
             self._dashboard.tick(now)
         self._relay.keep_only(self._registry.shards)
@@ -113,10 +125,23 @@ class Broker:
             raise AccessError("This broker is private to the program that started it.")
         op, seq = request.field("op", str), request.field("seq", int)
         if op not in self._operations:
-            raise ProtocolError(f"A broker has no operation {op!r}.")
-        return encode({"seq": seq}, [values.pack(self._operations[op](request))])
+            raise ProtocolError(f"A broker has no operation {op!r}. {UPGRADE_THE_SERVER}")
+        try:
+            return encode({"seq": seq}, [values.pack(self._operations[op](request))])
+        except EnvServerError:
+            raise
+        except Exception as error:  # one request must not end everyone's pools
+            log.exception("The operation %r failed", op)
+            raise as_remote_error(error, "The broker") from error
 
     def _hello(self, request: Message) -> dict[str, Any]:
+        return {
+            **self._description(),
+            "room": self._registry.room(request.field("client", str, "")),
+            "affordable_workers": self.config.affordable_workers,
+        }
+
+    def _description(self) -> dict[str, Any]:
         return {
             "version": __version__,
             "cores": self.config.cores,
@@ -128,7 +153,8 @@ class Broker:
 
     def _open(self, request: Message) -> dict[str, Any]:
         content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
-        workers = self._registry.open(request.field("pool", str), content, time.monotonic())
+        token, client = request.field("pool", str), request.field("client", str, "")
+        workers = self._registry.open(token, content, time.monotonic(), client)
         listed = [{"port": worker.port, "pid": worker.pid} for worker in workers]
         return {"workers": listed, "lease": self.config.lease}
 
@@ -143,7 +169,9 @@ class Broker:
             return {"fate": "is unknown to its broker, which has restarted or let the lease expire"}
         figures = shard.meter.values
         state = {"listening": bool(figures[m.LISTENING]), "busy": bool(figures[m.BUSY])}
-        return {"fate": shard.worker.exit_reason, **state, **shard.worker.usage()}
+        worker, progress = shard.worker, int(figures[m.PROGRESS])
+        ending = {"fate": worker.exit_reason, "exception": worker.crash and list(worker.crash)}
+        return {**ending, **state, "progress": progress, **worker.usage()}
 
     def _close(self, request: Message) -> dict[str, Any]:
         self._registry.close(request.field("pool", str), "closes")
@@ -155,7 +183,7 @@ class Broker:
         history = request.field("history", bool, False)
         pools = [pool_status(pool, now, history) for pool in self._registry.pools.values()]
         return {
-            **self._hello(request),
+            **self._description(),
             "address": str(self.address),
             "pid": os.getpid(),
             "ports": self._ports.numbers,
@@ -168,7 +196,10 @@ class Broker:
 
     def _stop(self, request: Message) -> dict[str, Any]:
         if not self._is_operator(request):
-            raise AccessError("Only the user who started a daemon can stop it, from its machine.")
+            raise AccessError(
+                "Only the user who started a daemon can stop it, from its machine. If that is you, "
+                f"its record is missing from your home folder: run `kill {os.getpid()}` instead."
+            )
         self.stopping = True
         return {}
 

@@ -25,8 +25,10 @@ class HostedShard:
 class HostedPool:
     """The part of a client's pool that runs on this machine."""
 
-    def __init__(self, number: int, request: PoolRequest, now: float) -> None:
+    def __init__(self, number: int, request: PoolRequest, client: str, now: float) -> None:
         self.number, self.request, self.opened = number, request, now
+        self.client = client
+        """Its key, or on a broker without keys what its program calls itself."""
         self.shards: dict[int, HostedShard] = {}
         """By the index of their first env."""
         self.rate, self.history = Rate(now), History(now)

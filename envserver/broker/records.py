@@ -4,7 +4,8 @@ import json
 import os
 import socket
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from glob import glob
 from pathlib import Path
 
 import platformdirs
@@ -15,9 +16,12 @@ from envserver_client.protocol.addresses import Address
 
 
 def state_folder() -> Path:
-    folder = platformdirs.user_state_path("envserver")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    return folder
+    return platformdirs.user_state_path("envserver")
+
+
+def writable_state_folder() -> Path:
+    state_folder().mkdir(0o700, parents=True, exist_ok=True)
+    return state_folder()
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class DaemonRecord:
     address: str
     everywhere: bool
     """Whether it listens on every interface."""
-    token: str
+    token: str = field(repr=False)
     keys: str | None
     pid: int
     born: float
@@ -53,6 +57,7 @@ class DaemonRecord:
             return False
 
     def write(self) -> None:
+        writable_state_folder()
         self.remove()
         write_private(self.path, asdict(self))
 
@@ -75,9 +80,9 @@ def _network_namespace() -> str:
 def running_daemons() -> list[DaemonRecord]:
     """This user's daemons on this machine. The records of dead ones are deleted."""
     records = []
-    for path in sorted(state_folder().glob(f"daemon-{socket.gethostname()}-*.json")):
+    for name in sorted(glob(f"daemon-{socket.gethostname()}-*.json", root_dir=state_folder())):
         with suppress(OSError, ValueError, TypeError):
-            record = DaemonRecord(**json.loads(path.read_bytes()))
+            record = DaemonRecord(**json.loads((state_folder() / name).read_bytes()))
             if not record.alive:
                 record.remove()
             elif record.place == _network_namespace():

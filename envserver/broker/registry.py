@@ -3,25 +3,30 @@
 import logging
 from itertools import count
 
+from envserver.broker.config import WORKER_BYTES, Config
 from envserver.broker.leases import Leases
 from envserver.broker.pools import HostedPool, HostedShard
-from envserver.broker.requests import ShardRequest, read_pool, read_shards
+from envserver.broker.requests import ShardRequest, Share, read_pool, read_shards, read_share
 from envserver.broker.supervisor import Supervisor, WorkerProcess
 from envserver.monitoring import meter as m
 from envserver.monitoring.figures import CpuUsage, printable
 from envserver.monitoring.meter import Meter
 from envserver.system import assign_cores
+from envserver_client.files import reserve_files
 from envserver_client.protocol.errors import LimitError, ProtocolError
 
 log = logging.getLogger(__name__)
+
+_FILES_A_WORKER = 9  # its port, meter and crash report, and a channel if it is relayed
+_SPARE_FILES = 16
 
 
 class PoolRegistry:
     """The open pools. The time is always an argument."""
 
-    def __init__(self, supervisor: Supervisor, max_workers: int, lease: float) -> None:
-        self._supervisor, self._max_workers = supervisor, max_workers
-        self._leases = Leases(lease)
+    def __init__(self, supervisor: Supervisor, config: Config) -> None:
+        self._supervisor, self._config = supervisor, config
+        self._leases = Leases(config.lease)
         self._numbers = count(1)
         self.pools: dict[str, HostedPool] = {}
         """By the token that their client chose."""
@@ -30,7 +35,9 @@ class PoolRegistry:
         self.closed_steps = 0
         """The steps taken by pools that have closed."""
 
-    def open(self, token: str, content: object, now: float) -> list[WorkerProcess]:
+    def open(
+        self, token: str, content: object, now: float, client: str = ""
+    ) -> list[WorkerProcess]:
         """Give each shard of an `open` request a worker, in place of any of an older generation.
 
         A request that is repeated, or that arrives after a newer one, starts no worker.
@@ -38,32 +45,56 @@ class PoolRegistry:
         pool = self.pools.get(token)
         request = pool.request if pool else read_pool(content)
         shards = read_shards(content, request.num_envs)
-        self._check_room(sum(not pool or each.envs.start not in pool.shards for each in shards))
+        share, client = read_share(content, request.num_envs, shards), client or token
+        added = sum(not pool or each.envs.start not in pool.shards for each in shards)
+        self._check_room(added, pool.client if pool else client, share)
+        pinned = share.pin_workers and self._config.pin_workers
+        cores = assign_cores(share.workers) if pinned else [None] * share.workers
         if pool is None:
-            pool = self.pools[token] = HostedPool(next(self._numbers), request, now)
+            pool = self.pools[token] = HostedPool(next(self._numbers), request, client, now)
             log.info("Pool %d opens: %d x %r", pool.number, request.num_envs, request.env_id)
         self._leases.grant(token, now)
         try:
-            for shard, core in zip(shards, assign_cores(len(shards)), strict=True):
+            for shard in shards:
                 hosted = pool.shards.get(shard.envs.start)
                 if hosted is None or shard.generation > hosted.generation:
-                    self._start_worker(pool, shard, core, now)
+                    self._start_worker(pool, shard, share, cores[shard.slot], now)
         finally:
             if not pool.shards:
                 self.close(token, "could not start")
         return [pool.shards[shard.envs.start].worker for shard in shards]
 
-    def _check_room(self, added: int) -> None:
-        if added > (free := self._max_workers - len(self.shards)):
+    def room(self, client: str) -> int:
+        """How many more workers this client may have."""
+        config = self._config
+        theirs = sum(len(pool.shards) for pool in self.pools.values() if pool.client == client)
+        allowed = config.max_client_workers or config.max_workers
+        return max(0, min(config.max_workers - len(self.shards), allowed - theirs))
+
+    def _check_room(self, added: int, client: str, share: Share) -> None:
+        config = self._config
+        if added > (free := config.max_workers - len(self.shards)):
             raise LimitError(
-                f"The server has room for {free} more workers of {self._max_workers} "
+                f"The server has room for {free} more workers of {config.max_workers} "
                 f"(--max-workers), and this pool needs {added}."
             )
+        if added > (room := self.room(client)):
+            raise LimitError(
+                f"This client may have {room} more workers of its {config.max_client_workers} "
+                f"(--max-client-workers), and this pool needs {added}."
+            )
+        if added and (mebibytes := share.workers * WORKER_BYTES >> 20) > config.max_pool_memory:
+            raise LimitError(
+                f"This pool's workers would need about {mebibytes} MiB, past the server's limit "
+                f"of {config.max_pool_memory} MiB (--max-pool-memory). Each takes "
+                f"{WORKER_BYTES >> 20} MiB, and there are {share.workers}."
+            )
+        reserve_files(_FILES_A_WORKER * added + _SPARE_FILES, "The server")
 
     def _start_worker(
-        self, pool: HostedPool, shard: ShardRequest, core: int | None, now: float
+        self, pool: HostedPool, shard: ShardRequest, share: Share, core: int | None, now: float
     ) -> None:
-        envs, worker_id, generation = shard
+        envs, worker_id, generation, _ = shard
         if worker_id in self.shards:
             raise ProtocolError("A worker id must be new.")
         if old := pool.shards.pop(envs.start, None):
@@ -72,9 +103,10 @@ class PoolRegistry:
             del self.shards[old.worker.id]
         meter, opened, core = (old.meter, old.opened, old.core) if old else (Meter(), now, core)
         try:
-            if self._supervisor.count >= self._max_workers:
+            if self._supervisor.count >= self._config.max_workers:
                 raise LimitError("Every port is in use: a killed worker has not gone yet.")
-            worker = self._supervisor.spawn(worker_id, printable(pool.request.env_id), meter, core)
+            label = printable(pool.request.env_id)
+            worker = self._supervisor.spawn(worker_id, label, meter, share, core)
         except BaseException:
             meter.close()
             raise
@@ -97,8 +129,13 @@ class PoolRegistry:
                 del self.shards[shard.worker.id]
                 shard.meter.close()
 
-    def tick(self, now: float) -> None:
-        """Close the pools whose leases have run out, and update the figures of the rest."""
+    def tick(self, now: float, absence: float = 0.0) -> None:
+        """Close the pools whose leases have run out, and update the figures of the rest.
+
+        `absence` is the seconds since the last tick in which the broker has read no requests.
+        """
+        if absence:
+            self._leases.postpone(absence, now)
         for token in self._leases.expired(now):
             self.close(token, "lost its lease")
         for pool in self.pools.values():

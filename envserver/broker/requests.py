@@ -17,6 +17,14 @@ class PoolRequest(NamedTuple):
     total_steps: int | None
 
 
+class Share(NamedTuple):
+    """The part of a pool that is on this machine, of which a request may name only one shard."""
+
+    workers: int
+    envs: int
+    pin_workers: bool
+
+
 class ShardRequest(NamedTuple):
     """A shard that needs a worker on this machine."""
 
@@ -24,6 +32,8 @@ class ShardRequest(NamedTuple):
     worker_id: str
     generation: int
     """How many times the client has replaced this shard's worker."""
+    slot: int
+    """Its place among the pool's shards on this machine."""
 
 
 def read_pool(content: object) -> PoolRequest:
@@ -34,21 +44,30 @@ def read_pool(content: object) -> PoolRequest:
 
 
 def read_shards(content: object, num_envs: int) -> list[ShardRequest]:
-    shards = [_read_shard(shard, num_envs) for shard in field(content, "shards", list)]
+    listed = field(content, "shards", list)
+    shards = [_read_shard(shard, num_envs, place) for place, shard in enumerate(listed)]
     firsts, ids = {shard.envs.start for shard in shards}, {shard.worker_id for shard in shards}
     if not 0 < len(shards) == len(firsts) == len(ids):
         raise ProtocolError("An open needs shards, each with its own first env and worker id.")
     return shards
 
 
-def _read_shard(shard: object, num_envs: int) -> ShardRequest:
+def read_share(content: object, num_envs: int, shards: list[ShardRequest]) -> Share:
+    workers = whole(len(shards), limits.WORKERS)("slots", field(content, "slots", int, len(shards)))
+    envs = whole(1, num_envs)("hosted_envs", field(content, "hosted_envs", int, num_envs))
+    whole(0, workers - 1)("slot", max(shard.slot for shard in shards))
+    return Share(workers, envs, field(content, "pin_workers", bool, True))
+
+
+def _read_shard(shard: object, num_envs: int, place: int) -> ShardRequest:
     first = whole(0, num_envs - 1)("first", field(shard, "first", int, 0))
     size = whole(1, num_envs - first)("count", field(shard, "count", int, num_envs - first))
     worker_id = field(shard, "worker", str)
     if not 16 <= len(worker_id) <= 64:
         raise ProtocolError("A worker id is a secret of 16 to 64 characters.")
     generation = whole(0)("generation", field(shard, "generation", int, 0))
-    return ShardRequest(range(first, first + size), worker_id, generation)
+    slot = whole(0)("slot", field(shard, "slot", int, place))
+    return ShardRequest(range(first, first + size), worker_id, generation, slot)
 
 
 def _read_text(content: object, name: str) -> str:

@@ -12,11 +12,12 @@ from typing import Any
 
 import psutil
 
-from envserver.broker.config import Config
+from envserver.broker.config import WORKER_BYTES, Config
 from envserver.broker.ports import Ports
+from envserver.broker.requests import Share
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
-from envserver_client.brokers.processes import launch
+from envserver_client.brokers.processes import Child, Crash, launch
 from envserver_client.protocol.errors import WorkerError
 
 log = logging.getLogger(__name__)
@@ -25,12 +26,13 @@ _KILL_SECONDS = 1.0
 
 
 class WorkerProcess:
-    def __init__(self, worker_id: str, process: subprocess.Popen[bytes], bound: socket.socket):
+    def __init__(self, worker_id: str, process: Child, bound: socket.socket):
         self.id, self.process, self.socket = worker_id, process, bound
         self.pid = process.pid
         self.port: int = bound.getsockname()[1]
         self.exit_reason: str | None = None
         """How it ended, once it has."""
+        self.crash: Crash | None = None
         self._process_info = psutil.Process(self.pid)
 
     def usage(self) -> dict[str, Any]:
@@ -56,7 +58,9 @@ class Supervisor:
     def count(self) -> int:
         return len(self._live)
 
-    def spawn(self, worker_id: str, label: str, meter: Meter, core: int | None) -> WorkerProcess:
+    def spawn(
+        self, worker_id: str, label: str, meter: Meter, share: Share, core: int | None
+    ) -> WorkerProcess:
         config, bound = self._config, self._ports.acquire()
         meter.values[m.LISTENING] = meter.values[m.BUSY] = 0
         settings = {
@@ -69,7 +73,10 @@ class Supervisor:
             "meter_fd": meter.fd,
             "keys": config.keys,
             "pickles": config.allow_pickle,
+            "private": bool(config.secret),
             "pool_bytes": config.max_pool_memory << 20,
+            "workers_bytes": share.workers * WORKER_BYTES,
+            "hosted_envs": share.envs,
         }
         try:
             # What an env prints goes to the log, because the broker's stdout is for results.
@@ -85,7 +92,8 @@ class Supervisor:
         """Record why workers have exited, and free their ports."""
         for worker in [each for each in self._live if each.process.poll() is not None]:
             if worker.exit_reason is None:
-                worker.exit_reason = _describe_exit(worker.process.returncode)
+                worker.crash = worker.process.take_crash()
+                worker.exit_reason = _describe_exit(worker.process.returncode, worker.crash)
                 log.warning("The worker %d %s", worker.pid, worker.exit_reason)
                 _kill_group(worker)
             self._live.remove(worker)
@@ -109,7 +117,9 @@ def _kill_group(worker: WorkerProcess) -> None:
         os.killpg(worker.pid, signal.SIGKILL)
 
 
-def _describe_exit(status: int) -> str:
+def _describe_exit(status: int, crash: Crash | None) -> str:
+    if crash:
+        return f"has died. {crash.text.splitlines()[0]}"
     if status >= 0:
         return f"exited with status {status}; the server's log may say why"
     with suppress(ValueError):

@@ -27,7 +27,10 @@ def keygen(
     try:
         keyring.add_client(name, output)
     except OSError as error:
-        raise ArgumentError(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise ArgumentError(
+            f"Cannot write {error.filename}: {error.strerror}. --keys and --output choose where "
+            "the files go."
+        ) from None
     flag = " and the same --keys" if keys else ""
     typer.echo(
         f"Admitted {name!r} in {keyring.folder}\nStart the daemon with --host 0.0.0.0{flag}. Copy "

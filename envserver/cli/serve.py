@@ -13,9 +13,10 @@ import typer
 from envserver.broker import daemon
 from envserver.broker.config import DASHBOARD_PORT, Config
 from envserver.broker.operator import connect_as_operator
-from envserver.broker.records import state_folder
+from envserver.broker.records import writable_state_folder
 from envserver.cli.settings import gather
 from envserver_client.brokers.processes import NOT_ON_WINDOWS, launch_broker
+from envserver_client.environment import unknown_variables
 from envserver_client.protocol.errors import ArgumentError, EnvServerError
 
 _VARIABLES = """
@@ -47,6 +48,12 @@ def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., Non
         ] = None,
         max_workers: Annotated[
             str | None, _flag("N", "Workers in all pools.", "4 a core, at least 16")
+        ] = None,
+        max_client_workers: Annotated[
+            str | None, _flag("N", "Workers in all pools of one client.", "--max-workers")
+        ] = None,
+        pin_workers: Annotated[
+            bool | None, _flag(None, "Keep each worker of a machine-wide pool on one core.", "on")
         ] = None,
         max_pool_memory: Annotated[
             str | None, _flag("MIB", "Refuse a pool estimated at more.", "half of the memory")
@@ -80,6 +87,8 @@ def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., Non
         ] = None,
     ) -> None:
         settings = gather(context.params, os.environ)
+        for text in unknown_variables():
+            typer.echo(f"Warning: {text}", err=True)
         log = settings.pop("log_file", None)
         if "keys" in settings:
             settings["keys"] = str(settings["keys"])
@@ -118,6 +127,9 @@ def start(config: Config, log_file: Path | None) -> None:
 
 def _open_log(path: Path | None) -> IO[bytes]:
     try:
-        return (path or state_folder() / f"{socket.gethostname()}.log").open("ab")
+        return (path or writable_state_folder() / f"{socket.gethostname()}.log").open("ab")
     except OSError as error:
-        raise ArgumentError(f"Cannot write the log {error.filename}: {error.strerror}.") from None
+        raise ArgumentError(
+            f"Cannot write the log {error.filename}: {error.strerror}. Name another file with "
+            "--log-file, or a writable folder in XDG_STATE_HOME."
+        ) from None

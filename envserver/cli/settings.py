@@ -70,6 +70,8 @@ READERS: dict[str, Check] = {
     "port": _port,
     "strict_port": _switch,
     "max_workers": _number(int, whole(1, limits.WORKERS)),
+    "max_client_workers": _number(int, whole(1, limits.WORKERS)),
+    "pin_workers": _switch,
     "max_pool_memory": _number(int, whole(1)),
     "lease": _number(float, real(0.1, 1e9)),
     "keys": _path,

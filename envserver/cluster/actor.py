@@ -9,7 +9,7 @@ from typing import Any
 import ray
 import zmq
 
-from envserver.broker.records import state_folder
+from envserver.broker.records import writable_state_folder
 from envserver.transport.keyring import Keyring, write_private
 from envserver_client.brokers.processes import launch_broker
 
@@ -45,7 +45,7 @@ class BrokerActor:
         self._keys, self._cpus, self._node = keys, config["cores"], context.get_node_id()
         host = live_nodes()[self._node]["NodeManagerAddress"]
         # An actor keeps its id, so a restart takes over the folder that a killed one left.
-        self._folder = state_folder() / f"ray-{context.get_actor_id()}"
+        self._folder = writable_state_folder() / f"ray-{context.get_actor_id()}"
         self._remove_keys()
         _write_keys(keys, Keyring(self._folder))
         own = {"host": host, "keys": str(self._folder), "owner": os.getpid()}

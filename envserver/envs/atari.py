@@ -1,5 +1,6 @@
 """A batch of Atari envs: an engine under the episode rules, with Gymnasium's attributes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from envserver.envs.episodes import Episodes
 from envserver.envs.games import ACTION_NAMES
 from envserver.envs.palettes import Tv
 from envserver.envs.pixels import make_painter, to_rgb
-from envserver.envs.plan import Plan
+from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import (
     ArgumentError,
@@ -21,8 +22,10 @@ from envserver_client.protocol.errors import (
     UnknownAttributeError,
     nearest,
 )
+from envserver_client.protocol.keywords import attribute_hint
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
+from envserver_client.protocol.spaces import make_box
 from envserver_client.protocol.table import Rows, select
 
 # ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
@@ -39,12 +42,14 @@ _STICK = np.array(
 
 
 class AtariBatch:
+    warnings: Sequence[str] = ()
+
     def __init__(self, plan: Plan, envs: range, seeds: list[int]) -> None:
         self.settings = settings = plan.settings
         self.metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}
         self.depth: int = settings["frame_stack"]
         self.frame_bytes = int(np.prod(plan.frame_shape))
-        self.observation_space: Space[Any] = spaces.Box(
+        self.observation_space: Space[Any] = make_box(
             0, 255, (self.depth, *plan.frame_shape), np.uint8
         )
         self._plan = plan
@@ -127,24 +132,39 @@ class AtariBatch:
             "render": lambda: self._render(row),
             "render_mode": lambda: "rgb_array",
             "metadata": lambda: self.metadata,
-            "spec": lambda: None,
+            "spec": lambda: self._spec(config),
             "observation_space": lambda: self.observation_space,
             "action_space": lambda: self.action_space,
             "get_action_meanings": lambda: [ACTION_NAMES[code] for code in config.actions],
             "np_random_seed": lambda: episodes.seeds[row],
             "game": lambda: config.game.name,
             "last_game_frames": lambda: episodes.last_game_frames[row],
+            "frames_played": lambda: episodes.frames_played(row),
+            "games_in_reset": lambda: episodes.games_in_reset[row],
             "lives": lambda: int(self.table[t.LIVES, row]),
             "ram": lambda: self._engine.ram[row].copy(),
             "episodic_life": lambda: bool(episodes.episodic_life[row]),
             "clip_rewards": lambda: bool(episodes.clip_rewards[row]),
         }
         if name not in attributes:
-            hint = nearest(name, attributes)
+            hint = attribute_hint(name) or nearest(name, attributes, 0.7)
             raise UnknownAttributeError(f"Atari envs have no attribute {name!r}.{hint}")
         if args or kwargs:
             raise ArgumentError(f"{name} takes no arguments.")
         return attributes[name]()  # type: ignore[no-untyped-call]
+
+    def _spec(self, config: GameConfig) -> dict[str, Any]:
+        """The fields of an `EnvSpec` for the raw env that lies under the preprocessing."""
+        same = "repeat_action_probability", "full_action_space", "continuous"
+        keywords = {
+            "game": config.game.rom_id,
+            "mode": config.mode,
+            "difficulty": config.difficulty,
+            "frameskip": 1,
+            "max_num_frames_per_episode": self.settings["max_episode_frames"],
+            **{name: self.settings[name] for name in same},
+        }
+        return {"id": config.spec_id, "entry_point": "ale_py.env:AtariEnv", "kwargs": keywords}
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         values = check_attribute(name, values)

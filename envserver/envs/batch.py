@@ -1,6 +1,6 @@
 """What a shard needs of its envs. Autoreset and frame stacks are the shard's own business."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from gymnasium import Space
@@ -29,6 +29,8 @@ class EnvBatch(Protocol):
     """0 if the observations are not arrays, and travel among the extras."""
     settings: dict[str, Any]
     metadata: dict[str, Any]
+    warnings: Sequence[str]
+    """What the learner should be told of these envs."""
     fast_path: FastPath | None
 
     def step(self, rows: Rows, actions: Any) -> list[int]:

@@ -30,6 +30,7 @@ from envserver_client.protocol.messages import field
 from envserver_client.protocol.table import Ints, Rows, select
 
 _SHARED_COLUMNS = base.SCORE + 1
+_NOOP_CODE = np.array([NOOP], np.uint8)
 
 
 class EpisodeState(NamedTuple):
@@ -39,6 +40,8 @@ class EpisodeState(NamedTuple):
     frame_limit: np.int64
     opening_frames: int
     last_game_frames: int
+    earlier_frames: int
+    games_in_reset: list[list[int]]
     seed: int
     noop_stream: NoopStream
     episodic_life: bool
@@ -60,6 +63,8 @@ class Episodes:
         self._all = np.arange(count)
         self._has_pixels = plan.frame_format is not None
         self._skip: int = settings["frame_skip"]
+        self._env_frames = self._skip if plan.profile.skips_in_ale else 1
+        """The frames in a step of the env that the peer's wrappers wrap."""
         self._noop_max: int = settings["noop_max"]
         self._fire_reset: bool = settings["fire_reset"]
         self._max_pooling = settings["pooling"] == "max"
@@ -79,12 +84,17 @@ class Episodes:
         """The frames that each game had run when it was handed over: menus and start buttons."""
         self.last_game_frames = [0] * count
         """The length of each env's last whole game, less those: what a wrapper would count."""
+        self._earlier_frames = [0] * count
+        """The lengths of all of each env's games before the present one."""
+        self.games_in_reset: list[list[list[int]]] = [[] for _ in range(count)]
+        """The score and the length of each game that ended within an env's latest reset."""
         self.seeds = seeds
         self._noop_streams: list[NoopStream] = [
             make_stream(self._profile.seeding, s) for s in seeds
         ]
         for row, stream in enumerate(self._noop_streams):
             engine.seed(row, stream.console_seed)
+            self._opening_frames[row] = int(engine.status[row, base.EPISODE_FRAME])
         if self._profile.limit_counts == "all_frames":
             engine.frame_limits[:] = self._max_frames
 
@@ -104,6 +114,13 @@ class Episodes:
         taken, self._replacement_frames = self._replacement_frames, {}
         return taken
 
+    def frames_played(self, row: int) -> int:
+        return self._earlier_frames[row] + self._game_frames(row)
+
+    def _game_frames(self, row: int) -> int:
+        frames = int(self._engine.status[row, base.EPISODE_FRAME]) - self._opening_frames[row]
+        return frames + -frames % self._env_frames
+
     # Snapshots. The keys are part of the checkpoint format.
 
     def save(self, row: int) -> dict[str, Any]:
@@ -112,6 +129,8 @@ class Episodes:
             "table": self.table[:, row].astype("<i8").tobytes(),
             "opening_frames": self._opening_frames[row],
             "last_game_frames": self.last_game_frames[row],
+            "earlier_frames": self._earlier_frames[row],
+            "games_in_reset": list(self.games_in_reset[row]),
             "seed": hex(self.seeds[row]),
             "noop_stream": self._noop_streams[row].bits.state,
             "episodic_life": bool(self.episodic_life[row]),
@@ -125,6 +144,8 @@ class Episodes:
             np.int64(field(state, "frame_limit", int)),
             field(state, "opening_frames", int, 0),
             field(state, "last_game_frames", int, 0),
+            field(state, "earlier_frames", int, 0),
+            field(state, "games_in_reset", list, []),
             int(field(state, "seed", str), 16),
             restored_stream(self._profile.seeding, field(state, "noop_stream", dict)),
             field(state, "episodic_life", bool),
@@ -136,6 +157,8 @@ class Episodes:
         self._engine.frame_limits[row] = state.frame_limit
         self._opening_frames[row] = state.opening_frames
         self.last_game_frames[row] = state.last_game_frames
+        self._earlier_frames[row] = state.earlier_frames
+        self.games_in_reset[row] = state.games_in_reset
         self.seeds[row], self._noop_streams[row] = state.seed, state.noop_stream
         self.episodic_life[row], self.clip_rewards[row] = state.episodic_life, state.clip_rewards
         self._note_switches()
@@ -212,7 +235,7 @@ class Episodes:
         column[t.TRUNCATED] = at_limit and tie != "terminated"
         column[t.GAME_ENDED] = over or at_limit or not self._continues
         if column[t.GAME_ENDED]:
-            self.last_game_frames[row] = status[base.EPISODE_FRAME] - self._opening_frames[row]
+            self.last_game_frames[row] = self._game_frames(row)
         column[t.PHASE] = t.ENDED
         return True
 
@@ -222,7 +245,9 @@ class Episodes:
         if painter is None:
             return
         unplayed = self._skip - played
-        if rule == "dropped":
+        if rule == "alone":
+            engine.hold(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
+        elif rule == "dropped":
             if unplayed == 0 and self._skip > 1 and self._max_pooling:
                 a, b, c = (
                     engine.picture(row, s)
@@ -249,6 +274,7 @@ class Episodes:
 
     def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
         column, profile = self.table[:, row], self._profile
+        self.games_in_reset[row] = []
         lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
         continues_game = bool(may_continue and seed is None and lost_life)
         if profile.limit_counts == "step_frames":
@@ -281,10 +307,12 @@ class Episodes:
             noops = profile.fewest_noops + self._noop_streams[row].draw(self._noop_max)
         if fire in ("frame_before", "frame_after"):
             noops -= 1
+        noops *= self._env_frames
         if fire == "frame_before":
             self._play(row, FIRE, 1)
         while noops > 0 and self._play(row, NOOP, noops):
             noops -= int(self._engine.status[row, base.PLAYED])
+            noops -= noops % self._env_frames
             # Gymnasium's wrappers pass the seed again when the no-ops end a game.
             self._new_game(row, seed if profile.seeding == "hashed" else None)
             continues_game = False
@@ -314,6 +342,11 @@ class Episodes:
         return self._fire_reset and FIRE in self._configs[row].actions
 
     def _new_game(self, row: int, seed: int | None) -> None:
+        self._earlier_frames[row] += self._game_frames(row)
+        # ale-py's env goes on acting to the end of the step, and each act takes a random number.
+        if self._env_frames > 1 and self._engine.status[row, base.STOPPED]:
+            for _ in range(-self._engine.status[row, base.PLAYED] % self._env_frames):
+                self._engine.run(self._all[row : row + 1], _NOOP_CODE, 1, LifeStop.NEVER, False)
         if seed is not None:
             self.seeds[row] = seed
             self._noop_streams[row] = make_stream(self._profile.seeding, seed)
@@ -328,6 +361,9 @@ class Episodes:
         capture = capture and self._has_pixels
         self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
         stopped = bool(self._engine.status[row, base.STOPPED])
+        if stopped:
+            score = int(self._engine.status[row, base.SCORE])
+            self.games_in_reset[row].append([score, self._game_frames(row)])
         if stopped and capture:
             self._paint_stopped(row, int(self._engine.status[row, base.PLAYED]))
         return stopped

@@ -32,7 +32,7 @@ class ShardFactory:
         """`sources` has an id or a factory for each env, and the options have been checked.
 
         An Atari env `i` that is never seeded has the seed `entropy + i`. `check_memory` gets an
-        estimate of the whole pool's bytes before the envs are made, and may raise.
+        estimate of one env's bytes before the envs are made, and may raise.
         """
         self._sources, self._options, self._entropy = sources, options, entropy
         self._trusted, self._check_memory = trusted, check_memory
@@ -69,7 +69,7 @@ class ShardFactory:
         return Shard(batch, envs)
 
     def _check_estimate(self, env_bytes: int, observation_bytes: int) -> None:
-        self._check_memory(len(self._sources) * (env_bytes + _STACK_COPIES * observation_bytes))
+        self._check_memory(env_bytes + _STACK_COPIES * observation_bytes)
 
 
 def _is_atari(sources: list[Any]) -> bool:

@@ -22,6 +22,8 @@ ACTION_NAMES = ("NOOP", "FIRE", *_MOVES, *(move + "FIRE" for move in _MOVES))
 # ale-py ships these ROMs, and ends the process when asked to load one.
 _TWO_PLAYER = ("combat", "joust", "mazecraze", "warlords")
 _ID = re.compile(r"(?:ale/|envserver/)?(.*?)(-v5|noframeskip-v[04])?", re.DOTALL)
+_ROM_FILE = re.compile(r"(.*)#([0-9a-f]{32})", re.DOTALL)
+_RETIRED_ID = re.compile(r"(?:ale/)?(.*?)(-ram)?(deterministic|noframeskip)?-v([045])")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Game:
     @property
     def name(self) -> str:
         return self.rom_id.title().replace("_", "")
+
+    def fast_id(self, version: int | None) -> str:
+        """The id of a pool that has the sticky actions of ale-py's ids of this version."""
+        return f"{self.name}NoFrameskip-v{version}" if version in (0, 4) else f"ALE/{self.name}-v5"
 
     @property
     def rom_path(self) -> Path:
@@ -74,6 +80,7 @@ def _read_catalogue() -> dict[str, Game]:
 
 GAMES = _read_catalogue()
 _BY_NAME = {game.name.lower(): game for game in GAMES.values()}
+_BY_MD5 = {game.md5: game for game in GAMES.values()}
 
 
 def parse_id(env_id: str) -> tuple[Game | None, str]:
@@ -81,6 +88,13 @@ def parse_id(env_id: str) -> tuple[Game | None, str]:
 
     `Breakout-v0` and `Breakout-v4` name no game here. Their random frame skip is Gymnasium's own.
     """
+    if file := _ROM_FILE.fullmatch(env_id):  # the client's name for a file on its machine
+        if file[2] not in _BY_MD5:
+            raise ArgumentError(
+                f"The file {file[1]!r} is not one of ALE's ROMs: no game has its MD5, {file[2]}. "
+                "`envserver games` lists the games."
+            )
+        return _BY_MD5[file[2]], ""
     match = _ID.fullmatch(env_id.strip().lower())
     assert match is not None
     name = re.sub(r"[_ ]", "", match[1])
@@ -89,7 +103,28 @@ def parse_id(env_id: str) -> tuple[Game | None, str]:
     return _BY_NAME.get(name), (match[2] or "")[-2:]
 
 
+def retired_id(env_id: str) -> ArgumentError | None:
+    """For the `-ram` and `Deterministic` ids, which ale-py no longer has: what stands for them."""
+    match = _RETIRED_ID.fullmatch(env_id.strip().lower())
+    if match is None or (game := _BY_NAME.get(match[1])) is None:
+        return None
+    ram, kind, version = match[2], match[3], int(match[4])
+    if not ram and kind != "deterministic":
+        return None
+    skip = {"noframeskip": 1, "deterministic": 3 if game.rom_id == "space_invaders" else 4}
+    options = f"frame_skip={skip.get(kind, 4)}"
+    if ram:
+        options += ", obs_type='ram', frame_stack=1, noop_max=0"
+    text = f"ale-py has retired {env_id!r}. Use make({game.fast_id(version)!r}, {options})."
+    if kind is None and version != 5:
+        plain = f"make('{game.name}-v{version}', env_kwargs={{'obs_type': 'ram'}})"
+        text += f" To keep its random frame skip, which is much slower, use {plain}."
+    return ArgumentError(text)
+
+
 def unknown_game(env_id: str) -> ArgumentError:
+    if retired := retired_id(env_id):
+        return retired
     stem = re.sub(r"(?i)^.*/|(noframeskip|deterministic)?-v\d+$", "", env_id)
     hint = nearest(stem, (game.name for game in GAMES.values()))
     return ArgumentError(f"Unknown game {env_id!r}.{hint} `envserver games` lists them all.")

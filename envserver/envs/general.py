@@ -1,9 +1,9 @@
 """A batch of any Gymnasium envs, from registered ids or from factories."""
 
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -14,16 +14,17 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
 
 from envserver.envs.batch import FastPath
-from envserver.envs.games import unknown_game
+from envserver.envs.games import GAMES, retired_id, unknown_game
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (
     AccessError,
     ArgumentError,
     EnvServerError,
-    RemoteError,
+    NotAtariError,
     SnapshotError,
     UnknownAttributeError,
+    as_remote_error,
     nearest,
 )
 from envserver_client.protocol.messages import field
@@ -54,9 +55,10 @@ class GeneralBatch:
         self._stack: int | None = options.get("frame_stack")
         self._envs = [self._make(0, sources[0], options)]
         if unfit := sorted(set(options) - set(_OPTIONS)):
-            raise ArgumentError(
+            advice = _fast_id_advice(self._envs[0]) or "Give that env's own keywords in env_kwargs."
+            raise NotAtariError(
                 f"{unfit[0]} is an option for Atari games, and {sources[0]!r} runs as a plain "
-                "Gymnasium env. Give that env's own keywords in env_kwargs."
+                f"Gymnasium env. {advice}"
             )
         first = self._envs[0]
         self._frame_space = space = first.observation_space
@@ -73,6 +75,12 @@ class GeneralBatch:
                 raise ArgumentError(f"Envs {first_env} and {first_env + row} differ in spaces.")
 
         self.metadata = dict(first.metadata)
+        named = {s: env for s, env in zip(sources, self._envs, strict=True) if isinstance(s, str)}
+        self.warnings: Sequence[str] = [
+            f"{env_id!r} runs as a plain Gymnasium env, with ale-py's raw frames. {advice}"
+            for env_id, env in named.items()
+            if (advice := _fast_id_advice(env))
+        ]
         self.settings = {
             "engine": "gymnasium",
             "autoreset_mode": options.get("autoreset_mode", NEXT_STEP),
@@ -104,12 +112,13 @@ class GeneralBatch:
                 "A module in an id, and env_kwargs, can run code or read files on the server, "
                 "so it must be started with --allow-pickle."
             )
-        if ":" not in env_id and env_id not in gymnasium.registry:
-            import ale_py
-
-            gymnasium.register_envs(ale_py)
-            if env_id not in gymnasium.registry:
-                raise _unknown_env(env_id)
+        module, _, name = env_id.rpartition(":")
+        if (
+            module in ("", "ale_py")
+            and not is_registered(name)
+            and (not module or retired_id(name))
+        ):
+            raise _unknown_env(name)
         if "render_mode" in options:
             keywords["render_mode"] = options["render_mode"]
         return gymnasium.make(env_id, **keywords)
@@ -120,10 +129,8 @@ class GeneralBatch:
             yield
         except EnvServerError:
             raise
-        except Exception as error:
-            raise RemoteError(
-                f"Env {self._first_env + row} raised {error!r}\n\n{traceback.format_exc()}"
-            ) from None
+        except (Exception, SystemExit) as error:
+            raise as_remote_error(error, f"Env {self._first_env + row}") from error
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         ended = []
@@ -174,7 +181,7 @@ class GeneralBatch:
         if not self.frame_bytes:
             extras["observations"] = [self._observations[row] for row in listed]
         # A same-step reset runs before these are sent, and an env may reuse its own objects.
-        return deepcopy(extras) if t.ENDED in self.table[t.PHASE] else extras
+        return copy_if_possible(extras) if t.ENDED in self.table[t.PHASE] else extras
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self._check_name(name)
@@ -186,7 +193,12 @@ class GeneralBatch:
         with self._user_code(row):
             attribute = env.get_wrapper_attr(name)
             result = attribute(*args, **kwargs) if callable(attribute) else attribute
-        return vars(result) if isinstance(result, EnvSpec) else result
+        if name == "spec" and isinstance(result, EnvSpec):
+            return {
+                **vars(result),
+                "additional_wrappers": tuple(map(vars, result.additional_wrappers)),
+            }
+        return result
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         self._check_name(name)
@@ -221,7 +233,37 @@ class GeneralBatch:
                 env.close()
 
 
+def copy_if_possible(value: Any) -> Any:
+    """A deep copy, in which an object that cannot be copied, such as a lock, stays itself."""
+    try:
+        return deepcopy(value)
+    except Exception:
+        if type(value) is dict:
+            return {key: copy_if_possible(item) for key, item in value.items()}
+        return type(value)(map(copy_if_possible, value)) if type(value) in (list, tuple) else value
+
+
+def is_registered(env_id: str) -> bool:
+    """By Gymnasium, or by ale-py, which is imported only if need be."""
+    if env_id not in gymnasium.registry:
+        import_module("ale_py")
+    return env_id in gymnasium.registry
+
+
+def _fast_id_advice(env: Env) -> str:
+    """For one of ale-py's games, and otherwise ''."""
+    spec = env.unwrapped.spec
+    if spec is None or "AtariEnv" not in str(spec.entry_point):
+        return ""
+    if (game := GAMES.get(str(spec.kwargs.get("game")))) is None:
+        return ""
+    fast = game.fast_id(spec.version)
+    return f"The id {fast!r} gives a pool with Atari preprocessing, which is many times as fast."
+
+
 def _unknown_env(env_id: str) -> ArgumentError:
+    if retired := retired_id(env_id):
+        return retired
     others = (
         name
         for name, spec in gymnasium.registry.items()

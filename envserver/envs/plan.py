@@ -50,6 +50,8 @@ class GameConfig:
     mode: int | None
     difficulty: int | None
     actions: tuple[int, ...]
+    spec_id: str
+    """The id of ale-py's env that is nearest to the one that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
     modes = _per_env("mode", settings["mode"], games, [game.modes for game in games])
     levels = [game.difficulties for game in games]
     difficulties = _per_env("difficulty", settings["difficulty"], games, levels)
-    configs = list(map(GameConfig, games, modes, difficulties, action_sets))
+    versions = [int(parsed[env_id][1][1:] or 5) for env_id in env_ids]
+    spec_ids = map(Game.fast_id, games, versions)
+    configs = list(map(GameConfig, games, modes, difficulties, action_sets, spec_ids))
 
     settings["engine"] = _engine(settings, configs, roms)
     if settings["engine"] == "ale":

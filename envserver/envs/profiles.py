@@ -1,4 +1,4 @@
-"""The five pipelines in common use, as data. docs/profiles.md compares them."""
+"""The pipelines in common use, as data. docs/profiles.md compares them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -26,8 +26,8 @@ class Profile:
 
     life_stop: LifeStop
     """With NEVER, a life counts as lost if a whole step leaves fewer, but some."""
-    last_picture: Literal["dropped", "kept", "stale"]
-    """The frame that stops a step is dropped, kept, or kept and pooled with an older step's."""
+    last_picture: Literal["dropped", "kept", "stale", "alone"]
+    """The frame that stops a step is dropped, kept, pooled with an older step's, or shown alone."""
     limit_counts: Literal["all_frames", "step_frames", "steps"]
     on_tie: Literal["both", "terminated", "truncated"]
     """The flags of an episode that ends just as the limit is reached."""
@@ -35,6 +35,8 @@ class Profile:
     pixel_order: Literal["gray_first", "pool_first", "resize_first"] = "gray_first"
     rows: int | None = None
     """The rows kept of a taller screen."""
+    skips_in_ale: bool = False
+    """Whether ale-py's env skips the frames. Each no-op is then a whole step."""
 
 
 def _defaults(mode: str, fire: bool, lives: bool, clip: bool, after: str) -> dict[str, Any]:
@@ -69,16 +71,20 @@ _CLEANRL = replace(
     last_picture="stale",
     pixel_order="resize_first",
 )
+_SB3 = replace(
+    _CLEANRL,
+    padding=ZERO_FILL,
+    continuation_padding=ZERO_FILL,
+    on_tie="terminated",
+    pixel_order="pool_first",
+)
 
 PROFILES = {
     "gymnasium": _GYMNASIUM,
     "cleanrl": _CLEANRL,
-    "sb3": replace(
-        _CLEANRL,
-        padding=ZERO_FILL,
-        continuation_padding=ZERO_FILL,
-        on_tie="terminated",
-        pixel_order="pool_first",
+    "sb3": _SB3,
+    "sb3_v5": replace(
+        _SB3, defaults={**_SB3.defaults, "pooling": "none"}, last_picture="alone", skips_in_ale=True
     ),
     "envpool": Profile(
         defaults=_defaults(NEXT_STEP, fire=True, lives=False, clip=False, after="continue"),

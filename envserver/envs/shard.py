@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from envserver.envs.batch import EnvBatch
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, CallOrderError, RemoteError
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    CallOrderError,
+    EnvServerError,
+    RemoteError,
+    as_remote_error,
+)
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.settings import DISABLED, SAME_STEP
 from envserver_client.protocol.states import pack_state, unpack_state
 from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
+from envserver_client.protocol.values import Load
 
 OnGame = Callable[[int], None] | None
 
@@ -30,6 +37,8 @@ class Shard:
         self._phases = batch.table[t.PHASE]
         self._all_running = np.full(len(envs), t.RUNNING, np.int64).tobytes()
         self._final_stacks: Bytes | None = None
+        self.on_progress: Callable[[], None] = lambda: None
+        """Called after each env's share of work that may be long for the whole shard."""
 
     def listed(self, rows: Rows) -> list[int]:
         listed: list[int] = self._all[select(rows)].tolist()
@@ -57,9 +66,8 @@ class Shard:
         try:
             ended = self.batch.step(stepping, actions) if len(actions) else []
             return self._autoreset(rows, waiting, ended, on_game)
-        except RemoteError:
-            self.abandon(rows)
-            raise
+        except Exception as error:
+            self._fail(rows, error)
 
     def try_step_all(self, actions: bytes, on_game: OnGame) -> list[Update] | None:
         """`step` for every env, with unchecked int64 actions. If that would refuse them, or if
@@ -80,8 +88,11 @@ class Shard:
         assert self.batch.fast_path is not None
         phases, finish = self._phases, self.batch.fast_path.finish
         waiting = [row for row in named if phases[row] != t.RUNNING]
-        ended = [row for row in named if phases[row] == t.RUNNING and finish(row)]
-        return self._autoreset(rows, waiting, ended, on_game)
+        try:
+            ended = [row for row in named if phases[row] == t.RUNNING and finish(row)]
+            return self._autoreset(rows, waiting, ended, on_game)
+        except Exception as error:
+            self._fail(rows, error)
 
     def _autoreset(
         self, rows: Rows, waiting: list[int], ended: list[int], on_game: OnGame
@@ -89,7 +100,7 @@ class Shard:
         """`waiting` ended at their last step, and `ended` at this one."""
         batch = self.batch
         for row in waiting:
-            batch.reset(row, None, None, may_continue=True)
+            self._reset(row, None, None, may_continue=True)
         for row in ended:
             if on_game and batch.table[t.GAME_ENDED, row]:
                 on_game(int(batch.table[t.GAME_SCORE, row]))
@@ -98,7 +109,7 @@ class Shard:
             return [update]
         update = update._replace(pixels=np.array(update.pixels))
         for row in ended:
-            batch.reset(row, None, None, may_continue=True)
+            self._reset(row, None, None, may_continue=True)
         return [update, self._report(np.array(ended))]
 
     def reset(
@@ -106,11 +117,19 @@ class Shard:
     ) -> list[Update]:
         try:
             for row, seed in zip(self.listed(rows), seeds, strict=True):
-                self.batch.reset(row, seed, options, may_continue)
-        except RemoteError:
+                self._reset(row, seed, options, may_continue)
+            return [self._report(rows)]
+        except Exception as error:
+            self._fail(rows, error)
+
+    def _reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        self.batch.reset(row, seed, options, may_continue)
+        self.on_progress()
+
+    def _fail(self, rows: Rows, error: Exception) -> NoReturn:
+        if isinstance(error, RemoteError) or not isinstance(error, EnvServerError):
             self.abandon(rows)
-            raise
-        return [self._report(rows)]
+        raise as_remote_error(error)
 
     def abandon(self, rows: Rows) -> None:
         """An env raised, so the learner never sees where these got to. They need a reset."""
@@ -145,10 +164,12 @@ class Shard:
         return [self.batch.call(row, name, args, kwargs) for row in self.listed(rows)]
 
     def snapshot(self, rows: Rows) -> list[bytes]:
-        return [
-            pack_state(self.batch.save(row), self.stacks.read(self._all[row : row + 1])[0])
-            for row in self.listed(rows)
-        ]
+        states = []
+        for row in self.listed(rows):
+            stack = self.stacks.read(self._all[row : row + 1])[0]
+            states.append(pack_state(self.batch.save(row), stack))
+            self.on_progress()
+        return states
 
     def restore(self, rows: Rows, states: Sequence[Part]) -> list[Update]:
         """Restore all of the envs, or raise and leave all as they were."""
@@ -163,18 +184,22 @@ class Shard:
         with self._undone(rows, unless_all_load=False):
             self._load(rows, states)
 
-    def rebuild(self, rows: Rows, states: Sequence[Part]) -> None:
-        """Restore into a new worker, which has nothing to go back to."""
-        self.stacks.write(rows, self._load(rows, states))
+    def rebuild(self, rows: Rows, states: Sequence[Part], pickles: Load) -> None:
+        """Restore into a new worker, which has nothing to go back to.
 
-    def _load(self, rows: Rows, states: Sequence[Part]) -> Bytes:
+        The last observation of an env that has no snapshots may be a pickle.
+        """
+        self.stacks.write(rows, self._load(rows, states, pickles))
+
+    def _load(self, rows: Rows, states: Sequence[Part], pickles: Load = None) -> Bytes:
         listed, depth, size = self.listed(rows), self.stacks.depth, self.stacks.size
         if len(states) != len(listed):
             raise ArgumentError(f"There are {len(states)} states for {len(listed)} envs.")
         stacks = np.empty((len(listed), depth, size), np.uint8)
         for place, (row, state) in enumerate(zip(listed, states, strict=True)):
-            env, stacks[place] = unpack_state(state, depth, size)
+            env, stacks[place] = unpack_state(state, depth, size, pickles)
             self.batch.load(row, env)
+            self.on_progress()
         return stacks
 
     @contextmanager

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.envs.shard import Shard
-from envserver.local.threads import Task, as_our_error, join_threads, start_threads
+from envserver.local.threads import Task, join_threads, start_threads
 from envserver.native import _core
 from envserver_client.pool.base import Job
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.errors import EnvServerError, as_remote_error
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Ints, Rows
 
@@ -79,7 +79,7 @@ class CoreThreads:
         except BaseException as error:
             self._shards[shard].abandon(rows)
             cache.abandon(rows)
-            self.failures[shard, self._core.jobs_done(shard) + 1] = as_our_error(error)
+            self.failures[shard, self._core.jobs_done(shard) + 1] = as_remote_error(error)
 
     # The short cut that `DirectStepper` specifies. `count` is the core's own method.
 

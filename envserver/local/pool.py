@@ -1,7 +1,6 @@
 """A pool in the learner's process: the same shards that workers run, each on a thread."""
 
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
@@ -14,22 +13,27 @@ import numpy as np
 from envserver import native
 from envserver.engines.base import RAM_SIZE
 from envserver.envs.factory import ShardFactory
+from envserver.envs.general import copy_if_possible
 from envserver.envs.shard import Shard
+from envserver.local.copies import copy_of
 from envserver.local.threads import PythonThreads, Task
 from envserver.system import usable_memory
+from envserver_client.clock import Deadline
 from envserver_client.machine import usable_cores
 from envserver_client.pool.base import (
+    NOT_BEGUN,
+    OPEN_AGAIN,
     ClientOptions,
     Job,
     Pool,
     PoolSpec,
     check_same_spaces,
-    note_slow_path,
+    timed_out,
+    warn_of,
 )
 from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol import limits, values
-from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError, RemoteError
+from envserver_client.protocol.errors import EnvServerError, LimitError, RemoteError
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints, Rows, divide
@@ -52,7 +56,9 @@ class LocalPool(Pool):
     ) -> None:
         super().__init__(options)
         sources = sources * (num_envs // len(sources))
-        factory = ShardFactory(sources, env_options, secrets.randbits(30), True, _check_memory)
+        factory = ShardFactory(
+            sources, env_options, secrets.randbits(30), True, partial(_check_memory, num_envs)
+        )
         count = min(options.num_threads or usable_cores(), num_envs)
         self.layout = Layout(divide(num_envs, count))
         self._steps = [0] * count
@@ -70,14 +76,14 @@ class LocalPool(Pool):
         tasks = [Task(k, partial(factory.make, envs)) for k, envs in enumerate(self.layout.shards)]
         # Users' factories run one at a time, but each on the thread that will step its envs.
         for group in [tasks] if factory.atari else [[task] for task in tasks]:
-            self.run(group)
+            self.run(group, OPEN_AGAIN)
         self._shards: list[Shard] = [task.result for task in tasks]
         specs = [_spec_of(shard) for shard in self._shards]
         check_same_spaces(specs)
         self.spec = spec = specs[0]
         stacks = [shard.stacks for shard in self._shards]
         self.observations = cache = ObservationCache(self.layout, spec.observation_space, stacks)
-        note_slow_path(spec.settings)
+        warn_of(specs)
         if all(shard.stepper for shard in self._shards) and not spec.settings["info_rgb"]:
             if spec.settings["info_ram"] or spec.settings["ram_labels"]:
                 cache.extras["ram"] = np.zeros((cache.num_envs, RAM_SIZE), np.uint8)
@@ -122,7 +128,10 @@ class LocalPool(Pool):
     def _keep(self, shard: int, updates: list[Update], out: Out, places: Rows) -> None:
         if not self.spec.supports_snapshots:
             try:
-                updates = [update._replace(extras=_as_sent(update.extras)) for update in updates]
+                updates = [
+                    update._replace(extras=copy_of(update.extras, copy_if_possible))
+                    for update in updates
+                ]
             except EnvServerError as error:
                 raise RemoteError(f"An env's info or observation is at fault. {error}") from None
         self.observations.shards[shard].apply(updates, out, places, prepared=False)
@@ -132,23 +141,20 @@ class LocalPool(Pool):
             self.settle()
         self._threads.submit(jobs)
 
-    def wait(self, enough: Callable[[], bool]) -> None:
-        self._wait(enough, self.options.timeout)
+    def wait(self, enough: Callable[[], bool], advice: str) -> None:
+        if not enough():
+            self._wait(enough, self.deadline, advice)
 
-    def _wait(self, enough: Callable[[], bool], timeout: float) -> None:
-        deadline = time.monotonic() + timeout
+    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
         while not enough():
             self._threads.wait_a_moment(enough)
-            if time.monotonic() >= deadline and (busy := self._threads.busy_shards()):
+            if not deadline.left() and not enough() and (busy := self._threads.busy_shards()):
                 envs = self.layout.shards[busy[0]]
-                raise DeadlineError(
-                    f"No answer within {timeout:g} s: the thread of envs {envs[0]} to {envs[-1]} "
-                    "is still working. The request is still pending, so you may call recv(), "
-                    "reset() or close()."
-                )
+                trouble = f"the thread of envs {envs[0]} to {envs[-1]} is still working"
+                raise timed_out(deadline, trouble, advice)
 
     def settle(self) -> None:
-        self.wait(lambda: not self._threads.busy_shards())
+        self.wait(lambda: not self._threads.busy_shards(), NOT_BEGUN)
 
     # Attributes and snapshots
 
@@ -166,7 +172,7 @@ class LocalPool(Pool):
     def call(
         self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Any, ...]:
-        return self._gather(ids, lambda s, p: _as_sent(s.call(p.rows, name, list(args), kwargs)))
+        return self._gather(ids, lambda s, p: copy_of(s.call(p.rows, name, list(args), kwargs)))
 
     def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
         self._each(ids, lambda s, p: s.batch.set_attr(s.listed(p.rows), name, p.pick(values)))
@@ -195,7 +201,7 @@ class LocalPool(Pool):
                 tasks = [Task(k, shard.batch.close) for k, shard in enumerate(self._shards)]
                 with suppress(EnvServerError):
                     self._threads.submit(tasks)
-                    self._wait(lambda: all(task.finished for task in tasks), grace)
+                    self._wait(lambda: all(task.finished for task in tasks), Deadline(grace), "")
         finally:
             self._threads.close(_JOIN_SECONDS)
             self._shards = []
@@ -212,17 +218,12 @@ def _engine_for(factory: ShardFactory) -> AbstractContextManager[None]:
 def _spec_of(shard: Shard) -> PoolSpec:
     described = {field.name: getattr(shard.batch, field.name) for field in fields(PoolSpec)}
     for name in ("settings", "metadata"):
-        described[name] = _as_sent(described[name])
+        described[name] = copy_of(described[name])
     return PoolSpec(**described)
 
 
-def _as_sent(value: Any) -> Any:
-    """A copy of a value, exactly as it would arrive from a worker."""
-    return values.unpack(values.pack(value, other=repr), limits.EXTRAS_BYTES, with_spaces=True)
-
-
-def _check_memory(estimate: int) -> None:
-    if estimate > (usable := usable_memory()):
+def _check_memory(num_envs: int, env_bytes: int) -> None:
+    if (estimate := num_envs * env_bytes) > (usable := usable_memory()):
         raise LimitError(
             f"This pool would need about {estimate >> 20} MiB, and this process can have "
             f"{usable >> 20} MiB."

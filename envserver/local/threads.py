@@ -5,7 +5,6 @@ Python delivers Ctrl-C to the main thread only. Jobs run elsewhere, so none is e
 
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from envserver_client.machine import job_cores, run_on
-from envserver_client.protocol.errors import EnvServerError, RemoteError
+from envserver_client.protocol.errors import EnvServerError, as_remote_error
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Rows
 
@@ -37,7 +36,7 @@ class Task:
         try:
             self.result = self.work()
         except BaseException as error:
-            self.failure = as_our_error(error)
+            self.failure = as_remote_error(error)
         self.finished = True
 
     def done(self) -> bool:
@@ -45,15 +44,6 @@ class Task:
 
     def error(self) -> EnvServerError | None:
         return self.failure
-
-
-def as_our_error(error: BaseException) -> EnvServerError:
-    """Call this while handling the exception."""
-    if isinstance(error, EnvServerError):
-        return error
-    wrapped = RemoteError(f"The envs raised {error!r}\n\n{traceback.format_exc()}")
-    wrapped.__cause__ = error
-    return wrapped
 
 
 def start_threads(count: int, serve: Callable[[int], None]) -> list[threading.Thread]:

@@ -12,9 +12,10 @@ from envserver.system import anonymous_file
 # Written by the worker.
 LISTENING, BUSY, STEPS, GAMES, SCORE_SUM, SCORE_SQUARES, SCORE_MIN, SCORE_MAX = range(8)
 EMULATING, ENCODING = 8, 9  # seconds
+PROGRESS = 10  # it grows within a long request, so that a slow worker can be told from a stuck one
 # Written by the broker, about the whole pool, for the worker's process title.
-RATE, SECONDS_LEFT = 10, 11
-_BYTES = 8 * 12
+RATE, SECONDS_LEFT = 11, 12
+_BYTES = 8 * 13
 
 
 class Meter:
@@ -23,6 +24,9 @@ class Meter:
         self.fd = anonymous_file(_BYTES) if fd is None else fd
         self._memory = mmap.mmap(self.fd, _BYTES)
         self.values = memoryview(self._memory).cast("d")
+
+    def note_progress(self) -> None:
+        self.values[PROGRESS] += 1
 
     def count_game(self, score: int) -> None:
         values = self.values

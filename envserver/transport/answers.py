@@ -35,7 +35,7 @@ def answer(
             raise ProtocolError(f"A message is one frame, and this has {frames}.")
         if shortcut and (reply := shortcut(data)):
             return reply
-        request = decode(data)
+        request = decode(data, reader="server")
         seq = request.header.get("seq")
         check_request_size(len(data))
         return handle(peer, request, data)

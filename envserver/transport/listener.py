@@ -79,6 +79,7 @@ class Listener:
         # skip this check, which reads files.
         if "worker" not in request.header and not self._keyring.admits(key):
             raise AccessError("The server does not admit this key any more.")
+        request.header["client"] = key  # whatever the sender calls itself
         return handle(peer, request, data)
 
     def send(self, peer: bytes, data: bytes) -> None:

@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 import time
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,8 @@ class Worker:
         self._operator_token: str = config["operator_token"]
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
-        self._session = Session(
-            WorkerLimits(config["pickles"], config["pool_bytes"], config["core"]), self._meter
-        )
+        allowed = WorkerLimits(**{each.name: config[each.name] for each in fields(WorkerLimits)})
+        self._session = Session(allowed, self._meter)
         self._screen_reader = ScreenReader(lambda: self._meter.values[m.STEPS])
         bound = socket.socket(fileno=config["socket_fd"])
         self._listener: Listener | DirectListener

@@ -1,8 +1,10 @@
 """A worker's side of the protocol: each request becomes a call on the shard, exactly once."""
 
 import logging
+import math
 import sys
 from collections.abc import Callable
+from dataclasses import fields
 from time import perf_counter
 from typing import Any
 
@@ -12,10 +14,13 @@ from gymnasium import spaces
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
+from envserver.worker.objects import ObjectPacker
 from envserver.worker.shards import WorkerLimits, make_shard
+from envserver_client.pool.base import PoolSpec
 from envserver_client.protocol import fixed, values
 from envserver_client.protocol.actions import check_action_list, check_actions
 from envserver_client.protocol.errors import (
+    UPGRADE_THE_SERVER,
     AccessError,
     ArgumentError,
     CallOrderError,
@@ -23,9 +28,11 @@ from envserver_client.protocol.errors import (
     LimitError,
     ProtocolError,
     RemoteError,
+    as_remote_error,
 )
 from envserver_client.protocol.messages import Message, Part, decode, encode, error_reply, field
-from envserver_client.protocol.settings import check_seed
+from envserver_client.protocol.pickles import load_in_worker
+from envserver_client.protocol.settings import check_seed, real
 from envserver_client.protocol.table import Rows
 from envserver_client.protocol.updates import (
     STACKS,
@@ -40,6 +47,10 @@ log = logging.getLogger(__name__)
 
 Outcome = Message | list[Update]
 
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_WITHOUT_MOVES = ("init", "call", "snapshot", "finish")
+_LONG_AGO = 1e12
+
 
 class Session:
     def __init__(self, allowed: WorkerLimits, meter: Meter) -> None:
@@ -52,6 +63,11 @@ class Session:
         self._seq = 0
         self._outcome: Outcome = Message({})
         self._states: list[bytes] = []
+        self._objects = ObjectPacker(allowed=False, same_python=False)
+        self._unkept = 0.0
+        """The seconds of work that a replay would have to repeat."""
+        self._keep_after = self._keep_at = math.inf
+        """How much of that the client will bear, and how much makes a reply bring states."""
         self._operations: dict[str, Callable[[Shard, Message], Outcome]] = {
             "step": self._step,
             "reset": self._reset,
@@ -91,13 +107,19 @@ class Session:
     def answer_step(self, seq: int, rows: bytes, actions: bytes) -> bytes | None:
         """The reply to a new, valid step of every env on the native engine.
 
-        For any other step it changes nothing and returns None, which leaves the step to `answer`.
+        For any other step it returns None, which leaves the step, or its error, to `answer`.
         """
         shard, figures = self.shard, self._meter.values
         if shard is None or seq <= self._seq or rows or self._no_deltas:
             return None
+        if self._unkept >= self._keep_at:
+            return None
         started = perf_counter()
-        if (updates := shard.try_step_all(actions, self._meter.count_game)) is None:
+        try:
+            if (updates := shard.try_step_all(actions, self._meter.count_game)) is None:
+                return None
+        except RemoteError as error:
+            self._seq, self._states, self._outcome = seq, [], self._failure(error)
             return None
         played = perf_counter()
         self._outcome = updates = shard.stream(updates)
@@ -109,72 +131,104 @@ class Session:
             data = encode({"seq": seq, **header}, parts)
         figures[m.STEPS] += len(shard.envs)
         figures[m.EMULATING] += played - started
-        figures[m.ENCODING] += perf_counter() - played
+        figures[m.ENCODING] += (finished := perf_counter()) - played
+        self._unkept += finished - started
         return data
 
     def _packed(self, updates: list[Update], whole: bool) -> Message:
         assert self.shard is not None
         try:
-            return pack_updates(self.shard.whole(updates) if whole or self._no_deltas else updates)
+            updates = self.shard.whole(updates) if whole or self._no_deltas else updates
+            header, parts = pack_updates(updates, self._objects.pack)
+            return Message({**header, **self._objects.take_warnings()}, parts)
         except EnvServerError as error:
             self._no_deltas = True
             self.shard.abandon(updates[0].rows)
             return error_reply(RemoteError(f"An env's info or observation is at fault. {error}"))
 
     def _outcome_of(self, request: Message) -> Outcome:
-        """An exception other than our own errors leaves the envs in doubt, and ends the worker."""
+        """Any other exception in a move leaves the frame stacks in doubt, and ends the worker."""
+        op, started = request.header.get("op"), perf_counter()
         try:
             outcome = self._perform(request)
         except EnvServerError as error:
-            return error_reply(error)
+            return self._failure(error)
         except RecursionError:  # from the words of a refusal
             return error_reply(
                 ProtocolError("The request holds a value that is nested too deeply.")
             )
-        changed = isinstance(outcome, list) or request.header["op"] == "set_attr"
-        if changed and request.header.get("keep"):
-            assert self.shard is not None
-            try:
-                self._states = self.shard.snapshot(None)
-            except EnvServerError as error:
-                log.warning("No snapshot for the client's journal: %s", error)
+        except Exception as error:
+            if op not in _WITHOUT_MOVES:
+                raise
+            return error_reply(as_remote_error(error))
+        changed = isinstance(outcome, list) or op == "set_attr"
+        if changed or op == "replay":
+            self._unkept += perf_counter() - started
+        if changed and (request.header.get("keep") or self._unkept >= self._keep_at):
+            self._keep()
         return outcome
+
+    def _failure(self, error: EnvServerError) -> Message:
+        if isinstance(error, RemoteError):  # envs have moved in a request that no journal will hold
+            self._unkept = _LONG_AGO
+        return error_reply(error)
+
+    def _keep(self) -> None:
+        """Take the states for the client's journal, but never spend a tenth of the time on that."""
+        assert self.shard is not None
+        started = perf_counter()
+        try:
+            self._states = self.shard.snapshot(None)
+        except EnvServerError as error:
+            log.warning("No snapshot for the client's journal: %s", error)
+        self._unkept, self._keep_at = 0.0, max(self._keep_after, 10 * (perf_counter() - started))
 
     def _perform(self, request: Message) -> Outcome:
         op = request.field("op", str)
         if op == "init":
             return self._init(request)
         if op not in self._operations:
-            raise ProtocolError(f"A worker has no operation {op!r}.")
+            raise ProtocolError(f"A worker has no operation {op!r}. {UPGRADE_THE_SERVER}")
         if self.shard is None:
             raise CallOrderError(f"This worker has no envs yet: send init before {op}.")
         return self._operations[op](self.shard, request)
 
     def _read(self, part: Part) -> Any:
-        return values.unpack(part, pickles=self._check_pickles)
+        return values.unpack(part, pickles=self._load_pickle)
 
-    def _check_pickles(self) -> None:
+    def _load_pickle(self, data: bytes) -> Any:
         if not self._limits.pickles:
             raise AccessError(
                 "Factories and other objects travel as pickles, which run code on the server. "
                 "It must be started with --allow-pickle."
             )
-        ours = f"{sys.version_info.major}.{sys.version_info.minor}"
-        if self._client_python != ours:
+        if self._client_python != _PYTHON:
             raise AccessError(
-                f"A pickle from Python {self._client_python} may crash this server's Python {ours}."
-                " Use the same minor version on both, or a registered id."
+                f"A pickle from Python {self._client_python} may crash this server's Python "
+                f"{_PYTHON}. Use the same minor version on both, or an id that the server has."
             )
+        return load_in_worker(data)
+
+    def _document(self, content: object, name: str = "") -> Message:
+        packed = self._objects.pack(content, name)
+        return Message(self._objects.take_warnings(), [packed])
 
     def _init(self, request: Message) -> Message:
         self._client_python = request.header.get("python")
+        content = self._read(request.part(0))
+        allowed = field(content, "pickles", bool, False)
+        keep_after = real(0, 1e9)("keep_after", content.get("keep_after", 0))
         try:
-            self.shard = make_shard(self._read(request.part(0)), self._limits)
+            shard = make_shard(content, self._limits, self._load_pickle)
         except MemoryError:
             raise LimitError("The server has too little memory for this pool.") from None
-        batch = self.shard.batch
-        names = "observation_space", "action_space", "depth", "frame_bytes", "settings", "metadata"
-        return _document({name: getattr(batch, name) for name in names})
+        self._objects, batch = ObjectPacker(allowed, self._client_python == _PYTHON), shard.batch
+        for name in ("observation_space", "action_space"):
+            self._objects.check_space(getattr(batch, name), name)
+        atari = batch.settings["engine"] != "gymnasium"
+        self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
+        self.shard, shard.on_progress = shard, self._meter.note_progress
+        return self._document({each.name: getattr(batch, each.name) for each in fields(PoolSpec)})
 
     def _step(self, shard: Shard, request: Message) -> Outcome:
         rows = _rows(shard, request)
@@ -213,7 +267,7 @@ class Session:
         rows, content = _rows(shard, request), self._read(request.part(1))
         name = field(content, "name", str)
         args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
-        return _document(shard.call(rows, name, args, kwargs))
+        return self._document(shard.call(rows, name, args, kwargs), name)
 
     def _set_attr(self, shard: Shard, request: Message) -> Message:
         listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))
@@ -232,7 +286,7 @@ class Session:
         return Message({})
 
     def _rebuild(self, shard: Shard, request: Message) -> Message:
-        shard.rebuild(_rows(shard, request), request.parts[1:])
+        shard.rebuild(_rows(shard, request), request.parts[1:], self._load_pickle)
         return Message({})
 
     def _replay(self, shard: Shard, request: Message) -> Message:
@@ -244,6 +298,7 @@ class Session:
         try:
             for message in earlier:
                 self._perform(message)
+                self._meter.note_progress()
         finally:
             self._replaying = False
         return Message({"checksum": checksum(shard.batch.table, shard.stacks)})
@@ -256,7 +311,3 @@ class Session:
 
 def _rows(shard: Shard, request: Message) -> Rows:
     return unpack_rows(request.part(0), len(shard.envs))
-
-
-def _document(content: object) -> Message:
-    return Message({}, [values.pack(content, other=repr)])

@@ -189,12 +189,12 @@ def test_first_ready_batches_give_each_env_its_own_stream(ours):
 @pytest.mark.parametrize(
     ("config", "error", "words"),
     [
-        ({"reward_clipping": True}, TypeError, "reward_clip'"),
+        ({"reward_clipping": True}, TypeError, "Use reward_clip"),
         ({"env_type": "jax"}, ValueError, "gymnasium, gym, dm"),
         ({"num_envs": 2, "seed": [1]}, ValueError, "1 seeds for 2 envs"),
         ({"stack_num": 0}, ValueError, "stack_num"),
         ({"render_width": 64}, ValueError, "render_width"),
-        ({"render_mode": "human"}, ValueError, "rgb_array"),
+        ({"render_mode": "ansi"}, ValueError, "rgb_array"),
         ({"gym_reset_return_info": False}, ValueError, "env_type='gym'"),
     ],
 )

@@ -1,9 +1,14 @@
 """The SB3 adapter, and with it the `sb3` profile, beside `make_atari_env` and `VecFrameStack`."""
 
+import gymnasium
 import numpy as np
 import pytest
 
 pytestmark = pytest.mark.heavy
+
+
+def full_id(game):
+    return game if "-v" in game else f"{game}NoFrameskip-v4"
 
 
 @pytest.fixture
@@ -13,7 +18,7 @@ def ours(place):
     opened = []
 
     def ours(game, count=1, seed=0, **options):
-        env_id, options = f"{game}NoFrameskip-v4", {**place.options(), **options}
+        env_id, options = full_id(game), {**place.options(), **options}
         opened.append(make_atari_vec_env(env_id, count, seed, **options))
         return opened[-1]
 
@@ -27,7 +32,7 @@ def theirs(game, count=1, seed=0, **keywords):
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
-    return VecFrameStack(make_atari_env(f"{game}NoFrameskip-v4", count, seed, **keywords), 4)
+    return VecFrameStack(make_atari_env(full_id(game), count, seed, **keywords), 4)
 
 
 def follow(envs, peer, steps):
@@ -81,6 +86,71 @@ def limit(frames):
 def test_every_step_is_sb3s(ours, game, steps, wrapper_kwargs, env_kwargs):
     keywords = {"seed": 2**31 + 5, "wrapper_kwargs": wrapper_kwargs, "env_kwargs": env_kwargs}
     assert follow(ours(game, **keywords), theirs(game, **keywords), steps)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "wrapper_kwargs", "engine"),
+    [
+        ("ALE/Breakout-v5", {"frame_skip": 1}, "native"),
+        ("ALE/Breakout-v5", {"frame_skip": 2}, "gymnasium"),
+        ("Breakout-v4", {}, "gymnasium"),
+        ("Breakout", {"action_repeat_probability": 0.25}, "gymnasium"),
+        ("Breakout", {"clip_reward": False}, "native"),
+    ],
+)
+def test_sb3s_words_mean_what_they_mean_there(ours, caplog, env_id, wrapper_kwargs, engine):
+    from stable_baselines3.common import atari_wrappers, monitor
+
+    keywords = {"wrapper_kwargs": wrapper_kwargs, "env_kwargs": limit(330), "count": 2}
+    envs, peer = ours(env_id, **keywords), theirs(env_id, **keywords)
+    assert follow(envs, peer, 100)
+    assert (envs.pool.settings["engine"], caplog.messages) == (engine, [])
+    for name in vars(monitor.Monitor):
+        if name.startswith("get_") and name != "get_episode_times":
+            assert envs.env_method(name) == peer.env_method(name), name
+            assert envs.get_attr(name, -1)[0]() == peer.get_attr(name, -1)[0]()
+    times, lengths = (envs.env_method(f"get_episode_{name}") for name in ("times", "lengths"))
+    assert list(map(len, times)) == list(map(len, lengths)) != [0, 0]
+    for kind in vars(atari_wrappers).values():
+        if isinstance(kind, type) and issubclass(kind, gymnasium.Wrapper):
+            assert envs.env_is_wrapped(kind) == peer.env_is_wrapped(kind), kind
+    with pytest.raises(AttributeError, match="get_action_meanings"):
+        envs.envs[0]
+
+
+def test_a_v5_id_keeps_its_pace_with_one_warning(ours, caplog):
+    envs = ours("ALE/Breakout-v5")
+    envs.reset()
+    frames = [envs.step(np.array([0]))[3][0]["episode_frame_number"] for _ in range(2)]
+    assert frames[1] - frames[0] == 4
+    (warning,) = caplog.messages
+    assert "16 in SB3" in warning
+    envs.reset(), envs.step(np.array([0])), envs.reset()
+    assert ["starts new games" in text for text in caplog.messages] == [False, True]
+
+
+def test_the_other_keywords_of_make_atari_env(ours, tmp_path):
+    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+    keywords = {"start_index": 3, "vec_env_cls": DummyVecEnv, "env_kwargs": limit(100)}
+    keywords["monitor_kwargs"] = {"info_keywords": ("lives",)}
+    assert follow(ours("Pong", monitor_dir=tmp_path, **keywords), theirs("Pong", **keywords), 30)
+    assert (tmp_path / "3.monitor.csv").read_text().splitlines()[1] == "r,l,t,lives"
+    envs = ours("Pong", vec_env_cls=SubprocVecEnv)
+    envs.reset()
+    assert envs.step(np.array([0]))[1].dtype == np.float64
+
+
+@pytest.mark.parametrize("env_id", ["Pong", "Pong-v4"])
+def test_a_window(ours, monkeypatch, env_id):
+    import pygame
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    envs = ours(env_id, env_kwargs={"render_mode": "human"})
+    envs.reset()
+    assert (envs.render_mode, envs.render()) == ("human", None)
+    shown = pygame.surfarray.array3d(pygame.display.get_surface()).swapaxes(0, 1)
+    assert np.array_equal(shown, envs.get_images()[0])
 
 
 def test_termination_wins_a_tie_with_the_limit(ours):
@@ -149,9 +219,11 @@ def test_layouts_attributes_and_video(ours):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"wrapper_kwargs": {"action_repeat_probability": 0.25}}, "repeat_action_probability"),
         ({"wrapper_kwargs": {"clip_rewards": False}}, "clip_reward'"),
-        ({"env_kwargs": {"frameskip": 4}}, "frame_skip"),
+        ({"env_kwargs": {"frame_skip": 4}}, "'frame_skip' in wrapper_kwargs"),
+        ({"env_kwargs": {"max_num_frames_per_episode": 0}}, "^max_num_frames_per_episode must"),
+        ({"wrapper_kwargs": {"action_repeat_probability": 0.5}, "noop_max": 1}, "no option noop"),
+        ({"monitor_kwargs": {"allow_early_resets": False}}, "allow_early_resets"),
         ({"batch_size": 1}, "batch_size"),
         ({"seed": -1}, "seed"),
     ],

@@ -1,10 +1,13 @@
 from benchmarks import chaos
 
 FAULTS = {"drop": 8, "delay": 8, "duplicate": 8, "cut": 8, "kill": 3, "suspend": 1, "restart": 1}
+FAULTS |= {kind: 1 for kind in chaos.SHARES if kind.startswith("pause")}
 
 
 def test_a_short_storm_changes_no_byte():
-    outcome = chaos.run(FAULTS, seed=1, gap=10, num_envs=3, autoreset_mode="same_step")
+    outcome = chaos.run(
+        FAULTS, seed=1, gap=10, num_envs=3, long_pause=1, autoreset_mode="same_step"
+    )
     assert outcome.struck == FAULTS
     assert outcome.digest == outcome.undisturbed
     assert outcome.stats["steps"] == outcome.steps

@@ -4,6 +4,9 @@ import signal
 import psutil
 import pytest
 
+import envserver
+from benchmarks.faults import Broker
+
 CORES = sorted(os.sched_getaffinity(0))
 pytestmark = pytest.mark.skipif(not 1 < len(CORES) <= 16, reason="it starts a worker a core")
 
@@ -28,3 +31,22 @@ def test_atari_workers_that_take_every_core_keep_to_one_each_even_when_replaced(
 @pytest.mark.parametrize(("env_id", "count"), [("Pong", 1), ("CartPole-v1", len(CORES))])
 def test_other_workers_may_use_any(connect, env_id, count):
     assert cores_of(connect(env_id, count, num_workers=count)) == [CORES] * count
+
+
+def test_workers_keep_their_cores_when_their_broker_restarts():
+    with (
+        Broker(max_workers=16) as broker,
+        envserver.connect(broker.address, "Pong", len(CORES)) as envs,
+    ):
+        broker.restart()
+        envs.reset(seed=0)
+        assert cores_of(envs) == [[core] for core in CORES]
+
+
+@pytest.mark.parametrize(("daemon_pins", "client_pins"), [(False, True), (True, False)])
+def test_either_side_can_turn_pinning_off(daemon_pins, client_pins):
+    with (
+        Broker(max_workers=16, pin_workers=daemon_pins) as broker,
+        envserver.connect(broker.address, "Pong", len(CORES), pin_workers=client_pins) as envs,
+    ):
+        assert cores_of(envs) == [CORES] * len(CORES)

@@ -19,7 +19,8 @@ LEASE = 60
 @pytest.fixture
 def registry():
     ports = Ports(Address("127.0.0.1", 0), 2, strict=False)
-    registry = PoolRegistry(Supervisor(Config(), ports, "operator"), 2, LEASE)
+    config = Config(max_workers=2, lease=LEASE).resolved()
+    registry = PoolRegistry(Supervisor(config, ports, "operator"), config)
     yield registry
     for token in list(registry.pools):
         registry.close(token, "ends with the test")
@@ -80,7 +81,7 @@ def test_progress_is_of_this_machines_share_and_waiting_never_falls(registry):
 
 def test_an_open_has_defaults():
     assert read_pool({"num_envs": 4}) == ("", "", 4, None)
-    assert read_shards(content({"worker": "a" * 16}), 4) == [(range(4), "a" * 16, 0)]
+    assert read_shards(content({"worker": "a" * 16}), 4) == [(range(4), "a" * 16, 0, 0)]
 
 
 @pytest.mark.parametrize(

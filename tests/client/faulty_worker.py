@@ -1,4 +1,4 @@
-"""A worker that misbehaves when a file tells it to. `hang` and `crash` strike only once."""
+"""A worker that misbehaves when a file tells it to. `stray`, `slow` and `doom` stay in force."""
 
 import os
 import time
@@ -25,6 +25,15 @@ def main():
             updates = method(self, *arguments)
             if cued("hang"):
                 time.sleep(600)
+            if cued("spin"):
+                while True:
+                    pass
+            if cued("raise"):
+                raise KeyError("a bug")
+            if (folder / "slow").exists():
+                busy_until = time.process_time() + 0.05
+                while time.process_time() < busy_until:
+                    pass
             if cued("crash") or (folder / "doom").exists():
                 os._exit(3)
             return updates

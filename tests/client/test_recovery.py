@@ -137,6 +137,52 @@ def test_a_hung_worker(twins, fault, cues, monkeypatch):
         twins.play(3)
 
 
+def test_a_worker_that_spins_for_ever(twins, fault, cues, monkeypatch):
+    monkeypatch.setattr(recovery, "SPIN_SECONDS", 0.5)
+    with fault(twins.envs, "spinning"):
+        (cues / "spin").touch()
+        twins.play(3)
+
+
+def test_a_long_request_that_makes_progress_is_no_spin(connect, caplog, monkeypatch):
+    monkeypatch.setattr(recovery, "SPIN_SECONDS", 0.3)
+    envs = connect("Pong", 100, noop_max=10_000, max_episode_frames=None)
+    envs.reset(seed=0)
+    assert not caplog.messages
+
+
+def test_the_exception_that_ends_a_worker_arrives_at_once_and_is_not_retried(twins, cues):
+    (cues / "raise").touch()
+    with pytest.raises(KeyError, match=r"(?s)env 2.*KeyError\('a bug'\).*faulty_step") as caught:
+        twins.envs.step([1], [2])
+    assert isinstance(caught.value, WorkerError)
+    assert digest(twins.envs.recv()) == digest(twins.calm.step([1], [2]))
+
+
+def test_a_replay_that_makes_progress_outlasts_the_timeout(broker, daemon, cues, fault):
+    with twins_at(broker.address, daemon) as twins, pytest.MonkeyPatch.context() as patch:
+        twins.play(60)
+        patch.setattr(twins.envs._pool, "options", replace(twins.envs._pool.options, timeout=1.5))
+        with fault(twins.envs, "SIGKILL"):
+            (cues / "slow").touch()
+            try:
+                kill(twins.envs)
+                twins.play(1)
+            finally:
+                (cues / "slow").unlink()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_journal_is_bounded_by_the_workers_time(daemon, fault, monkeypatch, engine):
+    monkeypatch.setattr(journal, "SECONDS", 0.001)
+    with twins_at(daemon.address, daemon, engine=engine, frame_skip=50) as twins:
+        twins.play(100)
+        assert all(each.journal.requests < 90 for each in twins.envs._pool._dispatcher.exchanges)
+        with fault(twins.envs, "SIGKILL"):
+            kill(twins.envs)
+            twins.play(3)
+
+
 def test_cut_connections(twins, fault, relay):
     for _ in range(2):
         with fault(twins.envs, "was cut"):

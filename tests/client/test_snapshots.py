@@ -104,7 +104,6 @@ def test_the_live_switches_are_part_of_a_state(envs):
     ("snapshot", "env_ids", "words"),
     [
         (lambda whole: b"state", None, "Expected a Snapshot"),
-        (lambda whole: whole[:0], None, "no envs"),
         (lambda whole: whole[:2], [0, 1, 2], "2 envs cannot go into 3"),
         (lambda whole: whole[0], [4], "no env 4"),
     ],

@@ -102,10 +102,8 @@ def test_any_integer_type_is_an_action(envs, script, expected, dtype):
         ({"options": {"reset_mask": [True] * N}}, TypeError, "dtype bool"),
         ({"options": {"reset_mask": np.ones(N, int)}}, TypeError, "dtype bool"),
         ({"options": {"reset_mask": np.ones(3, bool)}}, ValueError, "shape"),
-        ({"options": {"reset_mask": np.zeros(N, bool)}}, ValueError, "at least one"),
         ({"env_ids": [0, 0]}, ValueError, "twice"),
         ({"env_ids": [N]}, ValueError, "no env 4"),
-        ({"env_ids": []}, ValueError, "at least one"),
     ],
 )
 def test_bad_resets_move_no_env(envs, script, expected, arguments, kind, says):

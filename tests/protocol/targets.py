@@ -50,9 +50,11 @@ class Worker:
 
     def answer(self, request):
         self._seq += 1
-        return decode(
+        reply = decode(
             self._session.answer(Message({**request.header, "seq": self._seq}, request.parts))
         )
+        assert reply.header.get("error") != "remote", reply.error()  # an exception that is not ours
+        return reply
 
 
 worker = cache(Worker)

@@ -13,7 +13,6 @@ import pytest
 
 import envserver
 from envserver.envs.games import GAMES, find_game
-from envserver.envs.profiles import PROFILES
 from envserver_client.checkpoint import VERSION
 from tests.released.digests import digest, play_on, restore_file
 
@@ -24,6 +23,7 @@ FIXTURES = {
     for folder in FORMATS
     for name, fixture in json.loads((folder / "index.json").read_text())["fixtures"].items()
 }
+PROFILES = {"gymnasium", "sb3", "cleanrl", "envpool", "ale"}  # those of the first release
 ENGINES = ["native", "ale"]
 TERMINATED, GAME_OVER = 1, 7  # places in a state's table
 CARTRIDGE_KINDS = {"2K", "4K", "F8", "F6", "F8SC", "F6SC", "E0", "FE", "DPC"}
@@ -106,7 +106,7 @@ def test_the_fixtures_cover_every_cartridge_kind_and_profile(folder, engine):
     games = {game for settings in pools for game in listed(settings["game"])}
     assert set(map(cartridge_kind, games)) == CARTRIDGE_KINDS
     assert {find_game(game).tv for game in games} == {"ntsc", "pal"}
-    assert {settings["profile"] for settings in pools} == set(PROFILES)
+    assert {settings["profile"] for settings in pools} == PROFILES
     assert {settings["obs_type"] for settings in pools} == {"grayscale", "rgb", "ram"}
     for name in ("mode", "difficulty"):
         assert any(any(listed(settings[name])) for settings in pools)
@@ -120,7 +120,7 @@ def test_no_game_has_another_kind_of_cartridge():
 
 @each_format
 @each_engine
-@pytest.mark.parametrize("profile", sorted(PROFILES.keys() - {"sb3"}))  # sb3 resets at once
+@pytest.mark.parametrize("profile", sorted(PROFILES - {"sb3"}))  # sb3 resets at once
 def test_the_fixtures_hold_a_lost_life_and_an_ended_game(folder, engine, profile):
     _, states = contents(folder / f"{engine}-profile-{profile}.envs")
     tables = [np.frombuffer(msgpack.unpackb(state)["env"]["table"], "<i8") for state in states]

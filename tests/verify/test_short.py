@@ -41,7 +41,7 @@ def test_every_stage_has_every_game():
 def test_a_game_passes_every_stage(capsys):
     assert short(DIGESTS) == 0
     last = capsys.readouterr().out.splitlines()[-1]
-    assert last.startswith("In all, 7 of 7 match ALE")
+    assert last.startswith("In all, 8 of 8 match ALE")
     assert last.endswith("in 1 of 1 games")
 
 

@@ -1,12 +1,14 @@
 """What CleanRL's Atari scripts build with `SyncVectorEnv`, down to Gymnasium 0.29's infos."""
 
+import logging
+import re
 import time
 from typing import Any
 
 import numpy as np
 
-from envserver_client.adapters.forms import split
-from envserver_client.connecting import Addresses, connect_or_make
+from envserver_client.adapters.forms import open_atari, split
+from envserver_client.connecting import Addresses
 from envserver_client.pool.results import Step
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import SAME_STEP, check_seed
@@ -75,6 +77,14 @@ def make_atari_envs(
         raise ArgumentError("Gymnasium 0.29 always resets in the same step: drop autoreset_mode.")
     seed = check_seed(seed)
     options = {"profile": "cleanrl", "autoreset_mode": SAME_STEP, **options}
-    pool = connect_or_make(address, env_id, num_envs, **options)
+    pool = open_atari(env_id, address=address, num_envs=num_envs, **options)
+    versioned = re.search(r"(?i)noframeskip-v[04]$|\.\w+$", str(env_id).strip())
+    if isinstance(env_id, str) and not versioned and "frame_skip" not in options:
+        logging.getLogger("envserver").warning(
+            "%r runs 4 frames a step here. CleanRL's wrappers would skip 4 steps of an env that "
+            "skips frames itself, so a model from there would play at another pace. Its own ids "
+            "end in NoFrameskip-v4.",
+            env_id,
+        )
     pool.single_action_space.seed(seed)
     return CleanRLEnvs(pool)

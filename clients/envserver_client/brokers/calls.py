@@ -1,8 +1,9 @@
 """Questions to one broker."""
 
-import time
+import secrets
 from typing import Any, NamedTuple
 
+from envserver_client.clock import Deadline, running_time
 from envserver_client.protocol import channel as c
 from envserver_client.protocol import values
 from envserver_client.protocol.addresses import Address
@@ -14,6 +15,8 @@ from envserver_client.protocol.messages import Header, decode, encode
 _FIRST_RESEND_SECONDS = 0.2
 _SLICE_MS = 20
 _MISMATCHES = 2  # one may be only a connection that was cut as it opened
+_THIS_PROGRAM = secrets.token_hex(8)
+"""By this a broker without keys knows which pools belong to one client."""
 
 
 class HandshakeError(AccessError):
@@ -28,7 +31,11 @@ class Server(NamedTuple):
     secret: str | None = None
 
     def header(self, op: str, seq: int, **fields: Any) -> Header:
-        return {"op": op, "seq": seq, **({"secret": self.secret} if self.secret else {}), **fields}
+        secret = {"secret": self.secret} if self.secret else {}
+        return {"op": op, "seq": seq, "client": _THIS_PROGRAM, **secret, **fields}
+
+    def __repr__(self) -> str:
+        return f"<Server {self.address}>"
 
 
 class BrokerClient:
@@ -58,10 +65,10 @@ class BrokerClient:
         if self._channel is None:
             self._channel = Channel(self._context, address.resolved(), self.server.key)
         channel = self._channel
-        resend_at, pause, mismatches = time.monotonic(), _FIRST_RESEND_SECONDS, 0
-        deadline = resend_at + timeout
-        while (now := time.monotonic()) < deadline:
-            if now >= resend_at:
+        resend_at, pause, mismatches = running_time(), _FIRST_RESEND_SECONDS, 0
+        deadline = Deadline(timeout)
+        while deadline.left():
+            if (now := running_time()) >= resend_at:
                 channel.send(request)
                 resend_at, pause = now + pause, min(2 * pause, 2.0)
             while channel.socket.poll(_SLICE_MS):
@@ -79,7 +86,7 @@ class BrokerClient:
                 raise AccessError(f"The server at {address} does not admit this key.")
             if mismatches >= _MISMATCHES:
                 raise HandshakeError(self._mismatch())
-        raise DeadlineError(f"The broker at {address} did not answer within {timeout:g} s.")
+        raise DeadlineError(f"The broker at {address} did not answer within {timeout:.3g} s.")
 
     def _mismatch(self) -> str:
         failed = f"The handshake with {self.server.address} failed: "

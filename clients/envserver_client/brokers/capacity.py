@@ -6,10 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.files import reserve_files
+from envserver_client.protocol import limits
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import ConnectError, EnvServerError, LimitError
 
-_AT_ONCE = 64  # each question holds about ten file descriptors
+_AT_ONCE = 64
+_FILES_A_QUESTION = 12
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,16 @@ class Capacity:
     cores: int
     workers: int
     max_workers: int
+    """As it applies to this client: the workers in use, and those that it may add."""
+    affordable: int = limits.WORKERS
+    """The most workers that leave a pool room for its envs within `--max-pool-memory`."""
 
     @property
     def free(self) -> int:
         return max(0, self.max_workers - self.workers)
+
+    def within_memory(self) -> "Capacity":
+        return replace(self, max_workers=min(self.max_workers, self.workers + self.affordable))
 
     def with_more(self, workers: int) -> "Capacity":
         return replace(self, workers=max(0, self.workers + workers))
@@ -31,7 +40,8 @@ def share_out(capacities: Sequence[Capacity], workers: int) -> list[Server]:
     """A server for each worker: always the one that would have the fewest workers to a core."""
     if workers > (free := sum(capacity.free for capacity in capacities)):
         raise LimitError(
-            f"There is room for {free} more workers (--max-workers), and this pool needs {workers}."
+            f"There is room for {free} more workers (--max-workers, --max-client-workers), "
+            f"and this pool needs {workers}."
         )
     added = [0] * len(capacities)
     for _ in range(workers):
@@ -61,9 +71,12 @@ def survey(
             except EnvServerError as error:
                 answers[server] = error
             else:
-                figures = (hello[name] for name in ("cores", "workers", "max_workers"))
-                answers[server] = Capacity(server, *figures)
+                workers = hello["workers"]
+                most = workers + hello["room"] if "room" in hello else hello["max_workers"]
+                affordable = hello.get("affordable_workers", limits.WORKERS)
+                answers[server] = Capacity(server, hello["cores"], workers, most, affordable)
 
+    reserve_files(_FILES_A_QUESTION * min(len(servers), _AT_ONCE), "This program")
     for start in range(0, len(servers), _AT_ONCE):
         threads = [
             threading.Thread(target=ask, args=(server,), name="envserver survey", daemon=True)

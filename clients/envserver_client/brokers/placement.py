@@ -2,26 +2,34 @@
 
 import logging
 import secrets
-import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.brokers.calls import BrokerClient, HandshakeError, Server
 from envserver_client.brokers.capacity import Capacity, share_out, survey
 from envserver_client.brokers.lease import LeaseKeeper
+from envserver_client.clock import Deadline, running_time
+from envserver_client.files import reserve_files
 from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    ConnectError,
+    DeadlineError,
+    EnvServerError,
+)
 from envserver_client.protocol.table import divide
 
 log = logging.getLogger("envserver")
 
 _HELLO_SECONDS = 5.0
 _CLOSE_SECONDS = 1.5
-_SHORTEST_CLOSE_SECONDS = 0.1
+_SHORTEST_ASK_SECONDS = 0.1
 _FAILURE_MEMORY_SECONDS = 0.3
 _SURVEY_SECONDS = 1.0
+_FILES_A_CHANNEL = 5  # a ZeroMQ socket, its connection and its monitor
+_FILES_TO_RECOVER = 16
 
 
 class Directory(Protocol):
@@ -33,6 +41,9 @@ class Directory(Protocol):
     def servers(self) -> list[Server]:
         """The brokers as they are now."""
 
+    def raise_if_crashed(self) -> None:
+        """If a broker that cannot be reached is known to have died of an exception, raise that."""
+
     def close(self) -> None: ...
 
 
@@ -43,6 +54,9 @@ class FixedDirectory:
 
     def servers(self) -> list[Server]:
         return self.listed
+
+    def raise_if_crashed(self) -> None:
+        """A daemon's own log says why it ended."""
 
     def close(self) -> None:
         """It holds nothing."""
@@ -87,44 +101,56 @@ class Placement:
         self._failures: dict[Server, tuple[float, EnvServerError]] = {}
         self._lease = LeaseKeeper(context, self._token)
 
-    def open(self, num_workers: int | None, preferred: int, timeout: float) -> None:
-        """Start the workers. By default there is one a core, and `preferred` if that is more."""
-        capacities, errors = survey(self._directory.servers(), min(timeout, _HELLO_SECONDS))
+    def open(self, num_workers: int | None, fewest: int, deadline: Deadline) -> None:
+        """Start the workers. By default there is one a core, and `fewest` if there is room."""
+        capacities = self._answering(min(deadline.seconds, _HELLO_SECONDS))
+        if num_workers is None:
+            capacities = [each.within_memory() for each in capacities]
+            cores = sum(min(each.cores, each.free) for each in capacities)
+            num_workers = max(1, cores, min(fewest, sum(each.free for each in capacities)))
+        num_envs = self._description["num_envs"]
+        servers = share_out(capacities, min(num_workers, num_envs))
+        connections = [_FILES_A_CHANNEL if server.key else 1 for server in servers]
+        to_brokers = 2 * _FILES_A_CHANNEL * len(set(servers))
+        reserve_files(sum(connections) + to_brokers + _FILES_TO_RECOVER, "This program")
+        self.assignments = list(map(ShardAssignment, divide(num_envs, len(servers)), servers))
+        self._lease.renew_at(self._servers_in_use())
+        for server in dict.fromkeys(servers):
+            theirs = [k for k, each in enumerate(servers) if each == server]
+            self.start_workers(theirs, max(deadline.left(), _SHORTEST_ASK_SECONDS))
+
+    def _answering(self, timeout: float) -> list[Capacity]:
+        capacities, errors = survey(self._directory.servers(), timeout)
         for error in errors:
             if not isinstance(error, ConnectError | DeadlineError):
                 raise error
+            self._directory.raise_if_crashed()
         if len(errors) > 1 and not capacities:
             raise ConnectError(f"None of the {len(errors)} brokers answers. {errors[0]}")
         for error in errors:
             if not capacities:
                 raise error
             log.warning("Going on without one broker. %s", error)
-        if num_workers is None:
-            cores = sum(min(capacity.cores, capacity.free) for capacity in capacities)
-            free = sum(capacity.free for capacity in capacities)
-            num_workers = max(1, cores, min(preferred, free))
-        num_envs = self._description["num_envs"]
-        servers = share_out(capacities, min(num_workers, num_envs))
-        self.assignments = list(map(ShardAssignment, divide(num_envs, len(servers)), servers))
-        self._lease.renew_at(self._servers_in_use())
-        for server in dict.fromkeys(servers):
-            self.start_workers([k for k, each in enumerate(servers) if each == server], timeout)
+        return capacities
 
     def start_workers(self, shards: list[int], timeout: float) -> None:
         """Have the one server of these shards start their workers, unless it already has."""
         wanted = [self.assignments[shard] for shard in shards]
         server = wanted[0].server
         self._used.add(server)
+        neighbours = [each.envs for each in self.assignments if each.server == server]
         described = [
             {
                 "first": each.envs.start,
                 "count": len(each.envs),
                 "worker": each.worker,
                 "generation": each.generation,
+                "slot": neighbours.index(each.envs),
             }
             for each in wanted
         ]
-        content = {**self._description, "shards": described}
+        share = {"slots": len(neighbours), "hosted_envs": sum(map(len, neighbours))}
+        content = {**self._description, **share, "shards": described}
         answer = self._ask(server, "open", timeout, content, pool=self._token)
         for shard, each, worker in zip(shards, wanted, answer["workers"], strict=True):
             self.assignments[shard] = replace(each, port=worker["port"], pid=worker["pid"])
@@ -152,19 +178,19 @@ class Placement:
         """Another broker for a shard of one that has been no use for `silence` seconds."""
         if silence < self._directory.patience:
             return None
-        with suppress(EnvServerError):
+        with suppress(ArgumentError, ConnectError, DeadlineError):
             others = [each for each in self._directory.servers() if each != server]
             return share_out(self._capacities(others, timeout), 1)[0]
         return None
 
     def _capacities(self, servers: list[Server], timeout: float) -> list[Capacity]:
         """A lost broker's shards share one survey, and each counts those that moved before it."""
-        if servers != self._surveyed or time.monotonic() > self._survey_expires:
+        if servers != self._surveyed or running_time() > self._survey_expires:
             started = Counter(self._last_started.values())
             self._without_us = [
                 each.with_more(-started[each.server]) for each in survey(servers, timeout)[0]
             ]
-            self._surveyed, self._survey_expires = servers, time.monotonic() + _SURVEY_SECONDS
+            self._surveyed, self._survey_expires = servers, running_time() + _SURVEY_SECONDS
         ours = Counter(each.server for each in self.assignments)
         return [each.with_more(ours[each.server]) for each in self._without_us]
 
@@ -174,25 +200,28 @@ class Placement:
         """Every shard of a silent broker asks it the same, and only the first has to wait."""
         if server in self._failures:
             when, error = self._failures[server]
-            if time.monotonic() < when + _FAILURE_MEMORY_SECONDS:
+            if running_time() < when + _FAILURE_MEMORY_SECONDS:
                 raise error.with_traceback(None)
         if server not in self._brokers:
             self._brokers[server] = BrokerClient(self._context, server)
         try:
             return self._brokers[server].ask(op, timeout, content, **more)
         except DeadlineError as error:
-            self._failures[server] = time.monotonic(), error
+            self._failures[server] = running_time(), error
+            raise
+        except (ConnectError, HandshakeError):
+            self._directory.raise_if_crashed()
             raise
 
     def close(self) -> bool:
         """Free the workers, as far as their brokers answer. True if every socket is closed."""
         ended = self._lease.close()
-        deadline = time.monotonic() + _CLOSE_SECONDS
+        deadline = running_time() + _CLOSE_SECONDS
         serving = self._servers_in_use()
         for server in self._used:
             with suppress(EnvServerError):
-                left = deadline - time.monotonic() if server in serving else 0.0
-                wait = max(_SHORTEST_CLOSE_SECONDS, left)
+                left = deadline - running_time() if server in serving else 0.0
+                wait = max(_SHORTEST_ASK_SECONDS, left)
                 self._brokers[server].ask("close", wait, pool=self._token)
         for link in self._brokers.values():
             link.close()

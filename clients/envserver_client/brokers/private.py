@@ -3,10 +3,11 @@
 import os
 import secrets
 import subprocess
+from contextlib import suppress
 from importlib.util import find_spec
 
 from envserver_client.brokers.calls import Server
-from envserver_client.brokers.processes import launch_broker
+from envserver_client.brokers.processes import Child, launch_broker
 from envserver_client.protocol import limits
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.errors import ConnectError
@@ -25,10 +26,11 @@ class PrivateBroker:
                 "Only envserver's client is installed, so it cannot start a server. "
                 "Give the address of a daemon, or set ENVSERVER_ADDRESS."
             )
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Child | None = None
 
     def servers(self) -> list[Server]:
         if self._process is None or self._process.poll() is not None:
+            self.raise_if_crashed()
             secret = secrets.token_hex(16)
             config = {
                 "port": 0,
@@ -42,6 +44,13 @@ class PrivateBroker:
             self._process, self._server = process, Server(parse_address(address), None, secret)
         return [self._server]
 
+    def raise_if_crashed(self) -> None:
+        if self._process is not None:
+            with suppress(subprocess.TimeoutExpired):  # it closes its port before it reports
+                self._process.wait(_STOP_SECONDS)
+            if crash := self._process.take_crash():
+                raise crash.error("The pool's private broker")
+
     def close(self) -> None:
         if self._process is not None:
             self._process.terminate()
@@ -50,3 +59,4 @@ class PrivateBroker:
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
+            self._process = None

@@ -17,6 +17,7 @@ from typing import IO
 from envserver_client.brokers import ray_lookup
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.processes import launch
+from envserver_client.clock import Deadline
 from envserver_client.protocol.addresses import parse_address
 from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
 from envserver_client.protocol.keys import ClientKey
@@ -26,6 +27,7 @@ log = logging.getLogger("envserver")
 _FRESH_SECONDS = 2.0
 _LOOKUP_SECONDS = 60.0
 _LEAVE_SECONDS = 5.0
+_SLICE_SECONDS = 0.1
 
 
 class RayDirectory:
@@ -88,29 +90,32 @@ class RayDirectory:
             ray_lookup.__name__, {"address": self._address}, stdout=subprocess.PIPE, stderr=stderr
         )
         assert process.stdout is not None
-        late = threading.Event()
+        lines: list[bytes] = []
 
-        def end() -> None:
-            late.set()
-            process.kill()
+        def read(pipe: IO[bytes]) -> None:
+            with pipe:
+                lines.append(pipe.readline())
 
-        timer = threading.Timer(0 if self._closed else timeout, end)  # Windows cannot poll a pipe
-        timer.daemon = True
+        # On a thread, since Windows cannot poll a pipe.
+        reader = threading.Thread(target=read, args=(process.stdout,), daemon=True)
         try:
-            timer.start()
-            with process.stdout:
-                line: bytes = process.stdout.readline()
-            if late.is_set():
+            reader.start()
+            deadline = Deadline(0 if self._closed else timeout)
+            while reader.is_alive() and deadline.left():
+                reader.join(_SLICE_SECONDS)
+            if not lines:
                 raise DeadlineError(
                     f"The Ray cluster at {self._address!r} did not answer within {timeout:g} s."
                 )
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_LEAVE_SECONDS)
-            return line
+            return lines[0]
         finally:
-            timer.cancel()
             process.kill()
             process.wait()
+
+    def raise_if_crashed(self) -> None:
+        """Ray restarts its brokers, and keeps their logs."""
 
     def close(self) -> None:
         self._closed = True

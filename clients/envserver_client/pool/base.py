@@ -5,16 +5,23 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol
 
 from gymnasium import Space
 from numpy.typing import NDArray
 
+from envserver_client.clock import Deadline
+from envserver_client.environment import warn_once
 from envserver_client.pool.layout import Layout, Piece
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.errors import ArgumentError, CallOrderError, EnvServerError
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    CallOrderError,
+    DeadlineError,
+    EnvServerError,
+)
 from envserver_client.protocol.rings import Out
+from envserver_client.protocol.spaces import is_same_space
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.shard.connection import Stats
 
@@ -32,6 +39,10 @@ class ClientOptions:
     relay: bool | None = None
     name: str = ""
     total_steps: int = 0
+    pin_workers: bool = True
+    allow_pickle: bool = False
+    """Whether objects that the envs return may be loaded. `make` allows it by default."""
+    window: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class PoolSpec:
     frame_bytes: int
     settings: dict[str, Any]
     metadata: dict[str, Any]
+    warnings: Sequence[str] = ()
+    """What the learner should be told of these envs."""
 
     @property
     def supports_snapshots(self) -> bool:
@@ -54,21 +67,41 @@ class PoolSpec:
 
 def check_same_spaces(specs: Sequence[PoolSpec]) -> None:
     spaces = [(spec.observation_space, spec.action_space) for spec in specs]
-    if any(theirs != spaces[0] for theirs in spaces[1:]):
+    if not all(all(map(is_same_space, theirs, spaces[0])) for theirs in spaces[1:]):
         raise ArgumentError("The envs of a pool must have the same spaces, and these differ.")
+
+
+def warn_of(specs: Sequence[PoolSpec]) -> None:
+    for text in dict.fromkeys(text for spec in specs for text in spec.warnings):
+        logging.getLogger("envserver").warning("%s", text)
+    for spec in specs:
+        note_slow_path(spec.settings)
 
 
 def note_slow_path(settings: dict[str, Any]) -> None:
     if settings.get("c_extension") is False:
-        _warn_once("envserver was installed without a C compiler")
+        _warn_of_slow_path("envserver was installed without a C compiler")
     elif settings.get("executable_memory") is False:
-        _warn_once("the system refuses executable memory, so games are interpreted")
+        _warn_of_slow_path("the system refuses executable memory, so games are interpreted")
 
 
-@cache
-def _warn_once(cause: str) -> None:
-    logging.getLogger("envserver").warning(
-        "These envs are on the slow path: where they run, %s. The results are the same.", cause
+def _warn_of_slow_path(cause: str) -> None:
+    warn_once(
+        f"These envs are on the slow path: where they run, {cause}. The results are the same."
+    )
+
+
+# What to do after a timeout.
+RECEIVE = "It is still under way: call recv() to go on waiting for its result, or close()."
+REPEAT = "It may yet take effect. Make the same call again, or close()."
+NOT_BEGUN = "That is an earlier call, so this one has done nothing. Make it again, or close()."
+OPEN_AGAIN = "The pool has not opened."
+
+
+def timed_out(deadline: Deadline, trouble: str, advice: str) -> DeadlineError:
+    return DeadlineError(
+        f"No answer within {deadline.seconds:g} s: {trouble}. {advice} "
+        "If the envs are only slow, open the pool with a longer timeout."
     )
 
 
@@ -118,8 +151,17 @@ class Pool(ABC):
         self.options = options
         self.closed = False
         self._pid = os.getpid()
+        self._deadline: Deadline | None = None
 
-    def check_usable(self) -> None:
+    @property
+    def deadline(self) -> Deadline:
+        """That of the learner's present call. All of the call's waits share it."""
+        if self._deadline is None:
+            self._deadline = Deadline(self.options.timeout)
+        return self._deadline
+
+    def begin_call(self) -> None:
+        self._deadline = None
         if self.closed:
             raise CallOrderError("This pool is closed.")
         if os.getpid() != self._pid:
@@ -139,17 +181,19 @@ class Pool(ABC):
         """Start the jobs and return at once. Each shard does its own in order."""
 
     @abstractmethod
-    def wait(self, enough: Callable[[], bool]) -> None:
-        """Wait until `enough` jobs are done, or raise after the pool's timeout."""
+    def wait(self, enough: Callable[[], bool], advice: str) -> None:
+        """Wait until `enough` jobs are done. At the deadline, raise an error with this advice."""
 
     @abstractmethod
     def settle(self) -> None:
         """Wait for every job."""
 
-    def run(self, jobs: list[Any]) -> None:
+    def run(self, jobs: list[Any], advice: str = REPEAT) -> None:
         """Carry out the jobs, and raise the first error among them."""
+        if not jobs:
+            return
         self.submit(jobs)
-        self.wait(lambda: all(job.done() for job in jobs))
+        self.wait(lambda: all(job.done() for job in jobs), advice)
         for job in jobs:
             if error := job.error():
                 raise error

@@ -6,10 +6,11 @@ from dataclasses import replace
 from operator import attrgetter
 
 from envserver_client.brokers.placement import Placement
+from envserver_client.clock import Deadline, running_time
 from envserver_client.machine import usable_cores
-from envserver_client.pool.base import ClientOptions
+from envserver_client.pool.base import ClientOptions, timed_out
 from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import DeadlineError, EnvServerError, WorkerError
+from envserver_client.protocol.errors import EnvServerError, WorkerError
 from envserver_client.protocol.messages import Message, error_reply
 from envserver_client.protocol.polling import Poller, Watched
 from envserver_client.shard import recovery
@@ -77,21 +78,19 @@ class Dispatcher:
         for exchange, request in zip(self.exchanges, requests, strict=True):
             exchange.begin(request)
 
-    def wait(self, enough: Callable[[], bool], timeout: float) -> None:
-        deadline = time.monotonic() + timeout
+    def wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
         self._dispatch()
         while not enough():
-            self._poll(deadline)
+            self._poll(deadline.left())
             self._dispatch()
-            if time.monotonic() >= deadline and not enough():
+            if self._watchdogs and any(each.is_catching_up() for each in self._watchdogs.values()):
+                deadline.renew()
+            elif not deadline.left() and not enough():
                 shard = self._queue[0].shard
                 watchdog = self._watchdogs.get(shard)
-                raise DeadlineError(
-                    f"No answer within {timeout:g} s: the "
-                    f"{self.exchanges[shard].connection.assignment} "
-                    f"{watchdog.trouble() if watchdog else State.WORKING.value}. "
-                    "The request is still pending, so you may call recv(), reset() or close()."
-                )
+                trouble = watchdog.trouble() if watchdog else State.WORKING.value
+                worker = self.exchanges[shard].connection.assignment
+                raise timed_out(deadline, f"the {worker} {trouble}", advice)
 
     def _dispatch(self) -> bool:
         """Give each free shard its next request, and return whether any is left waiting."""
@@ -105,19 +104,19 @@ class Dispatcher:
                 waiting = True
         return waiting
 
-    def _poll(self, deadline: float | None) -> None:
-        """Wait a moment, no later than `deadline`, and deal with what has happened.
+    def _poll(self, seconds_left: float | None) -> None:
+        """Wait a moment, no longer than `seconds_left`, and deal with what has happened.
 
-        With no deadline, take only what has already arrived.
+        With None, take only what has already arrived.
         """
         busy = [k for k, exchange in enumerate(self.exchanges) if exchange.request is not None]
-        now = time.monotonic()
-        until = min(deadline or now, now + _SLICE_SECONDS)
+        now = running_time()
+        until = now + min(seconds_left or 0.0, _SLICE_SECONDS)
         channels = {}
         watched: list[Watched] = []
         for shard in busy:
             request = self.exchanges[shard].request
-            if deadline and request and not request.prepared:
+            if seconds_left and request and not request.prepared:
                 self._use_wait(request)
             until = min(until, self._probe_at(shard))
             if channel := self.exchanges[shard].connection.channel:
@@ -129,14 +128,14 @@ class Dispatcher:
         for shard, channel in channels.items():
             messages = channel.receive(ready)
             if channel.has_events(ready):
-                self._watchdog(shard).on_events(time.monotonic())
+                self._watchdog(shard).on_events(running_time())
             for data in messages:
                 self.take_message(shard, data)
-        if deadline:
-            now = time.monotonic()
+        if seconds_left is not None:
+            now = running_time()
             for shard in busy:
                 if self.exchanges[shard].request is not None and self._probe_at(shard) <= now:
-                    self._probe(shard, deadline)
+                    self._probe(shard, seconds_left)
 
     def take_message(self, shard: int, data: bytes) -> None:
         exchange = self.exchanges[shard]
@@ -148,7 +147,7 @@ class Dispatcher:
         except EnvServerError as error:
             raise self.give_up_on(shard, error) from error
         if reply is None:
-            self._watchdog(shard).on_stray_message(time.monotonic())
+            self._watchdog(shard).on_stray_message(running_time())
         elif shard in self._watchdogs and not self._watchdog(shard).is_needed():
             del self._watchdogs[shard]
 
@@ -175,10 +174,10 @@ class Dispatcher:
             return self._watchdog(shard).probe_at
         return self.exchanges[shard].connection.sent_at + recovery.FIRST_PROBE
 
-    def _probe(self, shard: int, deadline: float) -> None:
+    def _probe(self, shard: int, seconds_left: float) -> None:
         exchange = self.exchanges[shard]
         try:
-            self._watchdog(shard).probe(deadline)
+            self._watchdog(shard).probe(seconds_left)
         except WorkerError as error:
             # A step stays pending, since other shards have taken it. A query is dropped.
             if exchange.request is None or exchange.request.message.header["op"] not in _QUERIES:

@@ -1,5 +1,6 @@
 """A pool whose envs run in workers: each of its methods becomes a request to each shard."""
 
+import logging
 import secrets
 import sys
 from collections.abc import Callable, Sequence
@@ -11,12 +12,17 @@ import numpy as np
 from gymnasium import spaces
 
 from envserver_client.brokers.placement import Directory, Placement
+from envserver_client.clock import Deadline
+from envserver_client.files import reserve_files
 from envserver_client.pool.base import (
+    NOT_BEGUN,
+    OPEN_AGAIN,
+    REPEAT,
     ClientOptions,
     Pool,
     PoolSpec,
     check_same_spaces,
-    note_slow_path,
+    warn_of,
 )
 from envserver_client.pool.direct_steps import DirectSteps
 from envserver_client.pool.dispatcher import Dispatcher
@@ -24,19 +30,21 @@ from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import fixed, limits, values
 from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.errors import ArgumentError, EnvServerError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Header, Message, Part, check_request_size
+from envserver_client.protocol.pickles import load_in_learner
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.protocol.updates import pack_rows, unpack_update, unpack_updates
+from envserver_client.shard import journal
 from envserver_client.shard.connection import STEP, Stats
-from envserver_client.shard.exchange import Request, ShardSetup
-from envserver_client.shard.journal import chunks
+from envserver_client.shard.exchange import MOVES, Request, ShardSetup
+from envserver_client.sources import label, registered_specs
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_MOVES = ("step", "reset")
+_FILES_TO_BEGIN = 24
 
 
 class RemotePool(Pool):
@@ -50,17 +58,21 @@ class RemotePool(Pool):
     ) -> None:
         super().__init__(options)
         self._stats = Stats()
+        self._warned: set[str] = set()
+        self._load = self._load_object if options.allow_pickle else None
+        reserve_files(_FILES_TO_BEGIN, "This program")
         self._context = new_context()
         description = {
-            "env_id": _label(sources),
+            "env_id": label(sources),
             "num_envs": num_envs,
             "name": options.name,
             "total_steps": options.total_steps,
+            "pin_workers": options.pin_workers,
         }
         self._placement = placement = Placement(self._context, directory, description)
         try:
-            batches = -(-num_envs // (options.batch_size or num_envs))
-            placement.open(options.num_workers, batches, options.timeout)
+            overlaps = (options.batch_size or num_envs) < num_envs
+            placement.open(options.num_workers, 2 if overlaps else 1, self.deadline)
             self.layout = Layout([each.envs for each in placement.assignments])
             self._dispatcher = Dispatcher(
                 self._context, placement, options, self._stats, self._use_reply, self._use_wait
@@ -74,13 +86,16 @@ class RemotePool(Pool):
         shards = self.layout.shards
         # The entropy of unseeded envs is ours, so that a new worker can replay them.
         common = {"envs": sources, "num_envs": shards[-1].stop, "entropy": secrets.randbits(30)}
+        common |= {"registry": registered_specs(sources), "pickles": self.options.allow_pickle}
+        if self.options.recover:
+            common["keep_after"] = journal.SECONDS
 
         def init(envs: range, options: dict[str, Any]) -> Message:
             content = {**common, "options": options, "first": envs.start, "count": len(envs)}
-            return _sized(Message({"op": "init", "python": _PYTHON}, [_pack(content)]))
+            return _sized(Message({"op": "init", "python": _PYTHON}, [self._pack(content)]))
 
-        replies = self._replies([Request(k, init(envs, options)) for k, envs in enumerate(shards)])
-        spec, *others = (_read_spec(reply) for reply in replies)
+        requests = [Request(k, init(envs, options)) for k, envs in enumerate(shards)]
+        spec, *others = map(self._read_spec, self._replies(requests, OPEN_AGAIN))
         engine = spec.settings["engine"]
         if any(other.settings["engine"] != engine for other in others):
             self._make_envs(sources, {**options, "engine": "ale"})  # one machine lacks the native
@@ -94,12 +109,42 @@ class RemotePool(Pool):
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
         ):
-            exchange.configure(ShardSetup(init(view.envs, pinned), spec.supports_snapshots, view))
-        for each in (spec, *others):
-            note_slow_path(each.settings)
+            message, skip = init(view.envs, pinned), spec.settings.get("frame_skip", 1)
+            exchange.configure(ShardSetup(message, spec.supports_snapshots, view, skip))
+        warn_of([spec, *others])
         if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
             autoreset = spec.settings["autoreset_mode"] != DISABLED
             self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)
+
+    def _read_spec(self, reply: Message) -> PoolSpec:
+        document = self._unpack(reply.part(0))
+        names = document.keys() & {field.name for field in fields(PoolSpec)}
+        spec = PoolSpec(**{name: document[name] for name in names})
+        for space in (spec.observation_space, spec.action_space):
+            if not isinstance(space, spaces.Space):
+                raise ArgumentError(f"The envs have a space that cannot be used here: {space}")
+        return spec
+
+    # Values
+
+    def _pack(self, content: object) -> bytes:
+        return values.pack(content, values.as_pickle, exact=self.options.allow_pickle)
+
+    def _unpack(self, document: Part) -> Any:
+        return values.unpack(document, limits.EXTRAS_BYTES, pickles=self._load, with_spaces=True)
+
+    def _load_object(self, data: bytes) -> Any:
+        """A step must not be lost for the sake of one object in its infos."""
+        try:
+            return load_in_learner(data)
+        except Exception as error:
+            self._warn(f"An object from the envs arrives as a text. Loading it raised {error!r}.")
+            return f"<an object that could not be loaded: {error!r}>"
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            logging.getLogger("envserver").warning("%s", text)
 
     # Steps and resets
 
@@ -107,23 +152,23 @@ class RemotePool(Pool):
         if self._discrete:
             message = Message(STEP, (pack_rows(piece.rows), actions.tobytes()))
         else:
-            message = _sized(Message(STEP, (pack_rows(piece.rows), _pack(actions))))
+            message = _sized(Message(STEP, (pack_rows(piece.rows), self._pack(actions))))
         return Request(piece.shard, message, piece.rows, out, places)
 
     def reset_job(
         self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
     ) -> Request:
         content = {"seeds": seeds, "options": options, "may_continue": may_continue}
-        return _request({"op": "reset"}, piece.shard, piece.rows, _pack(content))
+        return _request({"op": "reset"}, piece.shard, piece.rows, self._pack(content))
 
     def submit(self, jobs: list[Request]) -> None:
         self._dispatcher.submit(jobs)
 
-    def wait(self, enough: Callable[[], bool]) -> None:
-        self._dispatcher.wait(enough, self.options.timeout)
+    def wait(self, enough: Callable[[], bool], advice: str) -> None:
+        self._dispatcher.wait(enough, self.deadline, advice)
 
     def settle(self) -> None:
-        self.wait(self._dispatcher.idle)
+        self.wait(self._dispatcher.idle, NOT_BEGUN)
 
     def _use_wait(self, request: Request) -> None:
         if request.message.header is STEP:
@@ -133,18 +178,20 @@ class RemotePool(Pool):
             request.prepared = True
 
     def _use_reply(self, request: Request, reply: Message) -> None:
+        for text in reply.header.get("warnings", ()):
+            self._warn(text)
         if "updates" in reply.header:
             cache = self.observations.shards[request.shard]
             if reply.header is fixed.REPLY_HEADER:
-                updates = [unpack_update(reply.parts, cache.stacks, whole=False)]
+                updates = [unpack_update(reply.parts, cache.stacks, False, self._load)]
             else:
-                updates = unpack_updates(reply, cache.stacks)
+                updates = unpack_updates(reply, cache.stacks, self._load)
             cache.apply(updates, request.out, request.places, request.prepared)
-        elif reply.header.get("error") == "remote" and request.message.header["op"] in _MOVES:
+        elif reply.header.get("error") == "remote" and request.message.header["op"] in MOVES:
             self.observations.shards[request.shard].abandon(request.rows)
 
-    def _replies(self, requests: list[Request]) -> list[Message]:
-        self.run(requests)
+    def _replies(self, requests: list[Request], advice: str = REPEAT) -> list[Message]:
+        self.run(requests, advice)
         return [request.reply for request in requests if request.reply]
 
     # Attributes and snapshots
@@ -152,15 +199,15 @@ class RemotePool(Pool):
     def call(
         self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Any, ...]:
-        content = _pack({"name": name, "args": list(args), "kwargs": kwargs})
+        content = self._pack({"name": name, "args": list(args), "kwargs": kwargs})
         pieces = self.layout.split(ids)
         requests = [_request({"op": "call"}, p.shard, p.rows, content) for p in pieces]
-        results = [_unpack(reply.part(0)) for reply in self._replies(requests)]
+        results = [self._unpack(reply.part(0)) for reply in self._replies(requests)]
         return in_call_order(pieces, results, len(self.layout.listed(ids)))
 
     def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
         header, pieces = {"op": "set_attr", "name": name}, self.layout.split(ids)
-        self.run([_request(header, p.shard, p.rows, _pack(p.pick(values))) for p in pieces])
+        self.run([_request(header, p.shard, p.rows, self._pack(p.pick(values))) for p in pieces])
 
     def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
         pieces = self.layout.split(ids)
@@ -173,7 +220,7 @@ class RemotePool(Pool):
         for piece in self.layout.split(ids):
             theirs = piece.pick(states)
             rows = np.arange(len(theirs)) if piece.rows is None else piece.rows
-            for run in chunks(theirs):
+            for run in journal.chunks(theirs):
                 requests.append(_request({"op": "restore"}, piece.shard, rows[run], *theirs[run]))
         if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
             trial = {"op": "restore", "trial": True}
@@ -217,7 +264,7 @@ class RemotePool(Pool):
         finish = Message({"op": "finish"})
         with suppress(EnvServerError):
             dispatcher.submit([Request(shard, finish) for shard in range(len(self.layout.shards))])
-            dispatcher.wait(dispatcher.idle, grace)
+            dispatcher.wait(dispatcher.idle, Deadline(grace), "")
 
 
 def _request(header: Header, shard: int, rows: Rows, *parts: Part) -> Request:
@@ -228,21 +275,3 @@ def _sized(message: Message) -> Message:
     """The message, unless a worker would refuse it as too large."""
     check_request_size(limits.HEADER_BYTES + sum(map(len, message.parts)))
     return message
-
-
-def _pack(content: object) -> bytes:
-    return values.pack(content, other=values.as_pickle)
-
-
-def _unpack(document: Part) -> Any:
-    return values.unpack(document, limits.EXTRAS_BYTES, with_spaces=True)
-
-
-def _read_spec(reply: Message) -> PoolSpec:
-    document = _unpack(reply.part(0))
-    return PoolSpec(**{field.name: document[field.name] for field in fields(PoolSpec)})
-
-
-def _label(sources: Sequence[Any]) -> str:
-    names = (s if isinstance(s, str) else getattr(s, "__name__", "factory") for s in sources)
-    return ", ".join(dict.fromkeys(names))[: limits.NAME_LENGTH]

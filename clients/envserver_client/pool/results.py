@@ -23,6 +23,7 @@ Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 _INT, _FLOAT, _BOOL = map(np.dtype, (np.int64, np.float64, np.bool_))
 _COPY_AS: Any = np.ndarray.astype
 _TAKE: Any = operator.getitem
+_NUMERIC = (int, float, bool, np.ndarray)
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
@@ -55,11 +56,14 @@ class Results:
 
     def step(self, ids: Ints | None, stacks: NDArray[Any]) -> Step:
         """`stacks` holds the observations of these envs, if they are arrays."""
+        if ids is not None and not len(ids):
+            observations, infos = self.observe(ids)
+            return observations, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool), infos
         if not self._sources:
             self._choose_sources()
         sources = self._sources if ids is None else map(_TAKE, self._sources, repeat(ids))
         rewards, terminated, truncated, *arrays = map(_COPY_AS, sources, self._dtypes)
-        observations: Any = stacks
+        observations = stacks
         if self._atari:
             infos = dict(zip(self._keys, arrays, strict=False))
             if np.count_nonzero(self._game_ended if ids is None else self._game_ended[ids]):
@@ -89,9 +93,9 @@ class Results:
         return {name: each.copy() if ids is None else each[ids] for name, each in items}
 
     def _batched(self, extras: dict[str, Any]) -> Any:
-        observations = deepcopy(list(extras["observations"]))
+        observations = deepcopy(list(extras.get("observations", ())))
         empty: Any = create_empty_array(self._space, len(observations))
-        return concatenate(self._space, observations, empty)
+        return concatenate(self._space, observations, empty) if observations else empty
 
     def _add_endings(self, endings: dict[int, Ending], result: Step) -> None:
         _, rewards, terminated, truncated, infos = result
@@ -141,7 +145,8 @@ class Results:
             "episode_frame_number": (table[t.EPISODE_FRAME_NUMBER], _INT),
         }
         for label, address in self._settings["ram_labels"].items():
-            infos[label] = extras["ram"][:, address], _INT
+            if "ram" in extras:  # it is missing only in a result for no envs, before any reset
+                infos[label] = extras["ram"][:, address], _INT
         for name, each in extras.items():
             if self._settings[f"info_{name}"]:
                 infos[name] = each, each.dtype
@@ -199,7 +204,7 @@ def gather(by_place: Mapping[int, Mapping[Any, Any]], count: int) -> Infos:
 
 def _column(entries: list[Any], count: int) -> NDArray[Any]:
     """An empty array that can hold every entry without loss."""
-    if all(isinstance(entry, int | float | np.number | np.bool_ | np.ndarray) for entry in entries):
+    if all(type(each) in _NUMERIC or isinstance(each, np.number | np.bool_) for each in entries):
         arrays = [np.asarray(entry) for entry in entries]
         if len({array.shape for array in arrays}) == 1:
             dtype = np.result_type(*{array.dtype for array in arrays})

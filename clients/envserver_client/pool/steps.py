@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.pool.base import DirectStepper, Job, Pool
+from envserver_client.pool.base import RECEIVE, DirectStepper, Job, Pool
 from envserver_client.pool.results import Results, Step, check_out
 from envserver_client.protocol import table as t
 from envserver_client.protocol.actions import check_actions
-from envserver_client.protocol.errors import CallOrderError
+from envserver_client.protocol.errors import (
+    ArgumentError,
+    CallOrderError,
+    DeadlineError,
+    WorkerError,
+)
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints
@@ -40,6 +45,8 @@ class StepQueue:
         self.latest: Ints | None = None
         """With `first_ready`, the envs of the latest result."""
         self._pending: list[PendingStep] = []
+        self._late_reset: PendingStep | None = None
+        """A reset whose call gave up waiting. `receive` can take its result, but need not."""
         self._direct = None if self.first_ready else pool.direct
         self._cache = pool.observations
         self._lives_when_sent = np.full(pool.layout.num_envs, _UNKNOWN)
@@ -63,6 +70,8 @@ class StepQueue:
             raise CallOrderError(f"Env {min(busy)} has a result waiting. Call recv() first.")
 
     def step(self, actions: Any, ids: Ints | None, out: Out) -> Step:
+        if self._late_reset:
+            self._drop_late_reset()
         if self.first_ready:
             ids = self.latest if ids is None else ids
             if out is not None:
@@ -97,12 +106,22 @@ class StepQueue:
             self._pending = [PendingStep(None, direct.jobs(), stacks)]
 
     def send(self, actions: Any, ids: Ints | None) -> None:
+        if self._late_reset:
+            self._drop_late_reset()
         ids = self.latest if ids is None else ids
         self._send(actions, ids, None, fill=not self._caller_gives_out)
+
+    def _drop_late_reset(self) -> None:
+        self._pool.settle()
+        self._late_reset = None
 
     def _send(self, actions: Any, ids: Ints | None, stacks: Out, fill: bool) -> None:
         """With `fill`, the jobs write their stacks as they go: into `stacks`, or a new array."""
         pool, cache, listed = self._pool, self._cache, self._layout.listed(ids)
+        if not len(listed):
+            if np.size(actions):
+                raise ArgumentError("There are actions, and env_ids names no env for them.")
+            return self._start(PendingStep(listed, [], stacks))
         if self._pending:
             self.check_not_pending(listed)
         actions = check_actions(self._space, actions, len(listed))
@@ -122,7 +141,12 @@ class StepQueue:
         self, ids: Ints | None, seeds: list[int | None], options: Any, may_continue: bool
     ) -> None:
         """Reset these envs, and drop their waiting results. `seeds` is for the whole pool."""
-        self._pool.run(self._reset_jobs(ids, seeds, options, may_continue))
+        jobs = self._reset_jobs(ids, seeds, options, may_continue)
+        try:
+            self._pool.run(jobs, RECEIVE)
+        except (DeadlineError, WorkerError):
+            self._late_reset = PendingStep(ids, jobs)
+            raise
 
     def send_resets(self, ids: Ints | None, seeds: list[int | None]) -> None:
         jobs = self._reset_jobs(ids, seeds, None, may_continue=False)
@@ -141,7 +165,7 @@ class StepQueue:
 
     def forget(self, ids: Ints | None) -> None:
         """Wait for what is under way, and drop the results of these envs."""
-        self._pool.settle()
+        self._drop_late_reset()
         kept = []
         for step in self._pending:
             listed = self._layout.listed(step.ids)
@@ -150,6 +174,9 @@ class StepQueue:
         self._pending = kept
 
     def _start(self, step: PendingStep) -> None:
+        if not step.jobs:  # it names no env
+            self._pending += [] if self.first_ready and self._pending else [step]
+            return
         steps, envs = [step], t.select(step.ids)
         self._lives_when_sent[envs] = self._cache.table[t.LIVES, envs]
         if self.first_ready:  # each shard's results may be taken without the others'
@@ -162,6 +189,8 @@ class StepQueue:
                 self._pending += steps
 
     def receive(self, out: Out) -> Step:
+        if self._late_reset and not self._pending:
+            self._pending, self._late_reset = [self._late_reset], None
         if not self._pending:
             raise CallOrderError("No result is waiting. Call send() before recv().")
         if out is not None:
@@ -176,7 +205,7 @@ class StepQueue:
 
     def _receive_oldest(self, out: Out) -> Step:
         step = self._pending[0]
-        self._pool.wait(step.done)
+        self._pool.wait(step.done, RECEIVE)
         self._raise_errors(step)
         result = self._result(step.ids, step.stacks, out)
         del self._pending[0]
@@ -192,13 +221,13 @@ class StepQueue:
         sizes = [len(listed(step.ids)) for step in self._pending]
         wanted = min(self.batch_size, sum(sizes))
         pairs = list(zip(sizes, self._pending, strict=True))
-        self._pool.wait(lambda: sum(size for size, step in pairs if step.done()) >= wanted)
-        taken, left, stacks = [], [], None
+        self._pool.wait(lambda: sum(size for size, step in pairs if step.done()) >= wanted, RECEIVE)
+        taken, left, stacks = [np.zeros(0, np.int64)], [], None
         for size, step in pairs:
             share = min(size, wanted) if step.done() else 0
             wanted -= share
             if not share:
-                left.append(step)
+                left += [step] if size else []
                 continue
             self._raise_errors(step)
             taken.append(listed(step.ids)[:share])

@@ -7,10 +7,10 @@ owner polls `watched()` and calls `receive` for as long as it wants a reply.
 import math
 import socket
 import sys
-import time
 from collections.abc import Container
 from typing import Any
 
+from envserver_client.clock import running_time
 from envserver_client.protocol import channel as c
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.polling import READABLE, WRITABLE, Watched
@@ -35,7 +35,7 @@ class DirectChannel:
 
     def _connect(self) -> None:
         self.close()
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self._retry_at = running_time() + _RETRY_SECONDS
         try:
             plain = socket.socket(socket.AF_INET6 if self._address.ipv6 else socket.AF_INET)
             self._stream = Stream(plain, b"DEALER", sys.maxsize)
@@ -53,7 +53,7 @@ class DirectChannel:
         self.close()
 
     def _begin(self) -> Stream | None:
-        if self._midway or (self._stream is None and time.monotonic() >= self._retry_at):
+        if self._midway or (self._stream is None and running_time() >= self._retry_at):
             self._midway = True
             self._connect()
         self._midway = True

@@ -14,10 +14,15 @@ import msgpack
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import (
     BY_CODE,
-    CODES,
+    CrashError,
     EnvServerError,
     LimitError,
+    NotAtariError,
     ProtocolError,
+    RemoteError,
+    builtin_of,
+    code_of,
+    passed_on,
 )
 
 VERSION = 1
@@ -46,7 +51,9 @@ class Message(NamedTuple):
         if "error" not in self.header:
             return None
         kind = BY_CODE.get(str(self.header["error"]), EnvServerError)
-        return kind(bytes(self.part(0)).decode(errors="replace"))
+        kind = NotAtariError if self.header.get("not_atari") else kind
+        text = bytes(self.part(0)).decode(errors="replace")
+        return passed_on(kind, self.header.get("exception"), text)
 
     def checked(self) -> "Message":
         """This reply, unless it reports an error, which is raised."""
@@ -78,16 +85,25 @@ def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
 
 def error_reply(error: EnvServerError) -> Message:
     text = str(error).encode(errors="replace")
-    return Message({"error": CODES.get(type(error), "server")}, [text])
+    header: Header = {"error": code_of(error)}
+    if isinstance(error, RemoteError | CrashError):
+        header["exception"] = builtin_of(error)
+    elif isinstance(error, NotAtariError):
+        header["not_atari"] = True
+    return Message(header, [text])
 
 
-def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
-    """Split a message. The parts are views of `data`."""
+def decode(data: Part, max_parts: int = limits.PARTS, reader: str = "client") -> Message:
+    """Split a message. The parts are views of `data`. `reader` is "client" or "server"."""
     if len(data) < _START.size or data[:3] != _MAGIC:
         raise ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
     _, version, header_size, count = _START.unpack_from(data)
     if version != VERSION:
-        raise ProtocolError(f"Protocol version {version} is unknown here; this is {VERSION}.")
+        writer = "server" if reader == "client" else "client"
+        raise ProtocolError(
+            f"The {writer} speaks protocol version {version}, and the {reader} version {VERSION}. "
+            f"Upgrade envserver on the {reader if version > VERSION else writer}."
+        )
     if header_size > limits.HEADER_BYTES:
         raise LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
     if count > max_parts:

@@ -10,12 +10,13 @@ import numpy as np
 
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import (
+    UPGRADE_THE_SERVER,
     ArgumentError,
     ArgumentTypeError,
     LimitError,
     UnknownAttributeError,
-    nearest,
 )
+from envserver_client.protocol.keywords import hint
 
 Check = Callable[[str, Any], Any]
 
@@ -57,6 +58,14 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ArgumentTypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"{name} must be a string, not {value!r}.")
+    if len(value) > limits.NAME_LENGTH:
+        raise LimitError(f"{name} is past the limit of {limits.NAME_LENGTH} characters.")
+    return value.encode(errors="replace").decode()
 
 
 def one_of(*choices: str) -> Check:
@@ -102,7 +111,7 @@ def _ram_labels(name: str, value: Any) -> dict[str, int]:
 
 
 ENV_OPTIONS: dict[str, Check] = {
-    "profile": one_of("gymnasium", "sb3", "cleanrl", "envpool", "ale"),
+    "profile": one_of("gymnasium", "sb3", "sb3_v5", "cleanrl", "envpool", "ale"),
     "engine": one_of("auto", "native", "ale"),
     "autoreset_mode": one_of(NEXT_STEP, SAME_STEP, DISABLED),
     "frame_skip": whole(1, limits.FRAME_SKIP),
@@ -132,13 +141,18 @@ ENV_OPTIONS: dict[str, Check] = {
 _NONE_IS_A_VALUE = ("screen_size", "max_episode_frames")
 
 
-def check_options(options: Mapping[str, Any], other_names: Iterable[str] = ()) -> dict[str, Any]:
-    """The options as plain data, less those that None leaves at their default."""
+def check_options(
+    options: Mapping[str, Any], other_names: Iterable[str] = (), otherwise: str = UPGRADE_THE_SERVER
+) -> dict[str, Any]:
+    """The options as plain data, less those that None leaves at their default.
+
+    `otherwise` is the advice for an unknown option that is like no other.
+    """
     checked: dict[str, Any] = {}
     for name, value in options.items():
         if name not in ENV_OPTIONS:
-            hint = nearest(str(name), [*ENV_OPTIONS, *other_names])
-            raise ArgumentTypeError(f"Unknown option {name!r}.{hint}")
+            advice = hint(str(name), [*ENV_OPTIONS, *other_names]) or f" {otherwise}"
+            raise ArgumentTypeError(f"Unknown option {name!r}.{advice}")
         if value is not None:
             checked[name] = ENV_OPTIONS[name](name, value)
         elif name in _NONE_IS_A_VALUE:

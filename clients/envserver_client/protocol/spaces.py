@@ -1,10 +1,17 @@
 """Gymnasium's standard spaces as plain data."""
 
 from collections import OrderedDict
+from copy import copy, deepcopy
+from math import prod
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+_LARGE_BOX = 1 << 20
+_NAMES = "Box Discrete MultiDiscrete MultiBinary Text Dict Tuple Sequence Graph OneOf"
+STANDARD = {getattr(spaces, name) for name in _NAMES.split() if hasattr(spaces, name)}
 
 
 def describe(space: spaces.Space[Any]) -> list[Any]:
@@ -36,8 +43,7 @@ def build(name: str, *arguments: Any) -> spaces.Space[Any]:
     """Undo `describe`."""
     match name, arguments:
         case "Box", (low, high, shape, dtype):
-            low, high = (np.full(shape, bound, dtype) for bound in (low, high))
-            return spaces.Box(low, high, dtype=dtype)
+            return make_box(low, high, shape, dtype)
         case "Discrete", (n, start, "int64"):  # older Gymnasiums take no dtype
             return spaces.Discrete(n, start=start)
         case "Discrete", (n, start, dtype):
@@ -63,4 +69,38 @@ def build(name: str, *arguments: Any) -> spaces.Space[Any]:
 
 def _bound(array: Any) -> Any:
     """One number where all are alike, as in an image's bounds."""
-    return array.flat[0].item() if array.size and (array == array.flat[0]).all() else array
+    alike = array.size and (not any(array.strides) or (array == array.flat[0]).all())
+    return array.flat[0].item() if alike else array
+
+
+def make_box(low: Any, high: Any, shape: tuple[int, ...], dtype: Any) -> spaces.Box:
+    """A Box holds four arrays of its whole shape. In a large one, these are views of one number."""
+    large = prod(shape) > _LARGE_BOX and not np.ndim(low) and not np.ndim(high)
+    low, high = (np.full((1,) if large else shape, bound, dtype) for bound in (low, high))
+    box = spaces.Box(low, high, dtype=dtype)
+    return _broadcast(box, tuple(shape)) if large else box
+
+
+def batch_observations(space: spaces.Space[Any], count: int) -> spaces.Space[Any]:
+    """`batch_space`, with a Box's bounds as views of one env's: copies cost 110 kB an env."""
+    if type(space) is not spaces.Box:
+        return batch_space(space, count)
+    batched = copy(space)
+    batched._np_random = deepcopy(space.np_random)
+    return _broadcast(batched, (count, *space.shape))
+
+
+def _broadcast(box: spaces.Box, shape: tuple[int, ...]) -> spaces.Box:
+    box._shape = shape
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(box, name, np.broadcast_to(getattr(box, name), shape))
+    return box
+
+
+def is_same_space(one: spaces.Space[Any], other: spaces.Space[Any]) -> bool:
+    """`==`, which compares a Box's bounds as float64 and so takes 16 bytes for each element."""
+    if type(one) is type(other) is spaces.Box:
+        pairs = zip(describe(one), describe(other), strict=True)
+        if all(np.array_equal(*pair) for pair in pairs):
+            return True
+    return bool(one == other)

@@ -15,16 +15,18 @@ def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
     """`stack` is `(depth, size)`. Each layer is stored XORed with the one before."""
     layers = stack.copy()
     layers[1:] ^= stack[:-1]
-    body = compress(values.pack({"env": env, "stack": layers.tobytes()}))
+    body = compress(values.pack({"env": env, "stack": layers.tobytes()}, values.as_pickle))
     return zlib.crc32(body).to_bytes(4, "little") + body
 
 
-def unpack_state(state: Part, depth: int, size: int) -> tuple[dict[str, Any], Bytes]:
+def unpack_state(
+    state: Part, depth: int, size: int, pickles: values.Load = None
+) -> tuple[dict[str, Any], Bytes]:
     if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
         raise SnapshotError("An env's state is damaged: its checksum is wrong.")
     limit = limits.DOCUMENT_BYTES + 2 * depth * size
     try:
-        content = values.unpack(decompress(state[4:], limit), limit)
+        content = values.unpack(decompress(state[4:], limit), limit, pickles=pickles)
         env, layers = field(content, "env", dict), field(content, "stack", bytes)
     except EnvServerError as error:
         raise SnapshotError(f"An env's state is malformed. {error}") from None

@@ -4,7 +4,7 @@ A reply holds one update, or two when a same-step autoreset follows the step.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,9 @@ from envserver_client.protocol.table import FIELDS, Ints, Rows
 DELTA, STACKS = "delta", "stacks"
 UPDATE_PARTS = 4
 WIRE_INT = np.dtype("<i8")
+
+Pack = Callable[[object], bytes]
+"""What encodes the extras."""
 
 
 class Update(NamedTuple):
@@ -45,21 +48,21 @@ def unpack_rows(data: Part, count: int) -> Rows:
     return None if len(rows) == count else rows
 
 
-def pack_updates(updates: Sequence[Update]) -> Message:
+def pack_updates(updates: Sequence[Update], pack: Pack = values.pack) -> Message:
     encoding = DELTA if isinstance(updates[0].pixels, bytes) else STACKS
-    parts = [part for update in updates for part in pack_update(update)]
+    parts = [part for update in updates for part in pack_update(update, pack)]
     return Message({"encoding": encoding, "updates": len(updates)}, parts)
 
 
-def pack_update(update: Update) -> tuple[bytes, bytes, bytes, bytes]:
+def pack_update(update: Update, pack: Pack = values.pack) -> tuple[bytes, bytes, bytes, bytes]:
     rows, table, pixels, extras = update
-    packed = values.pack(extras, other=repr) if extras else b""
+    packed = pack(extras) if extras else b""
     if isinstance(pixels, bytes):
         return pack_rows(rows), compress(table), compress(pixels), packed and compress(packed)
     return pack_rows(rows), table.tobytes(), pixels.tobytes(), packed
 
 
-def unpack_updates(reply: Message, stacks: Stacks) -> list[Update]:
+def unpack_updates(reply: Message, stacks: Stacks, pickles: values.Load = None) -> list[Update]:
     """The updates of a reply, which must fit `stacks`. Their arrays are read-only.
 
     A delta is checked when it is applied.
@@ -69,10 +72,14 @@ def unpack_updates(reply: Message, stacks: Stacks) -> list[Update]:
     if count not in (1, 2) or len(reply.parts) < UPDATE_PARTS * count:
         raise ProtocolError(f"A reply of {len(reply.parts)} parts cannot hold {count} updates.")
     starts = range(0, UPDATE_PARTS * count, UPDATE_PARTS)
-    return [unpack_update(reply.parts[at : at + UPDATE_PARTS], stacks, whole) for at in starts]
+    return [
+        unpack_update(reply.parts[at : at + UPDATE_PARTS], stacks, whole, pickles) for at in starts
+    ]
 
 
-def unpack_update(parts: Sequence[Part], stacks: Stacks, whole: bool) -> Update:
+def unpack_update(
+    parts: Sequence[Part], stacks: Stacks, whole: bool, pickles: values.Load = None
+) -> Update:
     listed, table, data, packed = parts
     rows = unpack_rows(listed, stacks.count) if listed else None
     envs = stacks.count if rows is None else len(rows)
@@ -84,7 +91,11 @@ def unpack_update(parts: Sequence[Part], stacks: Stacks, whole: bool) -> Update:
             table = decompress(table, 8 * FIELDS * envs)
             pixels = decompress(data, deltas.most_bytes(envs, stacks.size))
             packed = packed and decompress(packed, limits.EXTRAS_BYTES)
-        extras = values.unpack(packed, limits.EXTRAS_BYTES, with_spaces=True) if packed else {}
+        extras = (
+            values.unpack(packed, limits.EXTRAS_BYTES, pickles=pickles, with_spaces=True)
+            if packed
+            else {}
+        )
         if packed and any(len(entries) != envs for entries in extras.values()):
             raise ValueError("an extra has the wrong length")
         if len(table) != 8 * FIELDS * envs:

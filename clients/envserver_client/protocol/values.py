@@ -1,14 +1,13 @@
 """Python values as msgpack: its own types, and arrays, tuples, large ints and spaces besides.
 
-Pickles travel one way only, to a worker that allows them. A client never loads one.
+Any other object travels as a pickle, and only to a side that has agreed to load one.
 """
 
-import pickle
 from collections.abc import Callable, Mapping, Sized
+from contextlib import suppress
 from enum import Enum, IntEnum
 from typing import Any
 
-import cloudpickle
 import msgpack
 import numpy as np
 from gymnasium.spaces import GraphInstance, Space
@@ -22,6 +21,7 @@ from envserver_client.protocol.errors import (
     ProtocolError,
 )
 from envserver_client.protocol.messages import Part
+from envserver_client.protocol.pickles import dump_for_worker
 
 _MAX_DEPTH = 32
 _SMALL_BYTES = 4096
@@ -29,7 +29,14 @@ _FEWEST_ITEMS = 1 << 16
 _BYTES_AN_ITEM = 16
 _MAX_HEX_DIGITS = 3000  # Python refuses to print an int that is much longer
 _PLAIN_KINDS = "biufcSUmM"
-_FAMILIES: dict[type, type] = {Mapping: dict, list: list, str: str, float: float}
+_FAMILIES: dict[type, type] = {
+    Mapping: dict,
+    **{each: each for each in (list, tuple, str, bytes, int, float)},
+}
+_MSGPACKS_OWN = (dict, list, str, bytes, float, bool, type(None), msgpack.ExtType)
+
+Load = Callable[[bytes], Any] | None
+"""What turns a pickle into its object, if pickles are accepted."""
 
 
 class _Ext(IntEnum):
@@ -47,40 +54,53 @@ def refuse(value: object) -> Any:
     raise ArgumentTypeError(f"A {type(value).__name__} cannot be sent: it is not plain data.")
 
 
+def pickled(data: bytes) -> Any:
+    return msgpack.ExtType(_Ext.PICKLE, data)
+
+
 def as_pickle(value: object) -> Any:
-    try:
-        return msgpack.ExtType(_Ext.PICKLE, cloudpickle.dumps(value))
-    except Exception as error:
-        raise ArgumentTypeError(f"{value!r} cannot be pickled: {error}") from error
+    return pickled(dump_for_worker(value))
 
 
-def pack(value: object, other: Callable[[object], Any] = refuse) -> bytes:
-    """Encode a value. `other` gives a stand-in for anything that is not plain data."""
+def simplified(item: Any) -> Any:
+    """The plain data that an object is a special kind of, or else that same object."""
+    if isinstance(item, Enum):
+        return item.value
+    if isinstance(item, Space):
+        with suppress(TypeError):
+            return spaces.build(*spaces.describe(item))
+    if isinstance(item, np.ndarray):
+        return np.asarray(item)
+    return next(
+        (plain(item) for family, plain in _FAMILIES.items() if isinstance(item, family)), item
+    )
+
+
+def pack(value: object, other: Callable[[object], Any] = refuse, exact: bool = False) -> bytes:
+    """Encode a value. `other` gives a stand-in for anything that is not plain data.
+
+    With `exact`, it also gets what is otherwise `simplified`, such as an enum or a named tuple.
+    """
 
     def ext(code: _Ext, content: object) -> Any:
-        return msgpack.ExtType(code, pack(content, other))
+        return msgpack.ExtType(code, pack(content, other, exact))
 
     def convert(item: Any) -> Any:
-        if isinstance(item, np.ndarray) and item.dtype == object:
+        kind = type(item)
+        if kind is np.ndarray and item.dtype == object:
             return ext(_Ext.OBJECT_ARRAY, [list(item.shape), list(item.flat)])
-        if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in _PLAIN_KINDS:
-            code = _Ext.ARRAY if isinstance(item, np.ndarray) else _Ext.SCALAR
+        if (kind is np.ndarray or isinstance(item, np.generic)) and item.dtype.kind in _PLAIN_KINDS:
+            code = _Ext.ARRAY if kind is np.ndarray else _Ext.SCALAR
             return ext(code, [item.dtype.str, list(item.shape), item.tobytes()])
-        if isinstance(item, Enum):
-            return item.value
-        if isinstance(item, int):
+        if kind is int:
             return ext(_Ext.BIG_INT, hex(item))
-        if isinstance(item, tuple):
-            return ext(_Ext.GRAPH if isinstance(item, GraphInstance) else _Ext.TUPLE, list(item))
-        if isinstance(item, Space):
-            try:
-                return ext(_Ext.SPACE, spaces.describe(item))
-            except TypeError:
-                return other(item)
-        for family, plain in _FAMILIES.items():
-            if isinstance(item, family):
-                return plain(item)
-        return other(item)
+        if kind in (tuple, GraphInstance):
+            return ext(_Ext.TUPLE if kind is tuple else _Ext.GRAPH, list(item))
+        if kind in spaces.STANDARD:
+            return ext(_Ext.SPACE, spaces.describe(item))
+        if exact or (stand_in := simplified(item)) is item:
+            stand_in = other(item)
+        return stand_in if type(stand_in) in _MSGPACKS_OWN else convert(stand_in)
 
     try:
         packed: bytes = msgpack.packb(value, default=convert, strict_types=True)
@@ -95,12 +115,12 @@ def unpack(
     data: Part,
     limit: int = limits.DOCUMENT_BYTES,
     *,
-    pickles: Callable[[], None] | None = None,
+    pickles: Load = None,
     with_spaces: bool = False,
 ) -> Any:
     """Decode a value.
 
-    `pickles` is called before one is loaded, and may raise; without it they are refused. Spaces
+    `pickles` loads one, or raises; without it they are refused. Spaces
     are refused unless asked for, since a few bytes can describe a huge one.
     """
     if len(data) > limit:
@@ -140,8 +160,7 @@ def unpack(
         if code == _Ext.PICKLE:
             if pickles is None:
                 raise AccessError("A pickle is not accepted here.")
-            pickles()
-            return _load_pickle(content)
+            return pickles(content)
         if code == _Ext.SPACE and with_spaces:
             return spaces.build(*load(content, depth))
         return _rebuild(code, load(content, depth))
@@ -177,13 +196,3 @@ def _rebuild(code: int, content: Any) -> Any:
         case _Ext.BIG_INT, str(digits) if len(digits) <= _MAX_HEX_DIGITS:
             return int(digits, 16)
     raise ValueError(f"extension type {code} is unknown or misshapen")
-
-
-def _load_pickle(content: bytes) -> Any:
-    try:
-        return pickle.loads(content)
-    except Exception as error:
-        raise ArgumentTypeError(
-            f"The worker could not unpickle what was sent: {error!r}. "
-            "Every module that it refers to must be installed on the server."
-        ) from None

@@ -1,10 +1,10 @@
 """The connection to one shard's worker. Nothing else opens, uses or closes its socket."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envserver_client.brokers.placement import ShardAssignment
+from envserver_client.clock import running_time
 from envserver_client.protocol import channel as c
 from envserver_client.protocol import fixed
 from envserver_client.protocol.channel import Channel, Context
@@ -45,7 +45,7 @@ class Connection:
         """Whether messages go through the broker's port."""
         self.seq = 1
         """The number of the message whose reply is awaited."""
-        self.sent_at = self.answered_at = time.monotonic()
+        self.sent_at = self.answered_at = running_time()
         self.latency = 0.0
         """The seconds that the last reply took."""
         self.proven = False
@@ -62,7 +62,7 @@ class Connection:
 
     def advance(self) -> None:
         """Take the next number. A reply to any earlier message is ignored from here on."""
-        self.seq, self.sent_at = self.seq + 1, time.monotonic()
+        self.seq, self.sent_at = self.seq + 1, running_time()
 
     def send(self, header: Header, parts: Sequence[Part]) -> bytes:
         """Send a message under the present number, and return its bytes."""
@@ -90,7 +90,7 @@ class Connection:
 
     def note_reply(self, uncounted_bytes: int) -> None:
         """The awaited reply has come."""
-        now = time.monotonic()
+        now = running_time()
         self._stats.bytes_received += uncounted_bytes
         self.answered_at, self.latency, self.proven = now, now - self.sent_at, True
 

@@ -17,6 +17,7 @@ from envserver_client.protocol.updates import STACKS, UPDATE_PARTS, states_of
 from envserver_client.shard.connection import Connection, Stats
 from envserver_client.shard.journal import Journal
 
+MOVES = ("step", "reset")
 _PLAIN_REPLY = Message(fixed.REPLY_HEADER)
 
 
@@ -57,6 +58,7 @@ class ShardSetup:
     init: Message
     supports_snapshots: bool
     view: ShardView
+    frame_skip: int
 
 
 class Exchange:
@@ -77,6 +79,16 @@ class Exchange:
     @property
     def supports_snapshots(self) -> bool:
         return self.setup is not None and self.setup.supports_snapshots
+
+    @property
+    def is_catching_up(self) -> bool:
+        return bool(self._replays) and self.request is not None
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the message in flight is a step or a reset."""
+        request = None if self._replays else self.request
+        return request is not None and request.message.header["op"] in MOVES
 
     def configure(self, setup: ShardSetup) -> None:
         self.setup = setup

@@ -11,6 +11,8 @@ from envserver_client.protocol.updates import pack_rows
 
 STEPS = 256
 """Steps of every env between snapshots. More would make a recovery slower, fewer a step."""
+SECONDS = 2.0
+"""The worker's time between snapshots, which bounds a replay however large or slow the shard is."""
 REQUESTS = 4096
 BYTES = 32 << 20
 

@@ -5,6 +5,7 @@ word, or when the broker is lost as well. Each method takes an event and the tim
 the action that the watchdog is to take. docs/recovery.md lists the faults.
 """
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -22,6 +23,18 @@ SUSPENDED_SECONDS = 0.5
 UNREACHABLE_SECONDS = 2.0
 UNANSWERED_SECONDS = 3.0
 STALLED_SECONDS = 3.0
+
+# The CPU seconds that an Atari worker may use without progress. Each is many times what is needed.
+SPIN_SECONDS = 3.0
+_SECONDS_A_FRAME = 0.001
+_OTHER_SECONDS, _OTHER_SECONDS_AN_ENV = 60.0, 1.0  # the ale engine makes and restores envs slowly
+
+
+def cpu_allowance(moves: bool, envs: int, frames: int) -> float:
+    """For one request. `moves` is true of a step or a reset, and `frames` is a step's."""
+    if moves:
+        return SPIN_SECONDS + _SECONDS_A_FRAME * frames
+    return _OTHER_SECONDS + _OTHER_SECONDS_AN_ENV * envs
 
 
 class State(Enum):
@@ -46,6 +59,8 @@ class Action(Enum):
     """Connect through the broker's port, and resend."""
     REPLACE = auto()
     GIVE_UP = auto()
+    REPORT_CRASH = auto()
+    """Raise the exception that the worker died of. A new one would most likely meet it too."""
 
 
 class Decision(NamedTuple):
@@ -61,6 +76,8 @@ class LinkStatus(NamedTuple):
     refused: bool
     proven: bool
     relayed: bool
+    cpu_allowance: float = math.inf
+    """For the message in flight."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +114,8 @@ class Recovery:
     def on_sent(self, now: float, latency: float, suspect: bool) -> None:
         """A new message is out. If the last reply was slow, this one is allowed longer."""
         self.sent_at = now
+        self._progress: tuple[float, float] | None = None
+        """The worker's count of progress, and its CPU seconds when that count was first seen."""
         allowance = max(FIRST_PROBE, min(2 * latency, self.policy.timeout / 8))
         self._resend_at = self._reconnect_at = now + allowance
         self.probe_at = now if suspect or self.worker_is_lost else now + FIRST_PROBE
@@ -117,6 +136,8 @@ class Recovery:
 
     def on_report(self, report: dict[str, Any], link: LinkStatus, now: float) -> Decision:
         """`report` is the broker's answer to `check`."""
+        if report.get("exception"):
+            return Decision(Action.REPORT_CRASH)
         if report["fate"]:
             return self._lose(report["fate"], now)
         if report["suspended"]:
@@ -127,18 +148,28 @@ class Recovery:
                 return self._lose("was suspended", now)
             return Decision(Action.WAIT)
         if report["busy"] or not report["listening"]:
-            return self._watch_progress(report, now)
+            return self._watch_progress(report, link, now)
         return self._repair_connection(link, now)
 
-    def _watch_progress(self, report: dict[str, Any], now: float) -> Decision:
+    def _watch_progress(self, report: dict[str, Any], link: LinkStatus, now: float) -> Decision:
         """Atari never waits for anything, so a worker that does has hung. Other envs may sleep."""
+        atari = self.policy.supports_snapshots
         still = report["cpu_seconds"] == self._cpu_seconds and not report["runnable"]
         self._cpu_seconds = report["cpu_seconds"]
-        if not (still and report["busy"]):
-            self._enter(State.WORKING, now)
-        elif self._enter(State.STALLED, now) >= STALLED_SECONDS and self.policy.supports_snapshots:
+        lasted = self._enter(State.STALLED if still else State.WORKING, now)
+        if atari and still and report["busy"] and lasted >= STALLED_SECONDS:
             return self._lose("hung", now)
+        if atari and self._spins(report, link.cpu_allowance):
+            return self._lose("was spinning without progress", now)
         return Decision(Action.WAIT)
+
+    def _spins(self, report: dict[str, Any], allowance: float) -> bool:
+        """Each replacement is allowed twice as long, in case the request is only very slow."""
+        if "progress" not in report:  # an older broker
+            return False
+        if self._progress is None or self._progress[0] != report["progress"]:
+            self._progress = report["progress"], self._cpu_seconds
+        return self._cpu_seconds - self._progress[1] > allowance * 2.0**self._attempts
 
     def _repair_connection(self, link: LinkStatus, now: float) -> Decision:
         """The worker is idle, so the request or its reply has gone astray."""

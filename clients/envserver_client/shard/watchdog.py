@@ -5,11 +5,19 @@ is dropped when the shard answers again.
 """
 
 import logging
-import time
 
 from envserver_client.brokers.calls import HandshakeError, Server
 from envserver_client.brokers.placement import Placement
-from envserver_client.protocol.errors import AccessError, ConnectError, EnvServerError, WorkerError
+from envserver_client.brokers.processes import Crash
+from envserver_client.clock import running_time
+from envserver_client.protocol.errors import (
+    AccessError,
+    ConnectError,
+    CrashError,
+    EnvServerError,
+    RemoteError,
+    WorkerError,
+)
 from envserver_client.shard import recovery
 from envserver_client.shard.connection import Stats
 from envserver_client.shard.exchange import Exchange
@@ -67,6 +75,11 @@ class Watchdog:
             return f"{State.BROKER_SILENT.value} ({self._broker_error})"
         return str(state.value)
 
+    def is_catching_up(self) -> bool:
+        """Whether a new Atari worker is replaying, and making progress."""
+        working = self._recovery.state is State.WORKING and self._policy.supports_snapshots
+        return working and self._exchange.is_catching_up
+
     def is_needed(self) -> bool:
         unsettled = self._connection.cut or self._recovery.worker_is_lost
         return unsettled or self._exchange.request is not None
@@ -105,26 +118,35 @@ class Watchdog:
         self._discard()
         return failure
 
-    def probe(self, deadline: float) -> None:
+    def probe(self, seconds_left: float) -> None:
         """Ask the broker about the worker, and act on it. Raises when there is no more to try."""
-        now, machine = time.monotonic(), self._recovery
-        budget = min(_BROKER_SECONDS, max(recovery.FIRST_PROBE, deadline - now))
+        now, machine = running_time(), self._recovery
+        budget = min(_BROKER_SECONDS, max(recovery.FIRST_PROBE, seconds_left))
         try:
             if not machine.worker_is_lost:
                 report = self._placement.check(self._shard, budget)
                 decision = machine.on_report(report, self._link_status(), now)
+                if decision.action is Action.REPORT_CRASH:
+                    crash = Crash(*report["exception"]).error(f"The {self._worker}")
+                    self._discard()
+                    raise crash
                 self._act(decision, "worker" if "busy" in report else "broker")
             if machine.worker_is_lost:
                 self._replace(budget)
         except _GivenUp as error:
             raise WorkerError(str(error)) from None
+        except (CrashError, RemoteError):
+            raise
         except EnvServerError as error:
             self._on_broker_failure(error, now, budget)
-        machine.on_probed(time.monotonic())
+        machine.on_probed(running_time())
 
     def _link_status(self) -> LinkStatus:
-        link = self._connection
-        return LinkStatus(link.connected, link.refused, link.proven, link.relayed)
+        link, exchange = self._connection, self._exchange
+        envs = len(link.assignment.envs)
+        frames = envs * exchange.setup.frame_skip if exchange.setup else 0
+        allowance = recovery.cpu_allowance(exchange.is_moving, envs, frames)
+        return LinkStatus(link.connected, link.refused, link.proven, link.relayed, allowance)
 
     def _act(self, decision: Decision, fault: str) -> None:
         connection = self._connection
@@ -172,14 +194,14 @@ class Watchdog:
         kept = setup is None or setup.supports_snapshots
         outcome = "No step is lost." if kept else "Its episodes end as truncations."
         text = f"The {self._worker} {fate}. A new one takes over. {outcome}"
-        self._report(fault, text, time.monotonic())
+        self._report(fault, text, running_time())
 
     def _report(self, kind: str, text: str, at: float) -> None:
         server = self._connection.assignment.server
         self._faults.report(server, kind, text, self._silent_since, at)
 
     def _discard(self, new_server: Server | None = None) -> None:
-        self._recovery.on_discarded(time.monotonic())
+        self._recovery.on_discarded(running_time())
         self._connection.close()
         self._placement.reassign(self._shard, new_server)
 
@@ -193,7 +215,7 @@ class Watchdog:
         moved = assignment.server != connection.assignment.server
         self._exchange.restart()
         connection.open(assignment, bool(self._policy.relay) if moved else connection.relayed)
-        self._recovery.on_replaced(time.monotonic())
+        self._recovery.on_replaced(running_time())
         self.observe()
         self._exchange.send()
 

@@ -24,6 +24,7 @@ from envserver.engines.ale.state import (
 )
 from envserver.engines.ale.sticky import StickyStream
 from envserver.engines.base import NOOP, SCREEN_WIDTH, Bytes, ConsoleConfig
+from envserver_client.protocol.errors import ArgumentError
 
 # 6502 programs, run from RAM, which set the parts of the video chip that a state leaves out.
 END_FRAME = bytes.fromhex(
@@ -266,7 +267,7 @@ def make_emulator(config: ConsoleConfig, sticky: float) -> Emulator:
     if not sticky or not (chooses_cube or config.game == "double_dunk"):
         return _SPECIAL.get(config.game, Emulator)(config)
     if sticky >= 1:
-        raise ValueError(
+        raise ArgumentError(
             f"{config.game} may never get through its menus when every action sticks: "
             "use a repeat_action_probability below 1"
         )

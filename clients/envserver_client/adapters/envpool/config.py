@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from envserver_client.protocol import limits
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, nearest
-from envserver_client.protocol.settings import flag, whole
+from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
+from envserver_client.protocol.keywords import RENAMED, hint
+from envserver_client.protocol.settings import ENV_OPTIONS, flag, one_of, whole
 
 _DEFAULTS: dict[str, Any] = {
     "num_envs": 1,
@@ -38,17 +39,35 @@ _DEFAULTS: dict[str, Any] = {
 _FIXED = {"max_num_players": 1, "render_width": 0, "render_height": 0, "render_camera_id": -1}
 _OURS = (
     *("address", "key", "engine", "num_workers", "timeout", "recover", "relay"),
-    *("name", "total_steps", "info_ram"),
+    *("name", "total_steps", "info_ram", "pin_workers"),
 )
 _SEED = whole(-(2**31), 2**32 - 1)
+_KEYS = {
+    "frame_stack": "stack_num",
+    "clip_rewards": "reward_clip",
+    "fire_reset": "use_fire_reset",
+    "screen_size": "img_height and img_width",
+    "obs_type": "gray_scale",
+    "interpolation": "use_inter_area_resize",
+    "max_episode_frames": "max_episode_steps, which counts steps and not frames",
+}
+"""EnvPool's for our options, where they differ."""
+
+
+def _hint(name: str) -> str:
+    ours = RENAMED.get(name, name)
+    if ours in (*_KEYS, *_DEFAULTS, *_OURS):
+        return f" Use {_KEYS.get(ours, ours)}."
+    if ours in ENV_OPTIONS:
+        return f" EnvPool has nothing like it, but envserver.make() has {ours}."
+    return hint(name, [*_DEFAULTS, *_OURS])
 
 
 def read_config(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """EnvPool's whole configuration, and the keywords that open such a pool."""
     for name, value in given.items():
         if name not in (*_DEFAULTS, *_FIXED, *_OURS):
-            hint = nearest(name, [*_DEFAULTS, *_OURS])
-            raise ArgumentTypeError(f"Unknown EnvPool option {name!r}.{hint}")
+            raise ArgumentTypeError(f"Unknown EnvPool option {name!r}.{_hint(name)}")
         if name in _FIXED and value != _FIXED[name]:
             raise ArgumentError(f"{name} can only be {_FIXED[name]}, not {value!r}.")
     config = {name: given.get(name, default) for name, default in {**_DEFAULTS, **_FIXED}.items()}
@@ -59,9 +78,9 @@ def read_config(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     def switch(name: str) -> bool:
         return flag(name, config[name])
 
-    count, skip = number("num_envs", 1, limits.ENVS), number("frame_skip", 1)
+    count, skip = number("num_envs", 1, limits.ENVS), number("frame_skip", 1, limits.FRAME_SKIP)
     config["batch_size"] = number("batch_size", 0) or count
-    threads = min(number("num_threads", 0), count) or None
+    threads = min(number("num_threads", 0), count, limits.WORKERS) or None
     in_process = given.get("num_workers") == 0
     options = {
         "address": None,
@@ -71,18 +90,22 @@ def read_config(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "batch_size": config["batch_size"],
         "num_threads" if in_process else "num_workers": threads,
         "max_episode_frames": number("max_episode_steps", 1) * skip,
-        "frame_stack": number("stack_num", 1),
+        "frame_stack": number("stack_num", 1, limits.FRAME_STACK),
         "frame_skip": skip,
         "fire_reset": switch("use_fire_reset"),
         "clip_rewards": switch("reward_clip"),
-        "screen_size": (number("img_width", 1), number("img_height", 1)),
+        "screen_size": [
+            number(f"img_{side}", 1, limits.SCREEN_SIZE) for side in ("width", "height")
+        ],
         "obs_type": "grayscale" if switch("gray_scale") else "rgb",
         "interpolation": "area" if switch("use_inter_area_resize") else "linear",
     }
     for name in ("mode", "difficulty"):
         options[name] = None if number(name, -1) == -1 else config[name]
     same = "noop_max", "episodic_life", "full_action_space", "repeat_action_probability"
-    options.update({name: config[name] for name in (*same, "render_mode")})
+    options.update({name: config[name] for name in same})
+    if config["render_mode"] is not None:
+        config["render_mode"] = one_of("rgb_array", "human")("render_mode", config["render_mode"])
     return config, {**options, **{name: given[name] for name in _OURS if name in given}}
 
 

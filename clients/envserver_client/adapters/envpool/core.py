@@ -1,18 +1,19 @@
 """What EnvPool's three flavours share: all but the shape of a result."""
 
 import warnings
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from gymnasium import spaces
 
 from envserver_client.adapters.envpool.config import read_config, read_seeds
-from envserver_client.adapters.forms import planes
+from envserver_client.adapters.forms import open_atari, planes
 from envserver_client.arguments import read_env_ids
-from envserver_client.connecting import connect_or_make
 from envserver_client.pool.results import Flags, Infos
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentTypeError
+from envserver_client.protocol.keywords import no_attribute
+from envserver_client.protocol.spaces import make_box
+from envserver_client.window import Window, require_pygame
 
 _SCREEN_ROWS = 210  # EnvPool keeps no more of a taller screen
 _Self = TypeVar("_Self", bound="EnvPool")
@@ -33,7 +34,10 @@ class EnvPool:
         self.config, options = read_config(config)
         self._seeds = read_seeds(self.config)
         """None for each env that has had its first reset, which takes the seed."""
-        self.pool = pool = connect_or_make(env_id=task_id, **options)
+        if windowed := self.config["render_mode"] == "human":
+            require_pygame()
+        self.pool = pool = open_atari(task_id, **options)
+        self._window = Window(pool) if windowed else None
         self.num_envs = count = pool.num_envs
         self.all_env_ids = np.arange(count, dtype=np.int32)
         self.is_async, self.is_vector_env = pool.batch_size < count, True
@@ -43,7 +47,7 @@ class EnvPool:
         self._new_game = np.ones(count, bool)
         self._elapsed = np.zeros(count, np.int32)
         blank = np.zeros((1, *(pool.single_observation_space.shape or ())), np.uint8)
-        self._observations = spaces.Box(0, 255, planes(blank).shape[1:], np.uint8)
+        self._observations = make_box(0, 255, planes(blank).shape[1:], np.uint8)
 
     def _shaped(self, result: Result) -> Any:
         raise NotImplementedError
@@ -86,7 +90,11 @@ class EnvPool:
             action = action.astype(np.int32)
         ids = read_env_ids(env_id, len(self))
         chosen = self.all_env_ids if ids is None else ids
-        if self._unstarted and all(self._seeds[env] is not None for env in chosen.tolist()):
+        if (
+            self._unstarted
+            and len(chosen)
+            and all(self._seeds[env] is not None for env in chosen.tolist())
+        ):
             self._start(ids)
             return
         self.pool.send(action, chosen if self.is_async else ids)
@@ -121,7 +129,8 @@ class EnvPool:
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
         ids = self.config["render_env_id"] if env_ids is None else env_ids
-        return np.stack(self.pool.call("render", env_ids=ids))[:, :_SCREEN_ROWS]
+        pictures = np.stack(self.pool.call("render", env_ids=ids))[:, :_SCREEN_ROWS]
+        return self._window.show(list(pictures)) if self._window else pictures
 
     def seed(self, seed: Any = None) -> None:
         warnings.warn("As in EnvPool, only the seed given to make() counts.", stacklevel=2)
@@ -129,7 +138,14 @@ class EnvPool:
     def close(self, **kwargs: Any) -> None:
         if pool := vars(self).get("pool"):  # Gymnasium 0.29 closes an env that failed to open
             pool.close()
+            if self._window:
+                self._window.close()
         self.closed = True
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute(self, name, "This env's `pool`")
 
     def __enter__(self: _Self) -> _Self:
         return self

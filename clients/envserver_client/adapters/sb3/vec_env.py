@@ -1,0 +1,213 @@
+"""A same-step pool as SB3's `VecEnv`, which reports as if each env were inside a `Monitor`."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import Space, Wrapper
+from stable_baselines3.common import atari_wrappers as wrappers
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from envserver_client.adapters.forms import planes, split
+from envserver_client.adapters.sb3.monitor import Monitors
+from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.keywords import no_attribute
+from envserver_client.protocol.spaces import make_box
+from envserver_client.vector_env import RemoteVectorEnv
+
+_MONITOR_METHODS = {
+    "get_episode_rewards": "episode_returns",
+    "get_episode_lengths": "episode_lengths",
+    "get_episode_times": "episode_times",
+    "get_total_steps": "total_steps",
+}
+_METHODS = (*_MONITOR_METHODS, "get_action_meanings", "render", "clone_state", "restore_state")
+
+
+class _PoolVecEnv(VecEnv):
+    def __init__(
+        self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type, space: Space[Any]
+    ) -> None:
+        self.pool, self._monitors, self._rewards = pool, monitors, rewards
+        super().__init__(pool.num_envs, space, pool.single_action_space)
+
+    def _arranged(self, observations: Bytes) -> Bytes:
+        return observations
+
+    def _note_ending(self, env: int, info: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _wrapper_classes(self, env: int) -> list[type]:
+        raise NotImplementedError
+
+    def reset(self) -> Bytes:
+        observations, infos = self.pool.reset(seed=self._seeds)
+        self.reset_infos = split(infos, self.num_envs)
+        self._reset_seeds()
+        self._reset_options()  # ALE takes none
+        return self._arranged(observations)
+
+    def step_async(self, actions: Any) -> None:
+        self.pool.send(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, batched = self.pool.recv()
+        dones, infos = terminated | truncated, split(batched, self.num_envs)
+        if "final_info" in batched:
+            lasts = split(batched["final_info"], self.num_envs)
+            for env in np.flatnonzero(dones).tolist():
+                self.reset_infos[env], infos[env] = infos[env], lasts[env]
+                last = batched["final_obs"][env]
+                infos[env]["terminal_observation"] = self._arranged(last[None])[0]
+                self._note_ending(env, infos[env])
+        for info, cut in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = cut
+        return self._arranged(observations), rewards.astype(self._rewards), dones, infos
+
+    def close(self) -> None:
+        self.pool.close()
+        self._monitors.close()
+
+    def get_images(self) -> Sequence[Bytes | None]:
+        return list(self.pool.call("render"))
+
+    def _ids(self, indices: VecEnvIndices) -> list[int]:
+        """As in a list, -1 is the last env."""
+        given = [indices] if isinstance(indices, np.integer) else self._get_indices(indices)
+        return [range(self.num_envs)[env] for env in given]
+
+    def _call(self, name: str, ids: list[int], *args: Any, **kwargs: Any) -> list[Any]:
+        distinct = sorted(set(ids))
+        results = self.pool.call(name, *args, env_ids=distinct, **kwargs)
+        return [results[distinct.index(env)] for env in ids]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name in _METHODS:
+            return [partial(self._method_of, env, attr_name) for env in self._ids(indices)]
+        return self._call(attr_name, self._ids(indices))
+
+    def _method_of(self, env: int, name: str, *args: Any, **kwargs: Any) -> Any:
+        return self.env_method(name, *args, indices=env, **kwargs)[0]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        ids = sorted(set(self._ids(indices)))
+        self.pool.set_attr(attr_name, [value] * len(ids), ids)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        if method_name in _MONITOR_METHODS:
+            return self.get_attr(_MONITOR_METHODS[method_name], indices)
+        return self._call(method_name, self._ids(indices), *args, **kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """`evaluate_policy` asks about `Monitor`, and then reports the scores of whole games."""
+        return [
+            any(issubclass(each, wrapper_class) for each in self._wrapper_classes(env))
+            for env in self._ids(indices)
+        ]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute(self, name, "This env's `pool`")
+
+
+class AtariVecEnv(_PoolVecEnv):
+    """Over a pool with the profile `sb3` or `sb3_v5`."""
+
+    def __init__(
+        self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type, channels_first: bool
+    ) -> None:
+        self._channels_first = channels_first
+        skips_in_ale = pool.settings["profile"] == "sb3_v5"
+        self._env_frames: int = pool.settings["frame_skip"] if skips_in_ale else 1
+        """The frames in a step of the env that a `Monitor` would wrap."""
+        self._in_mid_game = np.zeros(pool.num_envs, bool)
+        self._warned = False
+        blank = np.zeros((1, *(pool.single_observation_space.shape or ())), np.uint8)
+        space = make_box(0, 255, self._arranged(blank).shape[1:], np.uint8)
+        super().__init__(pool, monitors, rewards, space)
+
+    def _arranged(self, observations: Bytes) -> Bytes:
+        """Stacks with their frames joined along one channel axis, as `VecFrameStack` has them."""
+        if observations.ndim == 3:  # RAM
+            return observations.reshape(len(observations), -1)
+        stacks = planes(observations)
+        if self._channels_first:
+            return stacks
+        # A view would do, but PyTorch picks its convolution by strides, and they round unalike.
+        return np.stack(list(stacks.swapaxes(0, 1)), axis=-1)
+
+    def reset(self) -> Bytes:
+        if not self._warned and (self._in_mid_game & self.pool.settings["episodic_life"]).any():
+            self._warned = True
+            logging.getLogger("envserver").warning(
+                "reset() starts new games here. With terminal_on_life_loss, SB3's own envs would "
+                "ignore the seed and go on with the games that are under way."
+            )
+        self._in_mid_game[:] = False
+        observations = super().reset()
+        self._note_games_in_reset(range(self.num_envs))
+        return observations
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self._in_mid_game[:] = True
+        return super().step_wait()
+
+    def _note_ending(self, env: int, info: dict[str, Any]) -> None:
+        if "game_score" in info:
+            length = self.pool.get_attr("last_game_frames", env)[0] // self._env_frames
+            self._monitors.note_game(env, float(info["game_score"]), length, info)
+        before, after = (
+            each["frame_number"] - each["episode_frame_number"]
+            for each in (info, self.reset_infos[env])
+        )
+        if before != after:  # a new game has begun
+            self._in_mid_game[env] = False
+            self._note_games_in_reset([env])
+
+    def _note_games_in_reset(self, ids: Sequence[int]) -> None:
+        """`Monitor` counts these, though no step reports them."""
+        for env, games in zip(ids, self.pool.get_attr("games_in_reset", ids), strict=True):
+            for score, frames in games:
+                info = dict(self.reset_infos[env])
+                self._monitors.note_game(env, float(score), frames // self._env_frames, info)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name in self._monitors.lists:
+            return [self._monitors.lists[attr_name][env] for env in self._ids(indices)]
+        if attr_name == "total_steps":
+            return [each // self._env_frames for each in self.get_attr("frames_played", indices)]
+        return super().get_attr(attr_name, indices)
+
+    def _wrapper_classes(self, env: int) -> list[type]:
+        settings, own = self.pool.settings, partial(self.pool.get_attr, env_ids=env)
+        present: dict[type[Wrapper[Any, Any, Any, Any]], object] = {
+            wrappers.NoopResetEnv: settings["noop_max"],
+            wrappers.MaxAndSkipEnv: settings["frame_skip"] > self._env_frames,
+            wrappers.EpisodicLifeEnv: own("episodic_life")[0],
+            wrappers.FireResetEnv: settings["fire_reset"]
+            and "FIRE" in own("get_action_meanings")[0],
+            wrappers.ClipRewardEnv: own("clip_rewards")[0],
+        }
+        always = Monitor, wrappers.AtariWrapper, wrappers.WarpFrame
+        return [*always, *(kind for kind, there in present.items() if there)]
+
+
+class WrappedVecEnv(_PoolVecEnv):
+    """Over a pool whose envs are in SB3's own `Monitor` and `AtariWrapper`."""
+
+    def __init__(self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type) -> None:
+        super().__init__(pool, monitors, rewards, pool.single_observation_space)
+
+    def _note_ending(self, env: int, info: dict[str, Any]) -> None:
+        if "episode" in info:
+            self._monitors.note_game(env, info["episode"]["r"], info["episode"]["l"], info)
+
+    def _wrapper_classes(self, env: int) -> list[type]:
+        names = self.pool.get_attr("wrapper_names", env)[0]
+        return [Monitor, *(getattr(wrappers, name) for name in names if hasattr(wrappers, name))]

@@ -1,0 +1,113 @@
+"""`render_mode="human"`: a window on the learner's machine, wherever the envs run."""
+
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import HumanRendering
+
+from envserver_client.pool.base import Pool
+from envserver_client.pool.results import Infos, Step
+from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.vector_env import RemoteVectorEnv
+
+_ATARI_FRAMES_A_SECOND = 60
+_MOST_ENVS = 16
+
+
+def require_pygame() -> None:
+    if find_spec("pygame") is None:
+        raise ArgumentError("render_mode='human' needs pygame. Run `pip install pygame-ce`.")
+
+
+class _Picture(gymnasium.Env[Any, Any]):  # type: ignore[misc, unused-ignore]
+    """An env that only shows the picture that it is given as its action."""
+
+    render_mode = "rgb_array"
+
+    def __init__(self, per_second: float) -> None:
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": per_second}
+
+    def step(self, action: Bytes) -> Any:
+        self._picture = action
+
+    def render(self) -> Any:
+        return self._picture
+
+
+class Window:
+    def __init__(self, envs: RemoteVectorEnv) -> None:
+        """Atari is shown at the speed of the real console."""
+        if "frame_skip" in envs.settings:
+            per_second = _ATARI_FRAMES_A_SECOND / envs.settings["frame_skip"]
+        else:
+            per_second = envs.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
+        self._wrapper = HumanRendering(_Picture(per_second))
+
+    def show(self, pictures: Sequence[Bytes]) -> None:
+        self._wrapper.step(_tiled(pictures))
+
+    def close(self) -> None:
+        self._wrapper.close()  # type: ignore[no-untyped-call, unused-ignore]
+
+
+def _tiled(pictures: Sequence[Bytes]) -> Bytes:
+    height, width = (max(each.shape[axis] for each in pictures) for axis in (0, 1))
+    columns = math.ceil(math.sqrt(len(pictures)))
+    sheet = np.zeros((-(-len(pictures) // columns) * height, columns * width, 3), np.uint8)
+    for place, picture in enumerate(pictures):
+        top, left = place // columns * height, place % columns * width
+        sheet[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return sheet
+
+
+class WindowedVectorEnv(RemoteVectorEnv):
+    """A pool that shows its first envs after each call that moves any."""
+
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool)
+        if self.render_mode != "rgb_array":
+            pool.close(0.0)
+            raise ArgumentError(
+                "With render_mode='human', a factory must make its env with "
+                "render_mode='rgb_array'. The window is then opened on this machine."
+            )
+        self.render_mode = self.settings["render_mode"] = "human"
+        self.metadata["render_modes"] = ["human", "rgb_array"]
+        self._window = Window(self)
+        self._pictures: dict[int, Bytes] = {}
+        self._shown = np.arange(min(self.num_envs, _MOST_ENVS))
+
+    def _show(self, infos: Infos) -> None:
+        moved = np.intersect1d(infos.get("env_id", self._shown), self._shown)
+        if len(moved):
+            pictures = self.call("render", env_ids=moved)
+            self._pictures.update(zip(moved.tolist(), pictures, strict=True))
+            blank = np.zeros_like(pictures[0])
+            self._window.show([self._pictures.get(env, blank) for env in self._shown.tolist()])
+
+    def _observe(self, ids: Any, mask: Any = None) -> tuple[Any, Infos]:
+        seen = super()._observe(ids, mask)
+        self._show(seen[1])
+        return seen
+
+    def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
+        result = super().step(actions, env_ids, out=out)
+        self._show(result[4])
+        return result
+
+    def recv(self, *, out: Any = None) -> Step:
+        result = super().recv(out=out)
+        self._show(result[4])
+        return result
+
+    def render(self) -> Any:
+        """As in Gymnasium, the window is drawn by `step` and `reset`, and this returns None."""
+
+    def close_extras(self, **kwargs: Any) -> None:
+        super().close_extras(**kwargs)
+        self._window.close()

@@ -1,0 +1,79 @@
+"""Running a daemon where things are not as on a developer's machine."""
+
+import configparser
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+import envserver
+from envserver.cli.settings import READERS
+from envserver.transport.keyring import Keyring
+from envserver_client import environment
+from envserver_client.protocol.errors import ProtocolError
+from envserver_client.protocol.keys import find_client_key
+from envserver_client.protocol.messages import decode, encode
+from envserver_client.protocol.settings import check_options
+from tests.daemons import Daemon, run
+
+
+def test_with_a_home_that_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "home").touch()  # not even root can make a folder in a file
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home/state"))
+    assert "--log-file" in run("start", "--port", 0).stderr
+    with Daemon() as daemon:
+        assert json.loads(run("status", daemon.address, "--json").stdout)["pools"] == []
+        assert f"run `kill {daemon.process.pid}`" in run("stop", daemon.address).stderr
+
+
+def test_the_systemd_unit_outlives_a_worker_that_runs_out_of_memory():
+    page = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    unit = configparser.ConfigParser()
+    unit.read_string(re.search(r"```ini\n(.*?)```", page, re.DOTALL)[1])
+    assert unit["Service"]["OOMPolicy"] == "continue"
+
+
+def test_a_secret_that_is_given_in_place_of_its_path_is_not_repeated(tmp_path, monkeypatch):
+    Keyring(tmp_path).add_client("learner", file := tmp_path / "learner.key")
+    text = file.read_text()
+    secret = json.loads(text)["secret"]
+    for given in (text, text.replace("\n", ""), secret, text.encode(), json.loads(text)):
+        with pytest.raises(ValueError, match="path") as caught:
+            envserver.connect("127.0.0.1:1", "Pong", key=given)
+        assert secret not in f"{caught.value} {caught.value!r}"
+    monkeypatch.setenv("ENVSERVER_KEY", text)
+    failed = run("status", "127.0.0.1:1").stderr
+    assert "give the file's path" in failed
+    assert secret not in failed + repr(find_client_key(file))
+    with pytest.raises(ValueError, match=re.escape(str(tmp_path / "missing.key"))):
+        envserver.connect("127.0.0.1:1", "Pong", key=tmp_path / "missing.key")
+
+
+@pytest.mark.parametrize(
+    ("version", "reader", "older"),
+    [(2, "server", "server"), (2, "client", "client"), (0, "server", "client")],
+)
+def test_a_version_mismatch_says_which_side_to_upgrade(version, reader, older):
+    message = bytearray(encode({}))
+    message[3] = version
+    with pytest.raises(ProtocolError, match=f"Upgrade envserver on the {older}"):
+        decode(bytes(message), reader=reader)
+
+
+def test_an_option_that_only_a_later_client_knows_says_to_upgrade_the_server():
+    with pytest.raises(TypeError, match="upgrade envserver on the server"):
+        check_options({"quantum": True})
+
+
+def test_a_misspelt_variable_gets_a_warning(tmp_path, monkeypatch, caplog):
+    assert {name.upper() for name in READERS} <= set(environment.NAMES)
+    variables = {**os.environ, "ENVSERVER_MAX_WORKER": "3", "ENVSERVER_SERVICE_HOST": "k8s"}
+    started = run("start", "--port", 0, env=variables)
+    assert run("stop", started.stdout.strip()).returncode == 0
+    (warning,) = re.findall("Warning.*", started.stderr)
+    assert re.search("ENVSERVER_MAX_WORKER'.*Did you mean 'ENVSERVER_MAX_WORKERS'", warning)
+    monkeypatch.setenv("ENVSERVER_ADRESS", "somewhere")
+    envserver.make("Pong", num_workers=0).close()
+    assert "Did you mean 'ENVSERVER_ADDRESS'?" in caplog.messages[0]
