@@ -7,14 +7,17 @@ from pathlib import Path
 
 from benchmarks.comparisons import fallback, memory, modes, sweep, variants
 from benchmarks.contenders import PEERS
+from benchmarks.learners import training, xla
 from benchmarks.plan import Plan
 from benchmarks.runner import Timing, daemon
+from benchmarks.search import search
 from benchmarks.single import single
 from benchmarks.speed import speed
 from envserver_client.machine import usable_cores
 
 COMPARISONS = {
-    each.__name__: each for each in (speed, single, variants, modes, memory, fallback, sweep)
+    each.__name__: each
+    for each in (speed, single, xla, training, search, variants, modes, memory, fallback, sweep)
 }
 
 
@@ -28,7 +31,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.1, help="of one turn")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contender")
     parser.add_argument("--warm-up", type=int, default=1000, help="steps of each env, untimed")
-    parser.add_argument("--runs", type=int, default=3, help="of the part `speed`")
+    parser.add_argument("--runs", type=int, default=3, help="of the parts `speed` and `training`")
     parser.add_argument("--output", type=Path, default=Path("build/benchmark"))
     options = vars(parser.parse_args())
     parts, output = options.pop("parts"), options["output"]

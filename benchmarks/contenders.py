@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from envserver.envs.games import find_game
+from envserver_client.games import find_game
 from envserver_client.machine import usable_cores
 
 DAEMON, IN_PROCESS = OURS = ("Daemon", "In process")

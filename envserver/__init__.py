@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from envserver import suites
 from envserver.registration import register_games as _register_games
 from envserver_client import (
     EnvServerError,
+    Evaluation,
     RemoteVectorEnv,
     Snapshot,
     __version__,
@@ -19,6 +21,7 @@ if _TYPE_CHECKING:
 __all__ = [
     "ALEInterface",
     "EnvServerError",
+    "Evaluation",
     "RemoteVectorEnv",
     "Snapshot",
     "__version__",
@@ -26,6 +29,7 @@ __all__ = [
     "evaluate",
     "make",
     "patch_ale",
+    "suites",
 ]
 
 

@@ -1,3 +1,7 @@
+import json
+import re
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,7 +9,9 @@ from gymnasium.wrappers.vector import ClipReward
 
 import envserver
 import envserver_client
+from envserver_client.games import find_game
 from envserver_client.protocol import table as t
+from envserver_client.scores import summarise
 from tests.envs.local import Local
 
 
@@ -63,3 +69,95 @@ def test_what_cannot_be_evaluated_is_refused(open_pool):
     ]:
         with pytest.raises(ValueError, match=words):
             envserver.evaluate(*arguments)
+
+
+def test_the_suites_name_games_that_have_baselines():
+    suites = envserver.suites
+    assert [len(set(each)) for each in (suites.ATARI_57, suites.ATARI_100K, suites.ATARI_5)] == [
+        57,
+        26,
+        5,
+    ]
+    assert {*suites.ATARI_100K, *suites.ATARI_5} < set(suites.ATARI_57)
+    assert [find_game(name).name for name in suites.ATARI_57] == list(suites.ATARI_57)
+
+
+def test_each_game_may_keep_its_own_actions(open_pool):
+    games = ["Pong", "Breakout", "Alien"]
+    envs = open_pool(games, full_action_space=False, shards=2)
+    assert envs.action_space == gymnasium.spaces.MultiDiscrete([6, 4, 18])
+    envs.reset(seed=[5, 5, 5])
+    before = envs.snapshot()
+    for actions, ids in (([0, 4, 0], None), ([17, 6], [2, 0]), ([0, -1, 0], None)):
+        with pytest.raises(ValueError, match="position 1 is out of range: that env's game has"):
+            envs.step(np.array(actions), ids)
+    assert envs.snapshot() == before
+    envs.action_space.seed(0)
+    script = [envs.action_space.sample() for _ in range(60)]
+    last = [envs.step(actions)[0] for actions in script][-1]
+    for env, game in enumerate(games):
+        alone = open_pool(game)
+        alone.restore(before[env], [0])
+        assert np.array_equal([alone.step(a[[env]])[0] for a in script][-1][0], last[env])
+
+
+def test_scores_are_normalized_as_papers_do():
+    games = ("Pong", "Boxing", "Pong", "Freeway", "Enduro", "Breakout")
+    scores = np.array([[-20.7], [12.1], [14.6], [0], [860.5 * 9], [1.7 + 28.8 * 3]])
+    result = summarise(scores, games, {})
+    assert list(result.per_game) == ["Pong", "Boxing", "Freeway", "Enduro", "Breakout"]
+    assert result.per_game["Pong"].scores.tolist() == [[-20.7], [14.6]]
+    assert result.human_normalized == pytest.approx({"mean": 2.7, "median": 1, "iqm": 1.5})
+    assert result.to_rliable() == pytest.approx(np.array([[1, 3, 9, 0, 0.5]]))
+
+
+def test_a_game_with_no_baseline_is_named(caplog):
+    result = summarise(np.array([[14.6], [3.0]]), ("Pong", "Kaboom"), {})
+    assert result.human_normalized == {
+        "mean": 1,
+        "median": 1,
+        "iqm": 1,
+        "without_baseline": ["Kaboom"],
+    }
+    assert "leave out Kaboom" in caplog.text
+    with pytest.raises(ValueError, match="No baseline is published for Kaboom"):
+        result.to_rliable()
+    assert np.isnan(result.per_game["Kaboom"].human_normalized["mean"])
+
+
+def test_a_result_saves_with_its_settings(open_pool, tmp_path):
+    envs = open_pool(["Boxing", "Kaboom"], max_episode_frames=400)
+    result = envserver.evaluate(envs, fire, 2, seed=np.int64(3))
+    path = result.save(tmp_path / "new" / "result.json")
+    document = json.loads(path.read_text())
+    assert (document["settings"]["max_episode_frames"], document["settings"]["seed"]) == (400, 3)
+    assert document["human_normalized"] == result.human_normalized
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text(json.dumps(document), encoding, newline="\r\n")
+        loaded = envserver.Evaluation.load(path)
+        assert (loaded, loaded.per_game, loaded.settings) == (
+            result,
+            result.per_game,
+            result.settings,
+        )
+    for text in (
+        "",
+        "[]",
+        json.dumps({**document, "scores": [1, 2]}),
+        json.dumps({**document, "format": 2}),
+    ):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=r"result\.json is not a saved evaluation"):
+            envserver.Evaluation.load(path)
+
+
+def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero():
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
+    (code,) = (
+        block for block in re.findall(r"```python\n(.*?)```", readme, re.DOTALL) if "100K" in block
+    )
+    names = {}
+    exec(code, names)
+    names["envs"].close()
+    assert len(names["result"].per_game) == 26
+    assert abs(names["result"].human_normalized["iqm"]) < 0.03

@@ -36,3 +36,19 @@ def test_ppo_logs_its_curve(daemon, tmp_path):
 def test_sb3s_ppo_trains(daemon):
     printed = run("sb3_ppo.py", "--address", daemon.address, "--num-envs", 1, "--steps", 128).stdout
     assert re.search(r"total_timesteps +\| 128", printed)
+
+
+@pytest.mark.heavy
+def test_pqn_trains_in_jax(daemon):
+    printed = run(
+        "jax_pqn.py", "--address", daemon.address, "--num-envs", 4, "--steps", 2048
+    ).stdout
+    assert re.fullmatch(r"Breakout: 2048 steps, mean score [\d.]+\n", printed)
+
+
+def test_go_explore_leaves_the_first_room_by_a_route_that_replays():
+    printed = run("go_explore.py").stdout
+    best, replayed = re.findall(r"scores (\d+).* to room (\d+)", printed)
+    assert best == replayed
+    assert int(best[0]) >= 400
+    assert best[1] != "1"

@@ -1,10 +1,21 @@
 """The client of envserver. It needs no compiler and no emulator."""
 
+from envserver_client import suites
 from envserver_client.connecting import connect
 from envserver_client.evaluation import evaluate
 from envserver_client.protocol.errors import EnvServerError
+from envserver_client.scores import Evaluation
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_env import RemoteVectorEnv
 from envserver_client.version import __version__
 
-__all__ = ["EnvServerError", "RemoteVectorEnv", "Snapshot", "__version__", "connect", "evaluate"]
+__all__ = [
+    "EnvServerError",
+    "Evaluation",
+    "RemoteVectorEnv",
+    "Snapshot",
+    "__version__",
+    "connect",
+    "evaluate",
+    "suites",
+]

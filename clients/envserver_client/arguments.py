@@ -40,7 +40,10 @@ def read_seeds(seed: Any, num_envs: int) -> list[int | None]:
             raise ArgumentError(f"There are {len(seed)} seeds for {num_envs} envs.")
         return [check_seed(each) for each in seed]
     first = check_seed(seed)
-    return [None if first is None else check_seed(first + env) for env in range(num_envs)]
+    if first is None:
+        return [None] * num_envs
+    check_seed(first + num_envs - 1)
+    return list(range(first, first + num_envs))
 
 
 def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, dict[str, Any] | None]:

@@ -19,7 +19,7 @@ from envserver_client.snapshots import Snapshot
 
 log = logging.getLogger("envserver")
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"ENVSCKPT"
 _START = struct.Struct("<8sI")
 _DIGEST_BYTES = 32
@@ -51,7 +51,8 @@ def from_bytes(data: bytes) -> Snapshot:
     return _READERS[version](content[_START.size :])
 
 
-def _read_version_1(document: memoryview) -> Snapshot:
+def _read_document(document: memoryview) -> Snapshot:
+    """Version 2 differs only in the states that it may hold, and those say what they are."""
     try:
         body = values.unpack(document, _START.size + len(document))
         settings, states = field(body, "settings", dict), field(body, "states", list)
@@ -63,7 +64,7 @@ def _read_version_1(document: memoryview) -> Snapshot:
     return Snapshot(tuple(range(len(states))), tuple(states), settings)
 
 
-_READERS = {1: _read_version_1}
+_READERS = {1: _read_document, 2: _read_document}
 """A reader for every version that has been released. Each gives a snapshot of today's form."""
 
 
@@ -84,12 +85,12 @@ def save(snapshot: Snapshot, given: Any, keep: int | None) -> Path:
     path = read_path(given)
     try:
         if keep is None and not (path.is_dir() or os.fspath(given).endswith(("/", os.sep))):
-            _write(path, to_bytes(snapshot))
+            write_whole(path, to_bytes(snapshot))
             return path
         keep = whole(1)("keep", _DEFAULT_KEEP if keep is None else keep)
         older = _numbered(path) if path.is_dir() else []
         file = path / f"checkpoint-{older[0][0] + 1 if older else 1:06}.envs"
-        _write(file, to_bytes(snapshot))
+        write_whole(file, to_bytes(snapshot))
         for _, stale in older[keep - 1 :]:
             stale.unlink(missing_ok=True)
         _sweep_drafts(path)
@@ -98,7 +99,7 @@ def save(snapshot: Snapshot, given: Any, keep: int | None) -> Path:
         raise SnapshotError(f"Cannot save to {path}: {error.strerror}.") from error
 
 
-def _write(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     """After a crash the path holds the old file or the new one, whole."""
     path = path.resolve()
     if path.exists() and not path.is_file():

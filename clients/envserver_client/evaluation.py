@@ -2,27 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from envserver_client.games import GAMES
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.protocol.settings import DISABLED, whole
+from envserver_client.scores import Evaluation, summarise
 from envserver_client.vector_env import RemoteVectorEnv
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    count: int
-    min: float
-    max: float
-    mean: float
-    std: float
-    """Of these games themselves: NumPy's `std`, which divides by `count`."""
-    scores: NDArray[np.float64] = field(repr=False, compare=False)
-    """`(num_envs, games)`, in the order played."""
 
 
 def evaluate(
@@ -30,26 +19,39 @@ def evaluate(
 ) -> Evaluation:
     """Reset `envs`, and play until each has finished `games` games. Scores are never clipped.
 
-    `envs` is a pool, bare or in Gymnasium's vector wrappers. `policy` maps the observations of all
+    `envs` is a pool or an adapter, bare or in wrappers. `policy` maps the observations of all
     envs to their actions. Only each env's first `games` count: taking the first to finish anywhere
     would favour short games. Outside Atari a game is an episode, and its score the sum of rewards.
     """
-    games, pool = whole(1)("games", games), getattr(envs, "unwrapped", None)
+    games, base = whole(1)("games", games), getattr(envs, "unwrapped", envs)
+    pool = base if isinstance(base, RemoteVectorEnv) else getattr(base, "pool", None)
     if not isinstance(pool, RemoteVectorEnv):
-        raise ArgumentTypeError(f"evaluate needs a pool from make() or connect(), not {envs!r}.")
+        raise ArgumentTypeError(
+            f"evaluate needs a pool from make() or connect(), or an adapter, not {envs!r}."
+        )
     if pool.batch_size < pool.num_envs:
         raise ArgumentError("evaluate steps all envs together: open the pool with no batch_size.")
     scores, finished = np.zeros((pool.num_envs, games)), np.zeros(pool.num_envs, int)
     with _whole_games(pool):
-        for env, score in _play(envs, pool.settings, policy, seed):
+        for env, score in _play(envs, pool, policy, seed):
             if finished[env] < games:
                 scores[env, finished[env]] = score
                 finished[env] += 1
             if finished.min() == games:
                 break
-    figures = scores.min(), scores.max(), scores.mean(), scores.std()
-    low, high, mean, std = map(float, figures)
-    return Evaluation(scores.size, low, high, mean, std, scores)
+    return summarise(scores, _names(pool), {**deepcopy(pool.settings), "seed": seed})
+
+
+def _names(pool: RemoteVectorEnv) -> tuple[str, ...]:
+    if pool.settings["engine"] != "gymnasium":
+        return pool.get_attr("game")
+    return tuple(map(_name_in, pool.get_attr("spec")))
+
+
+def _name_in(spec: Any) -> str:
+    """One of ale-py's envs goes by its game's name."""
+    game = GAMES.get(str(getattr(spec, "kwargs", {}).get("game")))
+    return game.name if game else str(getattr(spec, "id", "unnamed"))
 
 
 @contextmanager
@@ -70,21 +72,37 @@ def _whole_games(pool: RemoteVectorEnv) -> Iterator[None]:
 
 
 def _play(
-    envs: Any, settings: dict[str, Any], policy: Callable[[Any], Any], seed: Any
+    envs: Any, pool: RemoteVectorEnv, policy: Callable[[Any], Any], seed: Any
 ) -> Iterator[tuple[int, float]]:
     """The env and the score of each game that ends, for ever."""
-    observations, _ = envs.reset(seed=seed)
-    returns = np.zeros(envs.num_envs)
+    if reseed := getattr(type(base := getattr(envs, "unwrapped", envs)), "_reseed", None):
+        if seed is not None:  # these adapters' `reset` takes none
+            reseed(base, seed)
+        result = envs.reset()
+    else:
+        result = envs.reset(seed=seed)
+    returns = np.zeros(pool.num_envs)
     while True:
-        observations, rewards, terminated, truncated, infos = envs.step(policy(observations))
-        returns += rewards
-        ended = terminated | truncated
-        last = infos.get("final_info", infos)
-        for env in np.flatnonzero(ended).tolist():
-            if settings["engine"] == "gymnasium":
+        result = envs.step(policy(_observations(result)))
+        if pool.settings["engine"] != "gymnasium":
+            yield from pool._results.game_scores().items()
+        elif len(result) == 4:  # SB3's own wrappers, whose `Monitor` has the scores
+            infos = enumerate(result[3])
+            yield from ((env, info["episode"]["r"]) for env, info in infos if "episode" in info)
+        else:
+            returns += result[1].tolist()
+            for env in np.flatnonzero(_ended(result)).tolist():
                 yield env, returns[env]
-            elif "game_score" in last and last["_game_score"][env]:
-                yield env, last["game_score"][env]
-            returns[env] = 0
-        if settings["autoreset_mode"] == DISABLED and ended.any():
-            observations, _ = envs.reset(options={"reset_mask": ended})
+                returns[env] = 0
+        if pool.settings["autoreset_mode"] == DISABLED and (ended := _ended(result)).any():
+            result = envs.reset(options={"reset_mask": ended})
+
+
+def _observations(result: Any) -> Any:
+    if hasattr(result, "observation"):  # dm_env's
+        return result.observation
+    return result[0] if isinstance(result, tuple) else result
+
+
+def _ended(step: Any) -> Any:
+    return np.array((step[2] | step[3]).tolist())  # they may be tensors on any device

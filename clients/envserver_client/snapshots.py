@@ -1,8 +1,11 @@
 """Snapshots: taking them from a pool, and checking and restoring them."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +17,8 @@ from envserver_client.protocol.table import Ints
 _PER_ENV = ("game", "rom_md5", "mode", "difficulty")
 # A state carries the switches itself, and the others do not change how an env plays.
 _FREE = {*LIVE_SWITCHES, "versions", "c_extension", "render_mode", "autoreset_mode"}
-_FREE |= {"info_ram", "info_rgb", "ram_labels", "executable_memory"}
+_FREE |= {"info_ram", "info_rgb", "ram_labels", "executable_memory", "action_counts"}
+_STATES, _SETTINGS = attrgetter("_states"), attrgetter("_settings")
 
 
 # Pickles name this module, this class and its three fields, so none of them may be renamed.
@@ -35,6 +39,9 @@ class Snapshot:
             return Snapshot(self.env_ids[index], self._states[index], self._settings)
         return Snapshot((self.env_ids[index],), (self._states[index],), self._settings)
 
+    def __iter__(self) -> Iterator["Snapshot"]:
+        return map(Snapshot, zip(self.env_ids), zip(self._states), repeat(self._settings))
+
     def __repr__(self) -> str:
         return f"<Snapshot of {len(self)} envs, {sum(map(len, self._states))} bytes>"
 
@@ -43,62 +50,69 @@ def take(pool: Pool, ids: Ints | None) -> Snapshot:
     return Snapshot(tuple(pool.layout.listed(ids).tolist()), pool.snapshot(ids), pool.spec.settings)
 
 
-def destination(pool: Pool, snapshot: object) -> Ints | None:
-    """Where a snapshot goes when no envs are named: back to where it came from.
+def restore(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, bool]:
+    """Restore every one of the envs, or raise and change none.
 
-    A list of snapshots goes to the first envs.
+    Returns the envs, and whether all of the states were this pool's own.
     """
-    parts, num_envs = _parts(snapshot), pool.layout.num_envs
-    env_ids = snapshot.env_ids if isinstance(snapshot, Snapshot) else range(sum(map(len, parts)))
-    if max(env_ids, default=0) >= num_envs:
-        raise SnapshotError(f"The snapshot holds env {max(env_ids)}; the pool has {num_envs}.")
-    return None if tuple(env_ids) == tuple(range(num_envs)) else np.array(env_ids, np.int64)
-
-
-def restore(pool: Pool, snapshot: object, ids: Ints | None) -> bool:
-    """Restore every one of the envs, or raise and change none. True if all were this pool's own."""
-    parts, targets = _parts(snapshot), pool.layout.listed(ids).tolist()
-    if (count := sum(map(len, parts))) == 1:
-        parts = [
-            Snapshot(p.env_ids * len(targets), p._states * len(targets), p._settings) for p in parts
-        ]
-    elif count != len(targets):
-        raise ArgumentError(f"A snapshot of {count} envs cannot go into {len(targets)}.")
-    states: list[bytes] = []
-    for part in parts:
-        theirs = targets[len(states) : len(states) + len(part)]
-        _check_fit(pool, part._settings, list(part.env_ids), theirs)
-        states += part._states
-    own = all(part._settings is pool.spec.settings for part in parts)
+    parts, ours = _parts(snapshot), pool.spec.settings
+    if not pool.spec.supports_snapshots:
+        raise SnapshotError("Only Atari envs have snapshots.")
+    states = list(chain.from_iterable(map(_STATES, parts)))
+    if ids is None:
+        whence = snapshot.env_ids if isinstance(snapshot, Snapshot) else range(len(states))
+        ids = _destination(whence, pool.layout.num_envs)
+    targets = pool.layout.listed(ids)
+    if len(states) == 1:
+        parts, states = [*parts] * len(targets), states * len(targets)
+    elif len(states) != len(targets):
+        raise ArgumentError(f"A snapshot of {len(states)} envs cannot go into {len(targets)}.")
+    every = list(map(_SETTINGS, parts))
+    distinct = dict(zip(map(id, every), every, strict=True))
+    foreign = [theirs for theirs in distinct.values() if theirs is not ours and theirs != ours]
+    other_games = any(theirs.get(name) != ours[name] for theirs in foreign for name in _PER_ENV)
+    if other_games or any(isinstance(ours[name], list) for name in _PER_ENV):
+        _check_games(parts, targets.tolist(), ours)
+    for theirs in foreign:
+        _check_settings(theirs, ours)
+    own = distinct.keys() <= {id(ours)}
     pool.restore(ids, states, known_to_fit=own)
-    return own
+    return ids, own
 
 
 def _parts(snapshot: object) -> Sequence[Snapshot]:
-    parts: Sequence[Any] = snapshot if isinstance(snapshot, list | tuple) else [snapshot]
-    for part in parts:
-        if not isinstance(part, Snapshot):
-            raise ArgumentTypeError(f"Expected a Snapshot, not {type(part).__name__}.")
+    many = isinstance(snapshot, list | tuple | np.ndarray | deque)
+    parts: list[Any] = list(cast(Any, snapshot)) if many else [snapshot]
+    for kind in set(map(type, parts)):
+        if not issubclass(kind, Snapshot):
+            raise ArgumentTypeError(f"Expected a Snapshot, or a list of them, not {kind.__name__}.")
     return parts
 
 
-def _check_fit(pool: Pool, theirs: dict[str, Any], sources: list[int], targets: list[int]) -> None:
-    ours = pool.spec.settings
-    if not pool.spec.supports_snapshots:
-        raise SnapshotError("Only Atari envs have snapshots.")
-    for name in _PER_ENV:
-        for source, target in zip(sources, targets, strict=True):
-            was, now = _entry(theirs.get(name), source), _entry(ours[name], target)
-            if was != now:
-                raise SnapshotError(
-                    f"The snapshot has {name}={was!r}, and env {target} has {now!r}."
-                )
+def _destination(envs: Sequence[int], num_envs: int) -> Ints | None:
+    if max(envs, default=0) >= num_envs:
+        raise SnapshotError(f"The snapshot holds env {max(envs)}; the pool has {num_envs}.")
+    return None if tuple(envs) == tuple(range(num_envs)) else np.array(envs, np.int64)
+
+
+def _check_settings(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
     for name in sorted(theirs.keys() - _FREE - set(_PER_ENV)):
         if theirs[name] != ours.get(name):
             raise SnapshotError(
                 f"The snapshot has {name}={theirs[name]!r}, and this pool has {ours.get(name)!r}. "
                 "Open the pool with the same setting."
             )
+
+
+def _check_games(parts: Sequence[Snapshot], targets: list[int], ours: dict[str, Any]) -> None:
+    sources = ((part._settings, env) for part in parts for env in part.env_ids)
+    for (theirs, source), target in zip(sources, targets, strict=True):
+        for name in _PER_ENV:
+            was, now = _entry(theirs.get(name), source), _entry(ours[name], target)
+            if was != now:
+                raise SnapshotError(
+                    f"The snapshot has {name}={was!r}, and env {target} has {now!r}."
+                )
 
 
 def _entry(setting: Any, env: int) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import fields
 from enum import Enum
@@ -32,19 +32,18 @@ from envserver_client.protocol.settings import (
     DISABLED,
     LIVE_SWITCHES,
     NEXT_STEP,
+    RANDOM_STREAMS,
     SAME_STEP,
     check_attribute,
 )
 from envserver_client.protocol.spaces import batch_observations
 from envserver_client.protocol.table import Ints
 from envserver_client.snapshots import Snapshot
+from envserver_client.vector_base import VectorEnv
 
 if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
-
-    _Base = gymnasium.vector.VectorEnv[Any, Any, Any]
 else:
-    _Base = gymnasium.vector.VectorEnv
     _MODES = {"NEXT_STEP": NEXT_STEP, "SAME_STEP": SAME_STEP, "DISABLED": DISABLED}
     # Gymnasium 0.29 has no such enum.
     AutoresetMode = getattr(gymnasium.vector, "AutoresetMode", None) or Enum(
@@ -55,14 +54,12 @@ _GRACE_SECONDS = 30.0
 _HURRIED_SECONDS = 1.5
 
 
-class RemoteVectorEnv(_Base):
+class RemoteVectorEnv(VectorEnv):
     """A pool of envs, on one or more servers or in this process. `connect` and `make` return one.
 
     Wherever `env_ids` is given, the result has only those envs, in that order, and their ids are in
     `info["env_id"]`.
     """
-
-    viewer = None  # Gymnasium 0.29's `close` reads it
 
     def __init__(self, pool: Pool) -> None:
         spec = pool.spec
@@ -73,6 +70,8 @@ class RemoteVectorEnv(_Base):
         self.single_observation_space = spec.observation_space
         self.single_action_space = spec.action_space
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        if "action_counts" in spec.settings:
+            self.action_space = gymnasium.spaces.MultiDiscrete(spec.settings["action_counts"])
         self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
         self.settings: dict[str, Any] = deepcopy(spec.settings)
         self.autoreset_mode = AutoresetMode(self.settings["autoreset_mode"])
@@ -148,6 +147,14 @@ class RemoteVectorEnv(_Base):
         """Start new games and return at once. Their first observations come from `recv`."""
         self._steps.send_resets(self._ids(env_ids), read_seeds(seed, self.num_envs))
 
+    def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
+        """A handle, and `reset` and `step` as functions for JAX's compiled programs."""
+        from envserver_client.xla.functions import PoolFunctions
+        from envserver_client.xla.host import new_handle
+
+        functions = PoolFunctions(self)
+        return new_handle(self._pool), functions.reset, functions.step
+
     # Attributes
 
     def render(self) -> tuple[Any, ...]:
@@ -158,8 +165,7 @@ class RemoteVectorEnv(_Base):
         ids = self._ids(env_ids)
         count = self.num_envs if ids is None else len(ids)
         if self._pool.spec.supports_snapshots and name == "clone_state":
-            snapshot = self.snapshot(ids)
-            return tuple(snapshot[place] for place in range(count))
+            return tuple(self.snapshot(ids))
         if self._pool.spec.supports_snapshots and name == "restore_state" and len(args) == 1:
             self.restore(args[0], range(count) if ids is None else ids)
             return (None,) * count
@@ -214,17 +220,19 @@ class RemoteVectorEnv(_Base):
         return snapshots.take(self._pool, self._ids(env_ids))
 
     def restore(
-        self, snapshot: Snapshot | Sequence[Snapshot], env_ids: Any = None
+        self, snapshot: Snapshot | Sequence[Snapshot], env_ids: Any = None, seed: Any = None
     ) -> tuple[Any, Infos]:
         """Put the states into these envs, or back where they came from. One state may fill many.
 
-        A list of snapshots goes to the envs 0, 1 and so on, unless `env_ids` is given.
+        A list of snapshots goes to the envs 0, 1 and so on, unless `env_ids` is given. With a
+        `seed`, env `i` gets new random streams from `seed + i`, as in `reset`.
         """
-        ids = self._ids(env_ids)
-        if ids is None:
-            ids = snapshots.destination(self._pool, snapshot)
-        own = snapshots.restore(self._pool, snapshot, ids)
+        ids, seeds = self._ids(env_ids), None if seed is None else read_seeds(seed, self.num_envs)
+        ids, own = snapshots.restore(self._pool, snapshot, ids)
         self._steps.forget(ids)
+        if seeds is not None:
+            listed = self._pool.layout.listed(ids).tolist()
+            self._pool.set_attr(ids, RANDOM_STREAMS, [seeds[env] for env in listed])
         for name in LIVE_SWITCHES if self._ever_switched or not own else ():
             self._note_switch(name)
         return self._observe(ids)
@@ -246,6 +254,8 @@ class RemoteVectorEnv(_Base):
     # Closing
 
     def close_extras(self, **kwargs: Any) -> None:
+        if self._pool.barrier:
+            self._pool.barrier()
         self._pool.close(min(_GRACE_SECONDS, self._pool.options.timeout))
         self._finalizer.detach()
 
@@ -258,7 +268,7 @@ class RemoteVectorEnv(_Base):
         self.close()
 
     def __del__(self) -> None:
-        """The finalizer closes the pool, without the long wait of Gymnasium 0.29's own."""
+        """The finalizer closes the pool, without the long wait of `close`."""
 
     def __reduce__(self) -> Any:
         raise ArgumentTypeError("A pool cannot be pickled or copied. Use snapshot() or save().")

@@ -18,7 +18,7 @@ from envserver.engines.ale.emulator import END_FRAME, NEVER_END_FRAME, UNSTICKIN
 from envserver.engines.ale.original import ALEInterface as Original
 from envserver.engines.ale.original import ALEState
 from envserver.engines.ale.sticky import StickyStream
-from envserver.envs.games import ALL_ACTIONS
+from envserver_client.games import ALL_ACTIONS
 
 Record = bytes | Sequence[Any]
 """The action in force on each of some frames, or the name and arguments of one of `CALLS`."""

@@ -18,7 +18,7 @@ from envserver.engines.ale.original import ALEState as OriginalState
 from envserver.engines.base import NOOP, RAM_SIZE, SCREEN_WIDTH, Bytes
 from envserver.engines.choice import why_not_native
 from envserver.engines.verified import unverified_reason
-from envserver.envs.games import ALL_ACTIONS, Game
+from envserver_client.games import ALL_ACTIONS, Game
 
 if TYPE_CHECKING or native.AVAILABLE:
     from envserver.ale.native_game import NativeGame

@@ -8,8 +8,8 @@ from envserver.ale.settings import Settings
 from envserver.ale.state import ALEState, Saved, make_state
 from envserver.engines.ale.original import ALEInterface as Original
 from envserver.envs import palettes
-from envserver.envs.games import Game
 from envserver.native import _core
+from envserver_client.games import Game
 
 
 @cache

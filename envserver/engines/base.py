@@ -7,7 +7,7 @@ indices. A frame is what a painter makes of two pictures: one layer of an observ
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,8 +117,11 @@ class Stepper(Protocol):
 
 
 @runtime_checkable
-class HasStepper(Protocol):
-    """An engine that can do ordinary steps without Python."""
+class HasCore(Protocol):
+    """An engine that can do ordinary steps, and save and load whole envs, without Python."""
+
+    batch: Any
+    """For `_core.save_states` and `_core.read_states`."""
 
     def make_stepper(self, rules: StepRules) -> Stepper: ...
 
@@ -146,6 +149,9 @@ class Engine(Protocol):
 
         `seed` is the unsigned 32-bit seed of the MT19937 that decides sticky actions.
         """
+
+    def reseed(self, index: int, seed: int) -> None:
+        """Start the stream of sticky actions anew from this seed, and change nothing else."""
 
     def new_game(self, index: int) -> None:
         """ALE's `reset_game`."""

@@ -47,7 +47,7 @@ class NativeEngine:
             for (game, rom), theirs in by_game.items()
             for start in range(0, len(theirs), _CONSOLES_A_CACHE)
         )
-        self._batch = _core.Batch(
+        self.batch = _core.Batch(
             groups,
             math.ceil(sticky * 2**32),
             self.status,
@@ -60,14 +60,17 @@ class NativeEngine:
         newest = self.frames if rules.capture else self.ram
         arrays = rules.action_codes, rules.episodic_life, rules.clip_rewards, rules.table, newest
         return _core.Stepper(
-            self._batch, rules.frames, rules.life_stop, rules.capture, rules.max_steps, arrays
+            self.batch, rules.frames, rules.life_stop, rules.capture, rules.max_steps, arrays
         )
 
     def seed(self, index: int, seed: int) -> None:
-        self._batch.seed(index, int(seed))
+        self.batch.seed(index, int(seed))
+
+    def reseed(self, index: int, seed: int) -> None:
+        self.batch.reseed(index, int(seed))
 
     def new_game(self, index: int) -> None:
-        self._batch.new_game(index)
+        self.batch.new_game(index)
 
     def run(
         self,
@@ -80,22 +83,22 @@ class NativeEngine:
     ) -> list[int]:
         if strengths is not None:
             raise ValueError("the native engine has no continuous actions")
-        return self._batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
+        return self.batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
 
     def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
-        self._batch.hold(index, first, second)
+        self.batch.hold(index, first, second)
 
     def paint(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
-        self._batch.paint(index, first, second)
+        self.batch.paint(index, first, second)
 
     def picture(self, index: int, slot: PictureSlot) -> Bytes:
-        return np.frombuffer(self._batch.picture(index, slot), np.uint8).reshape(-1, SCREEN_WIDTH)
+        return np.frombuffer(self.batch.picture(index, slot), np.uint8).reshape(-1, SCREEN_WIDTH)
 
     def poke(self, index: int, address: int, value: int) -> None:
-        self._batch.poke(index, address, value)
+        self.batch.poke(index, address, value)
 
     def save(self, index: int) -> bytes:
-        return self._batch.save(index)
+        return self.batch.save(index)
 
     def load(self, index: int, state: bytes) -> None:
-        self._batch.load(index, bytes(state))
+        self.batch.load(index, bytes(state))

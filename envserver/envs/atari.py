@@ -7,24 +7,29 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from envserver.engines.base import Bytes, ConsoleConfig, PictureSlot
+from envserver.engines.base import Bytes, ConsoleConfig, HasCore, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver.envs.batch import FastPath
 from envserver.envs.episodes import Episodes
-from envserver.envs.games import ACTION_NAMES
 from envserver.envs.palettes import Tv
 from envserver.envs.pixels import make_painter, to_rgb
 from envserver.envs.plan import GameConfig, Plan
+from envserver.envs.states import UNFIT, CoreEnvs, unfit
+from envserver_client.games import ACTION_NAMES
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import (
     ArgumentError,
-    SnapshotError,
     UnknownAttributeError,
     nearest,
 )
 from envserver_client.protocol.keywords import attribute_hint
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
+from envserver_client.protocol.settings import (
+    LIVE_SWITCHES,
+    RANDOM_STREAMS,
+    check_attribute,
+    check_seed,
+)
 from envserver_client.protocol.spaces import make_box
 from envserver_client.protocol.table import Rows, select
 
@@ -54,7 +59,9 @@ class AtariBatch:
         )
         self._plan = plan
         self._configs = configs = plan.configs[envs.start : envs.stop]
-        self._codes = np.array([config.actions for config in configs], np.uint8)
+        most = max(len(config.actions) for config in plan.configs)
+        self._codes = np.array([(each.actions * most)[:most] for each in configs], np.uint8)
+        """A game with fewer actions than the others is padded. The shard refuses those actions."""
         self._all = np.arange(len(configs))
         self.action_space: Space[Any] = spaces.Discrete(self._codes.shape[1])
         if settings["continuous"]:
@@ -79,8 +86,12 @@ class AtariBatch:
         self._engine = make_engine(settings["engine"], consoles, sticky)
         self._episodes = Episodes(plan, configs, self._engine, painters, seeds)
         self.table = self._episodes.table
-        stepper = self._episodes.make_stepper(self._codes)
-        self.fast_path = FastPath(stepper, self._episodes.finish_step) if stepper else None
+        self.fast_path: FastPath | None = None
+        if isinstance(self._engine, HasCore):
+            episodes, games = self._episodes, [config.game.name for config in configs]
+            core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, games)
+            stepper = self._engine.make_stepper(episodes.step_rules(self._codes))
+            self.fast_path = FastPath(stepper, episodes.finish_step, core)
         source = self._engine.ram if plan.frame_format is None else self._engine.frames
         self._frames = source.reshape(len(configs), -1)
 
@@ -136,11 +147,11 @@ class AtariBatch:
             "observation_space": lambda: self.observation_space,
             "action_space": lambda: self.action_space,
             "get_action_meanings": lambda: [ACTION_NAMES[code] for code in config.actions],
-            "np_random_seed": lambda: episodes.seeds[row],
+            "np_random_seed": lambda: episodes.state.noops.seed_of(row),
             "game": lambda: config.game.name,
-            "last_game_frames": lambda: episodes.last_game_frames[row],
+            "last_game_frames": lambda: int(episodes.state.last_game_frames[row]),
             "frames_played": lambda: episodes.frames_played(row),
-            "games_in_reset": lambda: episodes.games_in_reset[row],
+            "games_in_reset": lambda: episodes.state.games_in_reset.get(row, []),
             "lives": lambda: int(self.table[t.LIVES, row]),
             "ram": lambda: self._engine.ram[row].copy(),
             "episodic_life": lambda: bool(episodes.episodic_life[row]),
@@ -167,6 +178,11 @@ class AtariBatch:
         return {"id": config.spec_id, "entry_point": "ale_py.env:AtariEnv", "kwargs": keywords}
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
+        if name == RANDOM_STREAMS:
+            for row, seed in zip(rows, list(map(check_seed, values)), strict=True):
+                if seed is not None:
+                    self._episodes.reseed(row, seed)
+            return
         values = check_attribute(name, values)
         if name in LIVE_SWITCHES:
             self._episodes.set_switch(name, rows, values)
@@ -179,19 +195,21 @@ class AtariBatch:
         return {
             "engine": self.settings["engine"],
             "console": self._engine.save(row),
-            **self._episodes.save(row),
+            **self._episodes.state.save(row),
         }
 
     def load(self, row: int, state: dict[str, Any]) -> None:
+        episodes = self._episodes.state
         try:
             if (engine := field(state, "engine", str)) != self.settings["engine"]:
                 raise ValueError(f"it is of the {engine} engine")
-            episode = self._episodes.read_state(state)
+            numbers, rarities = episodes.read(state)
             self._engine.load(row, field(state, "console", bytes))
-        except (ValueError, TypeError, LookupError, OverflowError) as error:
-            game = self._configs[row].game.name
-            raise SnapshotError(f"The state does not fit an env of {game}: {error}") from None
-        self._episodes.load(row, episode)
+        except UNFIT as error:
+            raise unfit(self._configs[row].game.name, error) from None
+        episodes.load_numbers(self._all[row : row + 1], numbers)
+        episodes.load_rarities(row, rarities)
+        self._episodes.note_switches()
 
     def close(self) -> None:
         """Consoles have nothing to finish."""

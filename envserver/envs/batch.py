@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from gymnasium import Space
 
 from envserver.engines.base import Stepper
+from envserver.envs.states import CoreEnvs
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.table import Ints, Rows
 
@@ -16,6 +17,8 @@ class FastPath(NamedTuple):
     stepper: Stepper
     finish: Callable[[int], bool]
     """For a row that the stepper played and named. It returns whether the episode ended."""
+    core: CoreEnvs
+    """What the core needs to save and load the envs."""
 
 
 class EnvBatch(Protocol):

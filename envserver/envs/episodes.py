@@ -4,8 +4,6 @@ Python looks at a single env only when it loses a life, ends or resets. For the 
 a few array operations on the whole batch, or, on the native engine, part of one C call.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,36 +14,18 @@ from envserver.engines.base import (
     NOOP,
     Bytes,
     Engine,
-    HasStepper,
     LifeStop,
     Painter,
     PictureSlot,
-    Stepper,
     StepRules,
 )
-from envserver.envs.noops import NoopStream, make_stream, restored_stream
+from envserver.envs.episode_state import EpisodeState
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
-from envserver_client.protocol.messages import field
 from envserver_client.protocol.table import Ints, Rows, select
 
 _SHARED_COLUMNS = base.SCORE + 1
 _NOOP_CODE = np.array([NOOP], np.uint8)
-
-
-class EpisodeState(NamedTuple):
-    """All of an env but its console and its stack, read from a snapshot and checked."""
-
-    column: Ints
-    frame_limit: np.int64
-    opening_frames: int
-    last_game_frames: int
-    earlier_frames: int
-    games_in_reset: list[list[int]]
-    seed: int
-    noop_stream: NoopStream
-    episodic_life: bool
-    clip_rewards: bool
 
 
 class Episodes:
@@ -73,37 +53,25 @@ class Episodes:
         counts_steps = self._profile.limit_counts == "steps"
         self._max_steps = max(1, self._max_frames // self._skip) if counts_steps else None
 
-        self.table = t.new_table(count)
+        self.state = EpisodeState(settings, self._profile.seeding, engine.frame_limits)
+        self.table = self.state.table
         self._rewards = self.table[t.REWARD].view(np.float64)
-        self.episodic_life = np.full(count, settings["episodic_life"])
-        self.clip_rewards = np.full(count, settings["clip_rewards"])
-        self._note_switches()
+        self.episodic_life, self.clip_rewards = self.state.episodic_life, self.state.clip_rewards
+        self.note_switches()
         self._replacement_frames: dict[int, Bytes] = {}
         """For a last frame that pools three pictures, and for a game that ends on FIRE."""
-        self._opening_frames = [0] * count
-        """The frames that each game had run when it was handed over: menus and start buttons."""
-        self.last_game_frames = [0] * count
-        """The length of each env's last whole game, less those: what a wrapper would count."""
-        self._earlier_frames = [0] * count
-        """The lengths of all of each env's games before the present one."""
-        self.games_in_reset: list[list[list[int]]] = [[] for _ in range(count)]
-        """The score and the length of each game that ended within an env's latest reset."""
-        self.seeds = seeds
-        self._noop_streams: list[NoopStream] = [
-            make_stream(self._profile.seeding, s) for s in seeds
-        ]
-        for row, stream in enumerate(self._noop_streams):
-            engine.seed(row, stream.console_seed)
-            self._opening_frames[row] = int(engine.status[row, base.EPISODE_FRAME])
+        for row, seed in enumerate(seeds):
+            engine.seed(row, self.state.noops.seed(row, seed))
+        self.state.opening_frames[:] = engine.status[:, base.EPISODE_FRAME]
         if self._profile.limit_counts == "all_frames":
             engine.frame_limits[:] = self._max_frames
 
     def set_switch(self, name: str, rows: list[int], values: list[bool]) -> None:
         """Turn `episodic_life` or `clip_rewards` on or off for these envs."""
         getattr(self, name)[rows] = values
-        self._note_switches()
+        self.note_switches()
 
-    def _note_switches(self) -> None:
+    def note_switches(self) -> None:
         stops = self._profile.life_stop != LifeStop.NEVER and self.episodic_life.any()
         self._life_stop = self._profile.life_stop if stops else LifeStop.NEVER
         self._mixed_stops = stops and not self.episodic_life.all()
@@ -115,53 +83,17 @@ class Episodes:
         return taken
 
     def frames_played(self, row: int) -> int:
-        return self._earlier_frames[row] + self._game_frames(row)
+        return int(self.state.earlier_frames[row]) + self._game_frames(row)
 
     def _game_frames(self, row: int) -> int:
-        frames = int(self._engine.status[row, base.EPISODE_FRAME]) - self._opening_frames[row]
+        frames = int(self._engine.status[row, base.EPISODE_FRAME]) - int(
+            self.state.opening_frames[row]
+        )
         return frames + -frames % self._env_frames
 
-    # Snapshots. The keys are part of the checkpoint format.
-
-    def save(self, row: int) -> dict[str, Any]:
-        return {
-            "frame_limit": int(self._engine.frame_limits[row]),
-            "table": self.table[:, row].astype("<i8").tobytes(),
-            "opening_frames": self._opening_frames[row],
-            "last_game_frames": self.last_game_frames[row],
-            "earlier_frames": self._earlier_frames[row],
-            "games_in_reset": list(self.games_in_reset[row]),
-            "seed": hex(self.seeds[row]),
-            "noop_stream": self._noop_streams[row].bits.state,
-            "episodic_life": bool(self.episodic_life[row]),
-            "clip_rewards": bool(self.clip_rewards[row]),
-        }
-
-    def read_state(self, state: dict[str, Any]) -> EpisodeState:
-        """Check what `save` gave, and change nothing."""
-        return EpisodeState(
-            np.frombuffer(field(state, "table", bytes), "<i8").reshape(t.FIELDS),
-            np.int64(field(state, "frame_limit", int)),
-            field(state, "opening_frames", int, 0),
-            field(state, "last_game_frames", int, 0),
-            field(state, "earlier_frames", int, 0),
-            field(state, "games_in_reset", list, []),
-            int(field(state, "seed", str), 16),
-            restored_stream(self._profile.seeding, field(state, "noop_stream", dict)),
-            field(state, "episodic_life", bool),
-            field(state, "clip_rewards", bool),
-        )
-
-    def load(self, row: int, state: EpisodeState) -> None:
-        self.table[:, row] = state.column
-        self._engine.frame_limits[row] = state.frame_limit
-        self._opening_frames[row] = state.opening_frames
-        self.last_game_frames[row] = state.last_game_frames
-        self._earlier_frames[row] = state.earlier_frames
-        self.games_in_reset[row] = state.games_in_reset
-        self.seeds[row], self._noop_streams[row] = state.seed, state.noop_stream
-        self.episodic_life[row], self.clip_rewards[row] = state.episodic_life, state.clip_rewards
-        self._note_switches()
+    def reseed(self, row: int, seed: int) -> None:
+        """Give an env new random streams, in the middle of its game."""
+        self._engine.reseed(row, self.state.noops.seed(row, seed))
 
     # Steps
 
@@ -181,15 +113,11 @@ class Episodes:
         self._rewards[chosen] = rewards
         return ended
 
-    def make_stepper(self, action_codes: Bytes) -> Stepper | None:
-        """What does `step` in the engine itself, for all but the envs that need `finish_step`."""
-        if not isinstance(self._engine, HasStepper):
-            return None
+    def step_rules(self, action_codes: Bytes) -> StepRules:
+        """For a stepper, which does `step` for all but the envs that need `finish_step`."""
         switches = self.episodic_life, self.clip_rewards
         limits = self._profile.life_stop, self._has_pixels, self._max_steps or NO_LIMIT
-        return self._engine.make_stepper(
-            StepRules(self._skip, *limits, action_codes, *switches, self.table)
-        )
+        return StepRules(self._skip, *limits, action_codes, *switches, self.table)
 
     def finish_step(self, row: int) -> bool:
         """Do the rest of `step` for an env that the stepper played, and return whether it ended."""
@@ -235,7 +163,7 @@ class Episodes:
         column[t.TRUNCATED] = at_limit and tie != "terminated"
         column[t.GAME_ENDED] = over or at_limit or not self._continues
         if column[t.GAME_ENDED]:
-            self.last_game_frames[row] = self._game_frames(row)
+            self.state.last_game_frames[row] = _wrapped(self._game_frames(row))
         column[t.PHASE] = t.ENDED
         return True
 
@@ -274,7 +202,7 @@ class Episodes:
 
     def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
         column, profile = self.table[:, row], self._profile
-        self.games_in_reset[row] = []
+        self.state.games_in_reset.pop(row, None)
         lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
         continues_game = bool(may_continue and seed is None and lost_life)
         if profile.limit_counts == "step_frames":
@@ -304,7 +232,7 @@ class Episodes:
         fire = profile.fire if self._fires(row) else None
         noops = 0
         if self._noop_max:
-            noops = profile.fewest_noops + self._noop_streams[row].draw(self._noop_max)
+            noops = profile.fewest_noops + self.state.noops.draw(row)
         if fire in ("frame_before", "frame_after"):
             noops -= 1
         noops *= self._env_frames
@@ -342,17 +270,15 @@ class Episodes:
         return self._fire_reset and FIRE in self._configs[row].actions
 
     def _new_game(self, row: int, seed: int | None) -> None:
-        self._earlier_frames[row] += self._game_frames(row)
+        self.state.earlier_frames[row] = _wrapped(self.frames_played(row))
         # ale-py's env goes on acting to the end of the step, and each act takes a random number.
         if self._env_frames > 1 and self._engine.status[row, base.STOPPED]:
             for _ in range(-self._engine.status[row, base.PLAYED] % self._env_frames):
                 self._engine.run(self._all[row : row + 1], _NOOP_CODE, 1, LifeStop.NEVER, False)
         if seed is not None:
-            self.seeds[row] = seed
-            self._noop_streams[row] = make_stream(self._profile.seeding, seed)
-            self._engine.seed(row, self._noop_streams[row].console_seed)
+            self._engine.seed(row, self.state.noops.seed(row, seed))
         self._engine.new_game(row)
-        self._opening_frames[row] = int(self._engine.status[row, base.EPISODE_FRAME])
+        self.state.opening_frames[row] = self._engine.status[row, base.EPISODE_FRAME]
         self._replacement_frames.pop(row, None)
 
     def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:
@@ -363,7 +289,12 @@ class Episodes:
         stopped = bool(self._engine.status[row, base.STOPPED])
         if stopped:
             score = int(self._engine.status[row, base.SCORE])
-            self.games_in_reset[row].append([score, self._game_frames(row)])
+            self.state.games_in_reset.setdefault(row, []).append([score, self._game_frames(row)])
         if stopped and capture:
             self._paint_stopped(row, int(self._engine.status[row, base.PLAYED]))
         return stopped
+
+
+def _wrapped(number: int) -> int:
+    """As an int64, since a loaded state may hold any numbers."""
+    return (number + 2**63) % 2**64 - 2**63

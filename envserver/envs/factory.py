@@ -8,10 +8,10 @@ from envserver import native
 from envserver.engines.base import SCREEN_WIDTH
 from envserver.engines.choice import CONSOLE_BYTES
 from envserver.envs.atari import AtariBatch
-from envserver.envs.games import parse_id
 from envserver.envs.general import GeneralBatch
 from envserver.envs.plan import make_plan
 from envserver.envs.shard import Shard
+from envserver_client.games import parse_id
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, LimitError
 

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
 
 from envserver.envs.batch import FastPath
-from envserver.envs.games import GAMES, retired_id, unknown_game
+from envserver_client.games import GAMES, retired_id, unknown_game
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (

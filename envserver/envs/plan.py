@@ -11,9 +11,9 @@ from envserver import native
 from envserver.engines import ale_version
 from envserver.engines.base import RAM_SIZE, SCREEN_WIDTH
 from envserver.engines.choice import translation_refused, why_not_native
-from envserver.envs.games import ALL_ACTIONS, Game, parse_id, unknown_game
 from envserver.envs.pixels import FrameFormat
 from envserver.envs.profiles import PROFILES, Profile
+from envserver_client.games import ALL_ACTIONS, Game, parse_id, unknown_game
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.version import __version__
 
@@ -126,15 +126,14 @@ def _per_env(
 def _action_sets(
     games: list[Game], options: dict[str, Any], settings: dict[str, Any]
 ) -> list[tuple[int, ...]]:
-    """Each env's actions. Games that differ in their number of them all get the full 18."""
+    """Each env's actions. By default, games that differ in their number get the full 18."""
     full = settings["full_action_space"] or settings["continuous"]
     sets = [game.legal_actions if full else game.actions for game in games]
     if len(set(map(len, sets))) == 1:
         return sets
     if options.get("full_action_space") is False:
-        raise ArgumentError(
-            "These games differ in their number of actions, so full_action_space cannot be False."
-        )
+        settings["action_counts"] = list(map(len, sets))
+        return sets
     settings["full_action_space"] = True
     return [ALL_ACTIONS] * len(games)
 

@@ -1,16 +1,16 @@
 """A shard: a batch of envs with their autoreset and frame stacks. It knows no socket or clock."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from envserver.envs.batch import EnvBatch
+from envserver.envs.states import DocumentStates, PackedStates
 from envserver_client.protocol import table as t
+from envserver_client.protocol.actions import check_action_counts
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (
-    ArgumentError,
     CallOrderError,
     EnvServerError,
     RemoteError,
@@ -19,7 +19,6 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.settings import DISABLED, SAME_STEP
-from envserver_client.protocol.states import pack_state, unpack_state
 from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
@@ -39,6 +38,11 @@ class Shard:
         self._final_stacks: Bytes | None = None
         self.on_progress: Callable[[], None] = lambda: None
         """Called after each env's share of work that may be long for the whole shard."""
+        parts = batch, self.stacks, lambda: self.on_progress()
+        fast = batch.fast_path
+        self._states = PackedStates(*parts, fast.core) if fast else DocumentStates(*parts)
+        counts = batch.settings.get("action_counts")
+        self._action_counts = None if counts is None else np.array(counts[envs.start : envs.stop])
 
     def listed(self, rows: Rows) -> list[int]:
         listed: list[int] = self._all[select(rows)].tolist()
@@ -50,6 +54,8 @@ class Shard:
         """Step with checked actions. `on_game` hears the score of each game that ends."""
         table = self.batch.table
         t.check_can_step(table, rows, self.envs.start, self._mode != DISABLED)
+        if self._action_counts is not None:
+            check_action_counts(self._action_counts[select(rows)], actions)
         if self.stepper is not None:
             if named := self.stepper.step(rows, actions):
                 return self.finish_steps(rows, named, on_game)
@@ -78,6 +84,8 @@ class Shard:
         try:
             if self._phases.tobytes() != self._all_running:
                 t.check_can_step(self.batch.table, None, self.envs.start, self._mode != DISABLED)
+            if self._action_counts is not None:
+                check_action_counts(self._action_counts, np.frombuffer(actions, np.int64))
             named = self.stepper.step(None, actions)
         except (ValueError, CallOrderError):
             return None
@@ -135,10 +143,12 @@ class Shard:
         """An env raised, so the learner never sees where these got to. They need a reset."""
         self.batch.table[t.PHASE, select(rows)] = t.UNSTARTED
 
+    def results(self, rows: Rows) -> Ints:
+        """A copy of these envs' columns of the table."""
+        return self.batch.table.copy() if rows is None else self.batch.table.take(rows, axis=1)
+
     def _report(self, rows: Rows) -> Update:
-        batch = self.batch
-        table = batch.table.copy() if rows is None else batch.table.take(rows, axis=1)
-        return Update(rows, table, batch.frames(rows), batch.extras(rows))
+        return Update(rows, self.results(rows), self.batch.frames(rows), self.batch.extras(rows))
 
     def stream(self, updates: list[Update]) -> list[Update]:
         """Push the frames of a move, and return its updates with deltas in their place."""
@@ -164,51 +174,20 @@ class Shard:
         return [self.batch.call(row, name, args, kwargs) for row in self.listed(rows)]
 
     def snapshot(self, rows: Rows) -> list[bytes]:
-        states = []
-        for row in self.listed(rows):
-            stack = self.stacks.read(self._all[row : row + 1])[0]
-            states.append(pack_state(self.batch.save(row), stack))
-            self.on_progress()
-        return states
+        return self._states.save(self._all[select(rows)])
+
+    def load(self, rows: Rows, states: Sequence[Part], trial: bool = False) -> None:
+        """Restore all of the envs, or raise and change none. A trial never changes any."""
+        self._states.load(self._all[select(rows)], states, trial)
 
     def restore(self, rows: Rows, states: Sequence[Part]) -> list[Update]:
-        """Restore all of the envs, or raise and leave all as they were."""
-        with self._undone(rows, unless_all_load=True):
-            stacks = self._load(rows, states)
-        self.stacks.write(rows, stacks)
-        table: Ints = self.batch.table.take(self.listed(rows), axis=1)
-        return [Update(rows, table, stacks, self.batch.extras(rows))]
-
-    def try_restore(self, rows: Rows, states: Sequence[Part]) -> None:
-        """Raise what `restore` would, and change nothing."""
-        with self._undone(rows, unless_all_load=False):
-            self._load(rows, states)
+        """`load`, and an update with whole stacks."""
+        self.load(rows, states)
+        return [Update(rows, self.results(rows), self.stacks.read(rows), self.batch.extras(rows))]
 
     def rebuild(self, rows: Rows, states: Sequence[Part], pickles: Load) -> None:
         """Restore into a new worker, which has nothing to go back to.
 
         The last observation of an env that has no snapshots may be a pickle.
         """
-        self.stacks.write(rows, self._load(rows, states, pickles))
-
-    def _load(self, rows: Rows, states: Sequence[Part], pickles: Load = None) -> Bytes:
-        listed, depth, size = self.listed(rows), self.stacks.depth, self.stacks.size
-        if len(states) != len(listed):
-            raise ArgumentError(f"There are {len(states)} states for {len(listed)} envs.")
-        stacks = np.empty((len(listed), depth, size), np.uint8)
-        for place, (row, state) in enumerate(zip(listed, states, strict=True)):
-            env, stacks[place] = unpack_state(state, depth, size, pickles)
-            self.batch.load(row, env)
-            self.on_progress()
-        return stacks
-
-    @contextmanager
-    def _undone(self, rows: Rows, unless_all_load: bool) -> Iterator[None]:
-        before = {row: self.batch.save(row) for row in self.listed(rows)}
-        try:
-            yield
-            if unless_all_load:
-                before.clear()
-        finally:
-            for row, state in before.items():
-                self.batch.load(row, state)
+        self._states.overwrite(self._all[select(rows)], states, pickles)

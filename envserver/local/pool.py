@@ -182,10 +182,15 @@ class LocalPool(Pool):
 
     def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
         if not known_to_fit and len(self.layout.split(ids)) > 1:
-            self._each(ids, lambda shard, piece: shard.try_restore(piece.rows, piece.pick(states)))
+            self._each(
+                ids, lambda shard, piece: shard.load(piece.rows, piece.pick(states), trial=True)
+            )
 
         def restore(shard: Shard, piece: Piece) -> None:
-            self._keep(piece.shard, shard.restore(piece.rows, piece.pick(states)), None, None)
+            rows, cache = piece.rows, self.observations.shards[piece.shard]
+            shard.load(rows, piece.pick(states))  # the cache has the very same stacks
+            cache.drop_endings(rows)
+            cache.take_results(rows, shard.results(rows), shard.batch.extras(rows))
 
         self._each(ids, restore)
 

@@ -49,6 +49,7 @@ class Batch:
         /,
     ) -> Batch: ...
     def seed(self, index: int, seed: int, /) -> None: ...
+    def reseed(self, index: int, seed: int, /) -> None: ...
     def new_game(self, index: int, /) -> None: ...
     def run(
         self, indices: bytes, actions: bytes, frames: int, life_stop: int, capture: bool, /
@@ -62,6 +63,33 @@ class Batch:
     def fast_paths(self, index: int, /) -> dict[str, int]: ...
 
 _Ints = NDArray[np.int64]
+
+def save_states(
+    batch: Batch,
+    frames: NDArray[Any],
+    oldest: _Ints,
+    rows: _Ints,
+    numbers: _Ints,
+    rarities: list[bytes],
+    /,
+) -> list[bytes]:
+    """The states of these envs: see states/state.h. `frames` and `oldest` are their stacks."""
+
+def read_states(
+    batch: Batch,
+    frames: NDArray[Any],
+    oldest: _Ints,
+    rows: _Ints,
+    numbers: _Ints,
+    states: list[Any],
+    loads: bool,
+    /,
+) -> list[tuple[int, bytes | None]]:
+    """Fill in `numbers`, and load the states if `loads`. States of format 1 are passed over.
+
+    Returns the place of each state that has rarities, with them; and of each of format 1, with
+    None. A state that does not fit raises ValueError with the reason and its row.
+    """
 
 class Stepper:
     """Plays the ordinary steps of a batch: see pool/step.h."""

@@ -215,6 +215,16 @@ static PyObject *run(BatchObject *self, PyObject *args) {
     return flagged;
 }
 
+static PyObject *reseed(BatchObject *self, PyObject *args) {
+    Py_ssize_t index;
+    unsigned int seed;
+    Console *console;
+    if (!PyArg_ParseTuple(args, "nI", &index, &seed) || !(console = console_at(self, index)))
+        return NULL;
+    twister_seed(&console->state.sticky, seed);
+    Py_RETURN_NONE;
+}
+
 static PyObject *use_pair(BatchObject *self, PyObject *args,
                           void (*use)(Console *, PictureSlot, PictureSlot)) {
     Py_ssize_t index;
@@ -309,6 +319,7 @@ static PyObject *fast_paths(BatchObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"seed", (PyCFunction)seed, METH_VARARGS, NULL},
+    {"reseed", (PyCFunction)reseed, METH_VARARGS, NULL},
     {"new_game", (PyCFunction)new_game, METH_VARARGS, NULL},
     {"run", (PyCFunction)run, METH_VARARGS, NULL},
     {"hold", (PyCFunction)hold, METH_VARARGS, NULL},

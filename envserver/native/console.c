@@ -16,6 +16,11 @@ uint32_t console_random(Console *console) {
     return twister_draw(&console->state.sticky);
 }
 
+static void skip_random(Console *console) {
+    console->sticky_draws++;
+    twister_skip(&console->state.sticky);
+}
+
 GameMemory console_memory(const Console *console) {
     const Machine *machine = &console->state.board.machine;
     return (GameMemory){.ram = machine->ram, .cartridge_ram = machine->cartridge.ram};
@@ -49,9 +54,11 @@ void console_count_frame(Console *console) {
 int32_t console_act(Console *console, int action, bool may_play) {
     if (console->sticky_threshold && action != console->state.action)
         console->used_randomness = true;
-    if (console_random(console) >= console->sticky_threshold)
+    if (!console->sticky_threshold)
+        skip_random(console);
+    if (!console->sticky_threshold || console_random(console) >= console->sticky_threshold)
         console->state.action = action;
-    console_random(console); /* for the second player, who never moves */
+    skip_random(console); /* for the second player, who never moves */
     if (!may_play || console->state.game_state.over)
         return 0;
     bool allowed = game_allows(&console->context->game, console->state.action);

@@ -28,7 +28,8 @@ typedef struct {
     size_t picture_count, most_pictures;
     ResetCache after_load;        /* after loading the ROM */
     ResetCache after_first_reset; /* after one more reset */
-    Write log[LOG_SIZE];          /* the TIA writes of the frame that is being played */
+    TwisterCache sticky_streams;
+    Write log[LOG_SIZE]; /* the TIA writes of the frame that is being played */
 } GameContext;
 
 /* `id` must be that of `game`, and the image must fit it. `consoles` is how many will use the

@@ -2,12 +2,18 @@
 #include "bind_ale.h"
 #include "bind_batch.h"
 #include "bind_pixels.h"
+#include "bind_states.h"
 #include "bind_step.h"
 #include "bind_threads.h"
 
 static PyModuleDef_Slot slots[] = {
-    {Py_mod_exec, bind_pixels},  {Py_mod_exec, bind_batch}, {Py_mod_exec, bind_step},
-    {Py_mod_exec, bind_threads}, {Py_mod_exec, bind_ale},   {0},
+    {Py_mod_exec, bind_pixels},
+    {Py_mod_exec, bind_batch},
+    {Py_mod_exec, bind_step},
+    {Py_mod_exec, bind_threads},
+    {Py_mod_exec, bind_ale},
+    {Py_mod_exec, bind_states},
+    {0},
 };
 
 static PyModuleDef definition = {

@@ -217,6 +217,10 @@ bool painter_uses_avx2(const Painter *painter) {
     return painter->paint != paint_area_portable && painter->paint != paint_by_rows;
 }
 
+size_t painter_row_size(const Painter *painter) {
+    return painter_row_bytes(painter);
+}
+
 size_t painter_frame_size(const Painter *painter) {
     return painter_row_bytes(painter) * painter->height;
 }

@@ -50,6 +50,7 @@ void painter_free(Painter *painter);
 
 /* How many rows of a picture are read, from the top. A picture may have more. */
 int painter_rows(const Painter *painter);
+size_t painter_row_size(const Painter *painter);
 size_t painter_frame_size(const Painter *painter);
 bool painter_uses_avx2(const Painter *painter);
 bool painter_takes_three(const Painter *painter);

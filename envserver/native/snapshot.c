@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "little_endian.h"
+#include "checksum.h"
 #include "snapshot_format1.h"
 
 /* The header, which is the same in every format. */
@@ -40,23 +40,6 @@ enum { NEWEST_VERSION = sizeof FORMATS / sizeof FORMATS[0] - 1 };
 
 const size_t SNAPSHOT_MOST_BYTES = HEADER_BYTES + FORMAT1_MOST_BYTES + CHECKSUM_BYTES;
 
-/* Each step can be undone, so any change to a single word changes the checksum. */
-static uint64_t add_to_checksum(uint64_t sum, uint64_t word) {
-    return ((sum << 29 | sum >> 35) ^ word) * 0x9e3779b97f4a7c15;
-}
-
-static uint64_t checksum_of(const uint8_t *bytes, size_t size) {
-    uint64_t sum = size;
-    size_t at = 0;
-    for (; at + sizeof sum <= size; at += sizeof sum)
-        sum = add_to_checksum(sum, read_le64(bytes + at));
-    if (at == size)
-        return sum;
-    uint8_t last_word[sizeof sum] = {0};
-    memcpy(last_word, bytes + at, size - at);
-    return add_to_checksum(sum, read_le64(last_word));
-}
-
 static Picture *saved_picture(Console *console, int index) {
     if (index < BOARD_PICTURES)
         return &console->state.board.video.pictures[index];
@@ -75,6 +58,8 @@ static void collect_rows(Console *console, SavedRows *rows) {
 
 size_t snapshot_save(Console *console, uint8_t *bytes) {
     assert(console_state_valid(&console->state));
+    twister_refresh(&console->state.sticky, NULL);
+    twister_refresh(&console->state.power_on, NULL);
     SavedRows rows;
     collect_rows(console, &rows);
     size_t checked = HEADER_BYTES + format1_write(bytes + HEADER_BYTES, &console->state, &rows);

@@ -196,8 +196,8 @@ static void transfer_status(Transfer io, Status *status) {
     i64(io, 552, &status->stopped);
 }
 
-/* It is inlined so that `io.writing` is a constant in the long loops. */
-__attribute__((always_inline)) static inline void transfer_state(Transfer io, ConsoleState *state) {
+/* These two are inlined so that `io.writing` is a constant in the long loops. */
+__attribute__((always_inline)) static inline void transfer_core(Transfer io, ConsoleState *state) {
     Machine *machine = &state->board.machine;
     u8_array(io, 0, machine->ram, 128);
     transfer_cpu(io, &machine->cpu);
@@ -211,19 +211,35 @@ __attribute__((always_inline)) static inline void transfer_state(Transfer io, Co
     transfer_tally(io, &state->game_state);
     transfer_status(io, &state->status);
     i64(io, 560, &state->action);
+}
+
+__attribute__((always_inline)) static inline void transfer_streams(Transfer io,
+                                                                   ConsoleState *state) {
     u32(io, 568, &state->sticky.used);
     u32_array(io, 572, state->sticky.words, 624);
     u32(io, 3068, &state->power_on.used);
     u32_array(io, 3072, state->power_on.words, 624);
 }
 
+void format1_write_core(uint8_t *body, const ConsoleState *state) {
+    memset(body, 0, FORMAT1_CORE_BYTES);
+    transfer_core((Transfer){body, .writing = true}, (ConsoleState *)state);
+}
+
+void format1_read_core(const uint8_t *body, ConsoleState *state) {
+    transfer_core((Transfer){(uint8_t *)body, .writing = false}, state);
+}
+
 void format1_write_state(uint8_t *body, const ConsoleState *state) {
-    memset(body, 0, FORMAT1_STATE_BYTES);
-    transfer_state((Transfer){body, .writing = true}, (ConsoleState *)state);
+    assert(!state->sticky.stale && !state->power_on.stale);
+    format1_write_core(body, state);
+    transfer_streams((Transfer){body, .writing = true}, (ConsoleState *)state);
 }
 
 void format1_read_state(const uint8_t *body, ConsoleState *state) {
-    transfer_state((Transfer){(uint8_t *)body, .writing = false}, state);
+    format1_read_core(body, state);
+    state->sticky = state->power_on = (Twister){0};
+    transfer_streams((Transfer){(uint8_t *)body, .writing = false}, state);
 }
 
 /* Each row of a picture is one of these bytes. A new row's pixels follow it. */

@@ -9,6 +9,7 @@
 
 enum {
     SAVED_PICTURES = 4, /* the board's two, then the held pair */
+    FORMAT1_CORE_BYTES = 568,
     FORMAT1_STATE_BYTES = 5568,
     FORMAT1_MOST_BYTES = FORMAT1_STATE_BYTES + SAVED_PICTURES * PICTURE_ROWS * (1 + LINE_PIXELS),
 };
@@ -17,6 +18,10 @@ enum {
 typedef struct {
     const uint8_t *pixels[SAVED_PICTURES][PICTURE_ROWS];
 } SavedRows;
+
+/* The first FORMAT1_CORE_BYTES of a body, which hold all but the random streams and pictures. */
+void format1_write_core(uint8_t *body, const ConsoleState *state);
+void format1_read_core(const uint8_t *body, ConsoleState *state);
 
 /* The first FORMAT1_STATE_BYTES of a body, which hold all but the pictures. */
 void format1_write_state(uint8_t *body, const ConsoleState *state);

@@ -6,11 +6,11 @@ from itertools import product
 from pathlib import Path
 
 from envserver.engines.verified import Entry, read_list, write_list
-from envserver.envs.games import GAMES, Game
 from envserver.verify.methods import RECORDABLE
 from envserver.verify.runner import DEFAULTS, plan, run_native
 from envserver.verify.stages import Stage
 from envserver.verify.trial import Result, Trial
+from envserver_client.games import GAMES, Game
 
 GAME_FRAMES = 200_000
 SEARCH_FRAMES = 40_000

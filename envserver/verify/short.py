@@ -5,12 +5,12 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from envserver.envs.games import GAMES, Game, find_game
 from envserver.verify.digests import check_trial, read_digests, record_trial, write_digests
 from envserver.verify.methods import RECORDABLE
 from envserver.verify.runner import DEFAULTS, NATIVE, in_workers, plan, run_native
 from envserver.verify.stages import Stage
 from envserver.verify.trial import Trial, no_progress
+from envserver_client.games import GAMES, Game, find_game
 
 STORED_FRAMES = 20_000  # record the digests again after changing this
 PORTABLE_FRAMES = 3000

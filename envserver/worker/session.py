@@ -282,7 +282,7 @@ class Session:
     def _restore(self, shard: Shard, request: Message) -> Outcome:
         if not request.header.get("trial"):
             return shard.restore(_rows(shard, request), request.parts[1:])
-        shard.try_restore(_rows(shard, request), request.parts[1:])
+        shard.load(_rows(shard, request), request.parts[1:], trial=True)
         return Message({})
 
     def _rebuild(self, shard: Shard, request: Message) -> Message:

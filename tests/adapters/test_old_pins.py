@@ -41,6 +41,18 @@ for flavour in ("gym", "gymnasium"):
 with envserver_client.connect(address, "CartPole-v1", 2, num_workers=1) as envs:
     push = lambda obs: np.zeros(2, int)
     facts["scores"] = envserver_client.evaluate(envs, push, 2, seed=0).scores.tolist()
+Wrapper = getattr(gymnasium.vector, "VectorEnvWrapper", None) or gymnasium.vector.VectorWrapper
+for envs in (
+    envserver_client.connect(address, "Pong", 1, num_workers=1),
+    cleanrl.make_atari_envs("PongNoFrameskip-v4", 1, 0, address),
+    envpool.make_gymnasium("Pong-v5", address=address),
+):
+    wrapper = Wrapper(envs)
+    digest.update(wrapper.reset(seed=2)[0])
+    digest.update(wrapper.step(np.array([2]))[0])
+    wrapper.close()
+with cleanrl.make_atari_envs("PongNoFrameskip-v4", 1, 0, address, frame_stack=1) as envs:
+    assert envs.single_observation_space.shape == (1, 84, 84)  # as ppo_atari_lstm.py needs
 facts["digest"] = digest.hexdigest()
 installed = [name for name in ("envserver", "ale_py", "cv2") if find_spec(name)]
 versions = [sys.version[:4], gymnasium.__version__, np.__version__[:2]]

@@ -4,9 +4,9 @@ import pytest
 from typer.testing import CliRunner
 
 from envserver.cli import app
-from envserver.envs.games import GAMES
 from envserver.verify import runner
 from envserver.verify.trial import Difference, Result
+from envserver_client.games import GAMES
 
 
 def run(*arguments):

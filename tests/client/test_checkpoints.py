@@ -4,6 +4,7 @@ import pickle
 import resource
 import struct
 from dataclasses import replace
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -22,7 +23,7 @@ def envs(place):
         yield envs
 
 
-def sealed(body, version=1):
+def sealed(body, version=2):
     content = b"ENVSCKPT" + struct.pack("<I", version) + body
     return content + hashlib.sha256(content).digest()
 
@@ -134,12 +135,14 @@ def with_last_state(change):
 
 
 def cut_console(state):
-    env, stack = unpack_state(state, 4, 84 * 84)
+    """A state of format 1, which can only be checked by loading it."""
+    released = checkpoint.load(Path(__file__).parents[1] / "released/breakout/v1-native.envs")[1]
+    env, stack = unpack_state(released._states[0], 4, 84 * 84)
     return pack_state({**env, "console": env["console"][:-9]}, stack)
 
 
 def flipped(data):
-    return data[:900] + bytes([data[900] ^ 1]) + data[901:]
+    return data[:300] + bytes([data[300] ^ 1]) + data[301:]
 
 
 UNFIT = {
@@ -147,7 +150,7 @@ UNFIT = {
     "foreign": (pickle.dumps, "not an envserver checkpoint"),
     "cut short": (lambda saved: checkpoint.to_bytes(saved)[:-500], "cut short"),
     "one bit": (lambda saved: flipped(checkpoint.to_bytes(saved)), "damaged"),
-    "newer": (lambda saved: sealed(b"\x80", 2), "version 2, and this release reads 1"),
+    "newer": (lambda saved: sealed(b"\x80", 3), "version 3, and this release reads 2"),
     "pickle": (lambda saved: sealed(msgpack.packb(msgpack.ExtType(8, b"N."))), "pickle is not"),
     "fewer envs": (lambda saved: checkpoint.to_bytes(saved[:2]), "2 envs, and the pool 3"),
     "game": (with_settings(game="Pong"), "game='Pong'"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import envserver
 from envserver import EnvServerError
-from envserver.envs.games import GAMES, find_game
+from envserver_client.games import GAMES, find_game
 from envserver_client.protocol.addresses import parse_address
 from tests.daemons import Daemon, is_gone, unused_port, wait_until
 

@@ -12,10 +12,10 @@ import pytest
 from gymnasium import wrappers
 
 import envserver
-from envserver.envs.games import GAMES
 from envserver_client.adapters import envpool
 from envserver_client.adapters.cleanrl import make_atari_envs
 from envserver_client.connecting import _CLIENT_OPTIONS
+from envserver_client.games import GAMES
 from envserver_client.protocol.keywords import ADVICE, RENAMED
 from envserver_client.protocol.settings import ENV_OPTIONS
 from tests.client.runs import digest, play

@@ -7,8 +7,8 @@ import pytest
 from envserver import EnvServerError
 from envserver.engines.native import NativeEngine
 from envserver.engines.verified import _entries, unverified_reason
-from envserver.envs.games import GAMES
 from envserver.verify.trial import Trial, run_trial
+from envserver_client.games import GAMES
 from tests.envs.local import Local
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from envserver.envs.games import find_game
+from envserver_client.games import find_game
 from envserver_client.protocol import table as t
 from tests.envs.local import Local
 

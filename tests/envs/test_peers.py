@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver.envs.games import GAMES
+from envserver_client.games import GAMES
 from envserver_client.protocol import table as t
 from tests.envs.local import Local
 from tests.envs.peers import ale_vector, endings, follow, gymnasium_wrappers

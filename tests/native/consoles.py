@@ -10,8 +10,8 @@ import numpy as np
 
 from envserver.engines.base import GAME_OVER, ConsoleConfig, LifeStop
 from envserver.engines.native import NativeEngine
-from envserver.envs.games import GAMES
 from envserver.envs.pixels import FrameFormat, KernelPainter
+from envserver_client.games import GAMES
 
 FRAME_FORMAT = FrameFormat(
     colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None

@@ -21,7 +21,7 @@ from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
 from envserver_client.protocol.errors import EnvServerError
 from envserver_client.protocol.frames import Stacks
-from envserver_client.protocol.messages import Message, compress, decode, decompress, encode
+from envserver_client.protocol.messages import Message, compress, decode, encode
 from envserver_client.protocol.updates import unpack_updates
 
 OPTIONS = {
@@ -88,7 +88,7 @@ def request(data):
 
 
 def state(data):
-    """`data` is a state's document. If it is accepted, the env must step and save."""
+    """`data` is a document of format 1. If it is accepted, the env must step and save."""
     body = compress(data)
     worker().ask("restore", b"\0\0\0\0", zlib.crc32(body).to_bytes(4, "little") + body)
     worker().ask("step", b"", ACTIONS)
@@ -133,7 +133,9 @@ def samples(name):
             encode(*served.ask("step", b"", ACTIONS, encoding=encoding))
             for encoding in ("delta", "delta", "stacks", "stacks")
         ],
-        "state": [decompress(served.states[0][4:], 1 << 24)],
+        "state": [
+            values.pack({"env": served._session.shard.batch.save(0), "stack": bytes(2 * 16)})
+        ],
         "file": [
             checkpoint.to_bytes(Snapshot((0, 1), (b"ab", b"c"), served.facts["settings"]))[:-32]
         ],

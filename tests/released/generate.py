@@ -1,9 +1,10 @@
 """Saves the fixtures of a release, with that release's own code.
 
-    python -m tests.released.generate CHECKOUT FOLDER
+    python -m tests.released.generate CHECKOUT FOLDER [ENGINE]
 
 CHECKOUT is a clean, built checkout of the release, and FOLDER a new folder such as
 tests/released/format2. Run it once for each new format, and never change an older folder.
+Name the ENGINE if only its states have changed.
 """
 
 import json
@@ -96,11 +97,11 @@ def save(envs, path):
         path.write_bytes(pickle.dumps(snapshot[1] if "indexed" in path.name else snapshot))
 
 
-def main(checkout, folder):
+def main(checkout, folder, engines):
     envserver = import_release(checkout)
     folder.mkdir()
     fixtures = {}
-    for engine in ("native", "ale"):
+    for engine in engines or ("native", "ale"):
         for name, games, options, play in cases(engine, envserver.envs.profiles.PROFILES):
             path, options = folder / f"{engine}-{name}", {"engine": engine, **COMMON, **options}
             with envserver.make(games, num_workers=1, **options) as envs:
@@ -117,4 +118,4 @@ def main(checkout, folder):
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).resolve() for argument in sys.argv[1:]))
+    main(*(Path(argument).resolve() for argument in sys.argv[1:3]), sys.argv[3:])

@@ -4,10 +4,10 @@ import pytest
 
 from envserver.engines.native import NativeEngine
 from envserver.engines.verified import LIST_PATH, read_list
-from envserver.envs.games import GAMES
 from envserver.verify.__main__ import main
 from envserver.verify.long import long_stages, update_list
 from envserver.verify.trial import Result, run_trial
+from envserver_client.games import GAMES
 
 PONG = GAMES["pong"]
 

@@ -5,12 +5,12 @@ import pytest
 from envserver.engines import base
 from envserver.engines.base import PictureSlot
 from envserver.engines.native import NativeEngine
-from envserver.envs.games import GAMES
 from envserver.verify import reference
 from envserver.verify.digests import check_trial, record_trial, write_digests
 from envserver.verify.methods import RECORDABLE
 from envserver.verify.recording import Recording
 from envserver.verify.trial import Trial, run_trial
+from envserver_client.games import GAMES
 from tests.verify.faulty import FAULTY_FRAME, Faulty
 
 

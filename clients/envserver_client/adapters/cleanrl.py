@@ -12,12 +12,15 @@ from envserver_client.connecting import Addresses
 from envserver_client.pool.results import Step
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import SAME_STEP, check_seed
+from envserver_client.vector_base import VectorEnv
 from envserver_client.vector_env import RemoteVectorEnv
 
 __all__ = ["make_atari_envs"]
 
+_OWN = {"step", "recv", "step_wait", "_restyled"}
 
-class CleanRLEnvs:
+
+class CleanRLEnvs(VectorEnv):
     """A same-step pool with `final_observation`, and a dict for each env in `final_info`.
 
     Everything but the infos of a step is the pool's own.
@@ -27,16 +30,19 @@ class CleanRLEnvs:
         self.pool = pool
         self._starts = np.full(pool.num_envs, time.perf_counter())
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "pool":  # a copy that is not yet filled in
-            raise AttributeError(name)
-        return getattr(self.pool, name)
+    def __getattribute__(self, name: str) -> Any:
+        """`__getattr__` would miss the members that Gymnasium's base class has."""
+        own = name in _OWN or name.startswith("__") or name in vars(self)
+        return super().__getattribute__(name) if own else getattr(vars(self).get("pool"), name)
 
-    def step(self, actions: Any, env_ids: Any = None) -> Step:
-        return self._restyled(self.pool.step(actions, env_ids))
+    def __del__(self) -> None:
+        """The pool closes itself once nobody has it."""
 
-    def recv(self) -> Step:
-        return self._restyled(self.pool.recv())
+    def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
+        return self._restyled(self.pool.step(actions, env_ids, out=out))
+
+    def recv(self, *, out: Any = None) -> Step:
+        return self._restyled(self.pool.recv(out=out))
 
     def _restyled(self, step: Step) -> Step:
         infos = step[4]

@@ -146,6 +146,8 @@ class Pool(ABC):
     observations: ObservationCache
     """What each env showed after its latest job."""
     direct: DirectStepper | None = None
+    barrier: Callable[[], None] | None = None
+    """Waits for calls that the learner has made, but that are yet to reach the pool."""
 
     def __init__(self, options: ClientOptions) -> None:
         self.options = options
@@ -161,6 +163,8 @@ class Pool(ABC):
         return self._deadline
 
     def begin_call(self) -> None:
+        if self.barrier:
+            self.barrier()
         self._deadline = None
         if self.closed:
             raise CallOrderError("This pool is closed.")

@@ -77,8 +77,7 @@ class ShardCache:
     def apply(self, updates: Sequence[Update], out: Out, places: Rows, prepared: bool) -> None:
         """Take in what a step, reset or restore did."""
         moved = updates[0]
-        if self._endings:
-            self.drop_endings(moved.rows)
+        self.drop_endings(moved.rows)
         self._take(moved, out, places, prepared)
         for restart in updates[1:]:
             self._keep_endings(restart.rows)
@@ -98,7 +97,7 @@ class ShardCache:
         self._table[...] = results
 
     def drop_endings(self, rows: Rows) -> None:
-        for env in self._listed(rows):
+        for env in self._listed(rows) if self._endings else ():
             self._endings.pop(env, None)
 
     def _keep_endings(self, rows: Rows) -> None:
@@ -121,6 +120,10 @@ class ShardCache:
             else:
                 self._rings.push(rows, pixels, table[t.MARK])
             self._rings.read(rows, out, places, self._past_cache)
+        self.take_results(rows, table, extras)
+
+    def take_results(self, rows: Rows, table: Ints, extras: dict[str, Any]) -> None:
+        """All of an update but its pixels."""
         self._table[:, t.select(rows)] = table
         for name, entries in extras.items():
             if isinstance(entries, list):

@@ -43,10 +43,13 @@ class Results:
         """Views of the cache that every step copies out. They are chosen once the extras exist."""
         self._dtypes: tuple[Any, ...] = ()
         self._keys: list[str] = []
+        self.count = 0
+        """How many results have been made."""
 
     def observe(self, ids: Ints | None, mask: Flags | None = None) -> tuple[Any, Infos]:
         """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
         cache = self._cache
+        self.count += 1
         table = cache.table.copy() if ids is None else cache.table.take(ids, axis=1)
         extras = self._extras(ids)
         infos = self._infos(table, extras, mask)
@@ -59,6 +62,7 @@ class Results:
         if ids is not None and not len(ids):
             observations, infos = self.observe(ids)
             return observations, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool), infos
+        self.count += 1
         if not self._sources:
             self._choose_sources()
         sources = self._sources if ids is None else map(_TAKE, self._sources, repeat(ids))
@@ -80,6 +84,20 @@ class Results:
             if found := {place: endings[env] for place, env in enumerate(listed) if env in endings}:
                 self._add_endings(found, result)
         return result
+
+    def pushed(self, ids: Ints | None) -> Flags:
+        """Which of these envs' latest stacks are their stacks before, with one frame pushed."""
+        pushed: Flags = self._cache.table[t.MARK] == t.PUSH
+        pushed[list(self._cache.endings)] = False
+        return pushed[t.select(ids)]
+
+    def game_scores(self) -> dict[int, int]:
+        """By env, the score of each game that ended with its latest step."""
+        columns = {
+            env: self._cache.table[:, env] for env in np.flatnonzero(self._game_ended).tolist()
+        }
+        columns.update({env: ending.column for env, ending in self._cache.endings.items()})
+        return {env: int(c[t.GAME_SCORE]) for env, c in columns.items() if c[t.GAME_ENDED]}
 
     def _choose_sources(self) -> None:
         cache = self._cache

@@ -38,6 +38,8 @@ class StepQueue:
     def __init__(self, pool: Pool, results: Results) -> None:
         self._pool, self._results, self._layout = pool, results, pool.layout
         self._space = pool.spec.action_space
+        counts = pool.spec.settings.get("action_counts")
+        self._counts = None if counts is None else np.array(counts)
         self._autoreset = pool.spec.settings["autoreset_mode"] != DISABLED
         self.batch_size = pool.options.batch_size or pool.layout.num_envs
         self.first_ready = self.batch_size < pool.layout.num_envs
@@ -86,8 +88,12 @@ class StepQueue:
             self._cache.new_stacks(count) if out is None else check_out(out, self._cache, count)
         )
         if ids is None and (direct := self._direct) is not None:
-            if type(actions) is not np.ndarray or actions.dtype is not _INT:
-                actions = check_actions(self._space, actions, count)
+            if (
+                type(actions) is not np.ndarray
+                or actions.dtype is not _INT
+                or self._counts is not None
+            ):
+                actions = check_actions(self._space, actions, count, self._counts)
             before = direct.count()
             try:
                 if direct.step(actions, stacks):
@@ -124,7 +130,8 @@ class StepQueue:
             return self._start(PendingStep(listed, [], stacks))
         if self._pending:
             self.check_not_pending(listed)
-        actions = check_actions(self._space, actions, len(listed))
+        counts = None if self._counts is None else self._counts[listed]
+        actions = check_actions(self._space, actions, len(listed), counts)
         t.check_can_step(cache.table, ids, 0, self._autoreset)
         if fill and stacks is None and not self.first_ready:
             stacks = cache.new_stacks(len(listed))

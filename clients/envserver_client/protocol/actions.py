@@ -12,10 +12,17 @@ from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 _WIRE_INT = np.dtype("<i8")
 
 
-def check_actions(space: spaces.Space[Any], actions: Any, count: int) -> Any:
-    """An action for each of `count` envs: an array for Discrete and Box spaces, else a list."""
+def check_actions(
+    space: spaces.Space[Any], actions: Any, count: int, counts: NDArray[Any] | None = None
+) -> Any:
+    """An action for each of `count` envs: an array for Discrete and Box spaces, else a list.
+
+    `counts` has the number of each env's actions, if they differ.
+    """
     if isinstance(space, spaces.Discrete):
         array = _numbers(actions, (count,), "iu", "integers")
+        if counts is not None:
+            check_action_counts(counts, array)
         low, listed = int(space.start), array.tolist()
         high = low + int(space.n) - 1
         if min(listed) < low or max(listed) > high:
@@ -37,6 +44,16 @@ def check_actions(space: spaces.Space[Any], actions: Any, count: int) -> Any:
     except (TypeError, ValueError, KeyError, IndexError, AssertionError) as error:
         raise ArgumentTypeError(f"The actions are not a batch of {space}: {error!r}") from None
     return check_action_list(space, listed, count)
+
+
+def check_action_counts(counts: NDArray[Any], actions: NDArray[Any]) -> None:
+    """For a pool whose envs each have their own number of actions."""
+    if actions.shape == counts.shape and (wrong := (actions < 0) | (actions >= counts)).any():
+        place = int(wrong.argmax())
+        raise ArgumentError(
+            f"The action {actions[place]} at position {place} is out of range: "
+            f"that env's game has the actions 0 to {counts[place] - 1}."
+        )
 
 
 def check_action_list(space: spaces.Space[Any], actions: Any, count: int) -> list[Any]:

@@ -160,6 +160,10 @@ def check_options(
     return checked
 
 
+RANDOM_STREAMS = "random_streams"
+"""The attribute by which `restore` gives envs new seeds. Learners cannot set it themselves."""
+
+
 def check_attribute(name: str, values: list[Any]) -> list[Any]:
     """Values for `set_attr` on Atari envs."""
     if name in LIVE_SWITCHES:

@@ -1,4 +1,4 @@
-"""The state of one env, as it stands in snapshots, journals and checkpoints."""
+"""The state of one env in format 1. The native engine's core has format 2."""
 
 import zlib
 from typing import Any
@@ -9,6 +9,9 @@ from envserver_client.protocol import limits, values
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import EnvServerError, SnapshotError
 from envserver_client.protocol.messages import Part, compress, decompress, field
+
+_MARK_AT, _MARK = 7, b"\xff"
+"""What tells format 2 apart."""
 
 
 def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
@@ -22,6 +25,8 @@ def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
 def unpack_state(
     state: Part, depth: int, size: int, pickles: values.Load = None
 ) -> tuple[dict[str, Any], Bytes]:
+    if state[_MARK_AT : _MARK_AT + 1] == _MARK:
+        raise SnapshotError("An env's state is of the native engine, and this env is not.")
     if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
         raise SnapshotError("An env's state is damaged: its checksum is wrong.")
     limit = limits.DOCUMENT_BYTES + 2 * depth * size

@@ -232,6 +232,9 @@ class AleEngine:
     def seed(self, index: int, seed: int) -> None:
         self._consoles[index].seed(int(seed))
 
+    def reseed(self, index: int, seed: int) -> None:
+        self._consoles[index].stream.seed(int(seed), 0)
+
     def new_game(self, index: int) -> None:
         self._consoles[index].new_game()
 

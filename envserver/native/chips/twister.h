@@ -3,16 +3,36 @@
 #ifndef ENVSERVER_TWISTER_H
 #define ENVSERVER_TWISTER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-enum { TWISTER_WORDS = 624 };
+/* Past MOST_TWISTS, which is a billion frames, making the words from the seed would take too long.
+ */
+enum { TWISTER_WORDS = 624, MOST_TWISTS = 1 << 22, TWISTER_CACHE_ENTRIES = 256 };
 
 typedef struct {
-    uint32_t used; /* at most TWISTER_WORDS */
+    uint32_t used;         /* at most TWISTER_WORDS */
+    uint32_t seed, twists; /* with `has_seed`, these two say what the words are */
+    bool has_seed;
+    bool stale; /* the words are yet to be made from the seed */
     uint32_t words[TWISTER_WORDS];
 } Twister;
 
+/* Streams part of the way from their seeds. It starts as all zeros. */
+typedef struct {
+    Twister entries[TWISTER_CACHE_ENTRIES];
+} TwisterCache;
+
 void twister_seed(Twister *twister, uint32_t seed);
 uint32_t twister_draw(Twister *twister);
+
+/* A draw whose number is not wanted. A stale stream stays so. */
+void twister_skip(Twister *twister);
+
+/* Goes to a place in a seed's stream, and leaves the words until they are needed. */
+void twister_seek(Twister *twister, uint32_t seed, uint32_t twists, uint32_t used);
+
+/* Makes the words of a stale stream. `cache` may be NULL. */
+void twister_refresh(Twister *twister, TwisterCache *cache);
 
 #endif

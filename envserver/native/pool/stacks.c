@@ -8,14 +8,14 @@
 
 typedef uint64_t Vector __attribute__((vector_size(16), aligned(1), may_alias));
 
-static uint8_t *frame_at(const Stacks *stacks, size_t row, size_t age) {
+uint8_t *stacks_frame(const Stacks *stacks, size_t row, size_t age) {
     size_t slots = stacks->depth + 1;
     return stacks->frames +
            (row * slots + (stacks->oldest[row] + age) % slots) * stacks->frame_size;
 }
 
 /* The volatile keeps this a loop. glibc's memcpy is slow on AMD at the size of a frame. */
-static void copy(uint8_t *to, const uint8_t *from, size_t size) {
+void stacks_copy(uint8_t *to, const uint8_t *from, size_t size) {
     size_t whole = size - size % sizeof(Vector);
 #pragma GCC unroll 4
     for (size_t at = 0; at < whole; at += sizeof(Vector))
@@ -24,7 +24,7 @@ static void copy(uint8_t *to, const uint8_t *from, size_t size) {
 }
 
 void stacks_push(const Stacks *stacks, size_t row, const uint8_t *frame) {
-    copy(frame_at(stacks, row, stacks->depth), frame, stacks->frame_size);
+    stacks_copy(stacks_frame(stacks, row, stacks->depth), frame, stacks->frame_size);
     stacks->oldest[row] = (stacks->oldest[row] + 1) % (stacks->depth + 1);
 }
 
@@ -35,7 +35,7 @@ static bool stream_stack(const Stacks *stacks, size_t row, uint8_t *out) {
     if (((uintptr_t)out | stacks->frame_size) % sizeof(__m128i) == 0) {
         __m128i *to = (__m128i *)out;
         for (size_t age = 0; age < stacks->depth; age++) {
-            const __m128i *from = (const __m128i *)frame_at(stacks, row, age);
+            const __m128i *from = (const __m128i *)stacks_frame(stacks, row, age);
             size_t vectors = stacks->frame_size / sizeof *to;
 #pragma GCC unroll 4
             for (size_t index = 0; index < vectors; index++)
@@ -53,5 +53,6 @@ void stacks_read(const Stacks *stacks, size_t row, uint8_t *out) {
     if (stacks->past_cache && stream_stack(stacks, row, out))
         return;
     for (size_t age = 0; age < stacks->depth; age++)
-        copy(out + age * stacks->frame_size, frame_at(stacks, row, age), stacks->frame_size);
+        stacks_copy(out + age * stacks->frame_size, stacks_frame(stacks, row, age),
+                    stacks->frame_size);
 }

@@ -14,6 +14,12 @@ typedef struct {
     bool past_cache; /* the stacks of a step are too many to stay in the processor's cache */
 } Stacks;
 
+/* Age 0 is the oldest frame, and `depth` is the spare one. */
+uint8_t *stacks_frame(const Stacks *stacks, size_t row, size_t age);
+
+/* A `memcpy` that suits the size of a frame. */
+void stacks_copy(uint8_t *to, const uint8_t *from, size_t size);
+
 void stacks_push(const Stacks *stacks, size_t row, const uint8_t *frame);
 
 /* Writes an env's stack, oldest frame first. */

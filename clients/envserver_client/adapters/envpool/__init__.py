@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
+from envserver_client.adapters.envpool.config import read_config
 from envserver_client.adapters.envpool.flavours import GymEnvPool, GymnasiumEnvPool
-from envserver_client.protocol.settings import one_of
+from envserver_client.adapters.envpool.spec import EnvSpec
+from envserver_client.games import GAMES, find_game
+from envserver_client.protocol.settings import flag, one_of, text
 
 if TYPE_CHECKING:
     from envserver_client.adapters.envpool.dm import DmEnvPool
 
-__all__ = ["make", "make_dm", "make_gym", "make_gymnasium"]
+__all__ = ["list_all_envs", "make", "make_dm", "make_gym", "make_gymnasium", "make_spec"]
 
 
 def make_gymnasium(task_id: str, **config: Any) -> GymnasiumEnvPool:
@@ -32,3 +35,17 @@ def make(task_id: str, env_type: str, **config: Any) -> Any:
     """`config` takes EnvPool's keys, and `address` and the other options that choose a server."""
     makers = {"gymnasium": make_gymnasium, "gym": make_gym, "dm": make_dm}
     return makers[one_of(*makers)("env_type", env_type)](task_id, **config)
+
+
+def make_spec(task_id: str, **config: Any) -> EnvSpec:
+    """The `spec` of the envs that `make` would give. It opens no pool."""
+    game = find_game(text("task_id", task_id))
+    config, _ = read_config({"gym_reset_return_info": True, **config})
+    full = flag("full_action_space", config["full_action_space"])
+    actions = game.legal_actions if full else game.actions
+    return EnvSpec(task_id, {**config, "task": game.rom_id}, len(actions))
+
+
+def list_all_envs() -> list[str]:
+    """EnvPool's ids for Atari, in its own spelling."""
+    return [game.name.replace("3D", "3d") + "-v5" for game in GAMES.values()]

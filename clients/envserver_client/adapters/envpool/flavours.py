@@ -9,21 +9,24 @@ import numpy as np
 from envserver_client.adapters.envpool.core import EnvPool, Result
 from envserver_client.arguments import read_reset_options
 from envserver_client.protocol.errors import ArgumentError
+from envserver_client.vector_base import VectorEnv
 
 if TYPE_CHECKING:
-    _VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
+    _Env = object  # its members have other types than a vector env's
 else:
-    _VectorEnv = gymnasium.vector.VectorEnv
+    _Env = gymnasium.Env
 
 
-class GymnasiumEnvPool(EnvPool, _VectorEnv):
+class GymnasiumEnvPool(EnvPool, VectorEnv, _Env):
+    """As in EnvPool, both kinds of Gymnasium's wrappers take it."""
+
     closed = False
 
     def __init__(self, task_id: str, config: dict[str, Any]) -> None:
         if not config.get("gym_reset_return_info", True):
             raise ArgumentError("Gymnasium's reset always returns infos. Use env_type='gym'.")
         super().__init__(task_id, {"gym_reset_return_info": True, **config})
-        self.observation_space = self.single_observation_space = self._observations
+        self.observation_space = self.single_observation_space = self.spec.observation_space
         self.action_space = self.single_action_space = self.pool.single_action_space
         self.metadata = dict(self.pool.metadata)
 
@@ -50,7 +53,6 @@ class GymEnvPool(EnvPool):
     """Its spaces are those of the `gym` package, which old scripts insist on, if it is there."""
 
     reward_range = (-np.inf, np.inf)
-    spec = None
 
     def __init__(self, task_id: str, config: dict[str, Any]) -> None:
         spaces: Any = gymnasium.spaces
@@ -60,7 +62,7 @@ class GymEnvPool(EnvPool):
             spaces = gym.spaces
         super().__init__(task_id, config)
         actions: Any = self.pool.single_action_space
-        self.observation_space = spaces.Box(0, 255, self._observations.shape, np.uint8)
+        self.observation_space = spaces.Box(0, 255, self.spec.observation_space.shape, np.uint8)
         self.action_space = spaces.Discrete(int(actions.n))
         self.single_observation_space = self.observation_space
         self.single_action_space = self.action_space
@@ -75,5 +77,5 @@ class GymEnvPool(EnvPool):
         return (result.obs, result.info) if self.config["gym_reset_return_info"] else result.obs
 
     def _shaped(self, result: Result) -> Any:
-        obs, reward, terminated, truncated, info, _ = result
+        obs, reward, terminated, truncated, info = result[:5]
         return obs, reward, terminated | truncated, {**info, "TimeLimit.truncated": truncated}

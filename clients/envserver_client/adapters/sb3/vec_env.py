@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from envserver_client.adapters.forms import planes, split
 from envserver_client.adapters.sb3.monitor import Monitors
+from envserver_client.arguments import read_seeds
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.keywords import no_attribute
 from envserver_client.protocol.spaces import make_box
@@ -49,6 +50,10 @@ class _PoolVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()  # ALE takes none
         return self._arranged(observations)
+
+    def _reseed(self, seed: Any) -> None:
+        """For `evaluate`."""
+        self._seeds = read_seeds(seed, self.num_envs)
 
     def step_async(self, actions: Any) -> None:
         self.pool.send(actions)

@@ -1,0 +1,39 @@
+"""EnvPool's `recv`, `send` and `step`, for JAX's compiled programs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from envserver_client.protocol.errors import ArgumentError
+from envserver_client.xla.host import as_array, host_function
+
+
+def make_functions(
+    envs: Any, example: Any, unpack: Callable[[Any, Any], tuple[Any, Any]]
+) -> tuple[Callable[..., Any], ...]:
+    """`example` is a result of `recv` with `batch_size` rows, as all results must have here."""
+    rows = envs.config["batch_size"]
+    on_recv, on_send = host_function(envs.recv, example), host_function(envs.send, None)
+    on_step = host_function(envs.step, example)
+
+    def arrays(action: Any, env_id: Any) -> tuple[Any, Any]:
+        action, env_id = unpack(action, env_id)
+        if env_id is not None:
+            env_id = as_array("env_id", env_id, None, "iu").reshape(-1)
+        count = len(envs if env_id is None else env_id)
+        if count != rows and not envs.is_async:
+            raise ArgumentError(
+                f"A compiled step returns batch_size rows, so env_id must name {rows} envs, "
+                f"not {count}."
+            )
+        return as_array("The actions", action, (count,), "iuf"), env_id
+
+    def recv(handle: Any) -> Any:
+        return on_recv()
+
+    def send(handle: Any, action: Any, env_id: Any = None) -> Any:
+        return on_send(*arrays(action, env_id))[0]
+
+    def step(handle: Any, action: Any, env_id: Any = None) -> Any:
+        return on_step(*arrays(action, env_id))
+
+    return recv, send, step

@@ -1,0 +1,1 @@
+"""Steps from inside JAX's compiled programs. Only `xla()` imports these modules."""
