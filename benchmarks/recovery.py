@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
 
 import envserver
 from benchmarks.faults import Broker, DeafClient
@@ -15,34 +16,34 @@ from benchmarks.laps import compare, lap
 
 _PESTER_SECONDS = 0.01
 _FILLING_PESTERS = 2000
-_SNAPSHOT_BYTES = 3000
 
 
 def seconds_to_recover(address: str, game: str, engine: str, num_envs: int) -> float:
     """From SIGKILL to the next step's result, with all the envs on one worker.
 
-    A reply that brings a snapshot is large. The worker is killed just before the third is due, when
-    there is most to replay.
+    The worker is killed just before the journal's third snapshot is due, when there is most to
+    replay.
     """
     with envserver.connect(address, game, num_envs, num_workers=1, engine=engine) as envs:
         envs.reset(seed=0)
         for _ in range(2):
             steps = 1
-            while _bytes_of_a_step(envs) < _SNAPSHOT_BYTES * num_envs:
+            while not _step_brings_states(envs):
                 steps += 1
         for _ in range(steps * 9 // 10):
-            _bytes_of_a_step(envs)
+            _step_brings_states(envs)
         started = time.perf_counter()
         os.kill(envs.stats()["workers"][0]["pid"], signal.SIGKILL)
-        _bytes_of_a_step(envs)
+        _step_brings_states(envs)
         assert envs.stats()["recoveries"] == 1
         return time.perf_counter() - started
 
 
-def _bytes_of_a_step(envs: envserver.RemoteVectorEnv) -> int:
-    before = envs.stats()["bytes_received"]
+def _step_brings_states(envs: Any) -> bool:
+    (exchange,) = envs._pool._dispatcher.exchanges
+    before = exchange.journal.states
     envs.step(envs.action_space.sample())
-    return int(envs.stats()["bytes_received"] - before)
+    return exchange.journal.states is not before
 
 
 def pestering(deaf: DeafClient) -> Callable[[], None]:

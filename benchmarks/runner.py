@@ -2,13 +2,15 @@
 
 import multiprocessing
 import os
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -154,12 +156,17 @@ def race(
 
 
 @contextmanager
-def daemon(**config: Any) -> Iterator[str]:
-    """The address of a daemon on loopback TCP, which shares the learner's cores."""
-    with open(os.devnull, "wb") as log:
-        process, address = launch_broker({"port": 0, "owner": os.getpid(), **config}, log)
-    try:
-        yield address
-    finally:
-        process.terminate()
-        process.wait()
+def daemon(prepare: Callable[[], None] = lambda: None, **config: Any) -> Iterator[str]:
+    """The address of a daemon on loopback TCP, which shares the learner's cores.
+
+    `prepare` may fill its state folder.
+    """
+    with tempfile.TemporaryDirectory() as state:  # its runs stay out of the user's history
+        with mock.patch.dict(os.environ, XDG_STATE_HOME=state), open(os.devnull, "wb") as log:
+            prepare()
+            process, address = launch_broker({"port": 0, "owner": os.getpid(), **config}, log)
+        try:
+            yield address
+        finally:
+            process.terminate()
+            process.wait()

@@ -1,6 +1,7 @@
 """What an open page costs in steps/s: `python -m benchmarks.watching`.
 
 Two equal pools take turns, one on a daemon that is watched and one on a daemon with no dashboard.
+The first daemon's history is full.
 The watcher is suspended while the second runs. It is first a stand-in that asks as the page does
 and draws nothing, like a browser on another machine, and then Chromium on the same cores.
 """
@@ -8,7 +9,9 @@ and draws nothing, like a browser on another machine, and then Chromium on the s
 import argparse
 import asyncio
 import multiprocessing
+import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -23,6 +26,9 @@ from benchmarks.laps import compare, lap
 from benchmarks.runner import daemon
 from envserver import RemoteVectorEnv
 from envserver.broker.operator import connect_as_operator
+from envserver.broker.records import history_path, open_history
+from envserver.monitoring.history import MOST_RUNS, History
+from envserver_client.brokers.processes import launch_broker
 
 _TILES = 16  # as on the page
 _SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts
@@ -75,11 +81,35 @@ def _chromium(url: str) -> Iterator[tuple[list[psutil.Process], int]]:
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser,
     ):
         page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.goto(f"{url}/healthz")  # the browser and the dashboard are now up
+        started = time.perf_counter()
         page.goto(url)
+        page.wait_for_selector(".ended")
         page.wait_for_selector(".stack canvas")
+        print(f"The page has its runs and pictures after {time.perf_counter() - started:.2f} s")
         rate = int(page.input_value("[data-part=fps]"))
         yield [each for each in psutil.Process().children(True) if "chrom" in each.name()], rate
         page.wait_for_selector("body.live")
+
+
+def _fill_history() -> None:
+    """As many ended runs as are kept, each a copy of a real one."""
+    with open(os.devnull, "wb") as log:
+        process, address = launch_broker({"port": 0}, log)
+    with envserver.connect(address, "Breakout", 64, name="an earlier run") as envs:
+        envs.reset()
+        for seed in range(10):
+            lap(envs, seed)
+    process.terminate()
+    process.wait()
+    history = open_history()
+    real = history.find(history.ended(0, 1)[0]["run"])
+    assert real is not None
+    history.close()
+    history = History(history_path(), owner=f"{process.pid} 0")
+    for number in range(MOST_RUNS):
+        history.save(real._replace(summary={**real.summary, "run": f"{number:x}"}), is_open=False)
+    history.close()
 
 
 def _race(
@@ -106,7 +136,7 @@ def _race(
 
 def measure(game: str, num_envs: int, pairs: int) -> None:
     with (
-        daemon(dashboard=True) as address,
+        daemon(_fill_history, dashboard=True) as address,
         daemon() as plain_address,
         envserver.connect(address, game, num_envs) as watched,
         envserver.connect(plain_address, game, num_envs) as bare,

@@ -1,6 +1,7 @@
 """The Gymnasium vector env."""
 
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -256,15 +257,16 @@ class RemoteVectorEnv(VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         if self._pool.barrier:
             self._pool.barrier()
-        self._pool.close(min(_GRACE_SECONDS, self._pool.options.timeout))
+        # A learner that raises may close its pool in a `finally`.
+        self._pool.close(min(_GRACE_SECONDS, self._pool.options.timeout), sys.exc_info()[1])
         self._finalizer.detach()
 
     def __enter__(self) -> "RemoteVectorEnv":
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None = None, *_: object) -> None:
         if kind is not None:
-            self._finalizer()
+            self._pool.close(_HURRIED_SECONDS, error)
         self.close()
 
     def __del__(self) -> None:

@@ -12,12 +12,15 @@ from setproctitle import setproctitle
 from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.ports import Ports
-from envserver.broker.registry import PoolRegistry
+from envserver.broker.records import open_history
+from envserver.broker.registry import DAEMON_STOPPED, PoolRegistry
 from envserver.broker.relay import Relay
-from envserver.broker.status import pool_status
+from envserver.broker.status import CLOSED, FAILED, LOST, pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
+from envserver.monitoring.charts import Charts
 from envserver.monitoring.figures import format_speed
+from envserver.monitoring.history import History
 from envserver.transport.listener import Listener, is_secret
 from envserver_client.clock import LONGEST_GAP
 from envserver_client.protocol import limits, values
@@ -26,6 +29,7 @@ from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import (
     UPGRADE_THE_SERVER,
     AccessError,
+    ArgumentError,
     EnvServerError,
     ProtocolError,
     WorkerError,
@@ -33,11 +37,13 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.messages import Message, encode
 from envserver_client.protocol.polling import readable
+from envserver_client.protocol.settings import whole
 from envserver_client.version import __version__
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
+_ENDED_AT_ONCE = 20
 
 
 class Broker:
@@ -59,7 +65,8 @@ class Broker:
         self.key = config.keyring.own_key() if config.keyring else None
         self._relay = Relay(self._context, self._listener, self.key)
         self._supervisor = Supervisor(config, self._ports, self.operator_token)
-        self._registry = PoolRegistry(self._supervisor, config)
+        self._history = History() if config.secret else open_history()
+        self._registry = PoolRegistry(self._supervisor, config, self._history, self.address.port)
         self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
             "hello": self._hello,
             "open": self._open,
@@ -67,6 +74,8 @@ class Broker:
             "check": self._check,
             "close": self._close,
             "status": self._status,
+            "ended": self._ended,
+            "charts": self._charts,
             "stop": self._stop,
         }
 
@@ -97,7 +106,8 @@ class Broker:
         if self._dashboard is not None:
             self._dashboard.close()
         for token in list(self._registry.pools):
-            self._registry.close(token, "ends with the broker")
+            self._registry.close(token, time.monotonic(), LOST, DAEMON_STOPPED)
+        self._history.close()
         self._relay.keep_only(())
         self._listener.close()
         self._ports.close()
@@ -174,14 +184,18 @@ class Broker:
         return {**ending, **state, "progress": progress, **worker.usage()}
 
     def _close(self, request: Message) -> dict[str, Any]:
-        self._registry.close(request.field("pool", str), "closes")
+        self._supervisor.reap()
+        error = request.field("error", str, "") or None
+        reason = FAILED if error else CLOSED
+        self._registry.close(request.field("pool", str), time.monotonic(), reason, error)
         return {}
 
     def _status(self, request: Message) -> dict[str, Any]:
         self._supervisor.reap()
         now = time.monotonic()
         history = request.field("history", bool, False)
-        pools = [pool_status(pool, now, history) for pool in self._registry.pools.values()]
+        hosted = self._registry.pools.values()
+        pools = [pool_status(pool, now, history) for pool in hosted]
         return {
             **self._description(),
             "address": str(self.address),
@@ -189,10 +203,34 @@ class Broker:
             "ports": self._ports.numbers,
             "keys": self.key is not None,
             "uptime": now - self._started,
-            "steps": self._registry.closed_steps + sum(pool["steps"] for pool in pools),
+            "steps": self._registry.closed_steps + int(sum(pool.total(m.STEPS) for pool in hosted)),
             "dashboard": self.dashboard_url(with_token=self._is_operator(request)),
             "pools": pools,
+            "ended": self._ended_runs(0, history),
+            "ended_count": self._history.count_ended(),
         }
+
+    def _ended(self, request: Message) -> dict[str, Any]:
+        skip = whole(0, 2**31)("skip", request.field("skip", int, 0))
+        return {"ended": self._ended_runs(skip, with_history=False)}
+
+    def _ended_runs(self, skip: int, with_history: bool) -> list[dict[str, Any]]:
+        runs = self._history.ended(skip, _ENDED_AT_ONCE)
+        for run in runs if with_history else ():
+            run["history"] = self._find_run(run["run"])[1].brief()
+        return runs
+
+    def _charts(self, request: Message) -> dict[str, Any]:
+        name, charts = self._find_run(request.field("run", str))
+        return {"name": name, **charts.report()}
+
+    def _find_run(self, run: str) -> tuple[str | None, Charts]:
+        for pool in self._registry.pools.values():
+            if pool.run == run:
+                return pool.request.name or None, pool.charts
+        if (saved := self._history.find(run)) is None:
+            raise ArgumentError(f"There is no run {run!r:.40}.")
+        return saved.summary["name"], Charts(0.0, saved.state["charts"])
 
     def _stop(self, request: Message) -> dict[str, Any]:
         if not self._is_operator(request):

@@ -11,6 +11,7 @@ from pathlib import Path
 import platformdirs
 import psutil
 
+from envserver.monitoring.history import History
 from envserver.transport.keyring import write_private
 from envserver_client.protocol.addresses import Address
 
@@ -50,11 +51,7 @@ class DaemonRecord:
 
     @property
     def alive(self) -> bool:
-        try:
-            process = psutil.Process(self.pid)
-            return abs(_start_time(process) - self.born) < 2 and process.status() != "zombie"
-        except psutil.Error:
-            return False
+        return _is_alive(self.pid, self.born)
 
     def write(self) -> None:
         writable_state_folder()
@@ -63,6 +60,28 @@ class DaemonRecord:
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
+
+
+def history_path() -> Path:
+    return state_folder() / f"history-{socket.gethostname()}.sqlite3"
+
+
+def open_history() -> History:
+    """The runs that this process remembers as a daemon."""
+    return History(history_path(), f"{os.getpid()} {_start_time(psutil.Process())}", _is_running)
+
+
+def _is_running(owner: str) -> bool:
+    pid, born = owner.split()
+    return _is_alive(int(pid), float(born))
+
+
+def _is_alive(pid: int, born: float) -> bool:
+    try:
+        process = psutil.Process(pid)
+        return abs(_start_time(process) - born) < 2 and process.status() != "zombie"
+    except psutil.Error:
+        return False
 
 
 def _start_time(process: psutil.Process) -> float:

@@ -1,15 +1,26 @@
 """Opening and closing a broker's pools, and giving their shards workers."""
 
+import hashlib
 import logging
+import time
 from itertools import count
 
 from envserver.broker.config import WORKER_BYTES, Config
 from envserver.broker.leases import Leases
 from envserver.broker.pools import HostedPool, HostedShard
-from envserver.broker.requests import ShardRequest, Share, read_pool, read_shards, read_share
+from envserver.broker.requests import (
+    PoolRequest,
+    ShardRequest,
+    Share,
+    read_pool,
+    read_shards,
+    read_share,
+)
+from envserver.broker.status import CLOSED, FAILED, LOST, ended_status
 from envserver.broker.supervisor import Supervisor, WorkerProcess
 from envserver.monitoring import meter as m
-from envserver.monitoring.figures import CpuUsage, printable
+from envserver.monitoring.figures import CpuUsage, format_duration, printable
+from envserver.monitoring.history import History, SavedRun
 from envserver.monitoring.meter import Meter
 from envserver.system import assign_cores
 from envserver_client.files import reserve_files
@@ -19,13 +30,18 @@ log = logging.getLogger(__name__)
 
 _FILES_A_WORKER = 9  # its port, meter and crash report, and a channel if it is relayed
 _SPARE_FILES = 16
+_SAVE_SECONDS = 2.0
+_RUN_DIGITS = 16
+_LOST_LEASE = "It lost its lease: the learner was silent for {:g} s, as when it is killed."
+DAEMON_STOPPED = "The daemon stopped."
 
 
 class PoolRegistry:
     """The open pools. The time is always an argument."""
 
-    def __init__(self, supervisor: Supervisor, config: Config) -> None:
-        self._supervisor, self._config = supervisor, config
+    def __init__(self, supervisor: Supervisor, config: Config, history: History, port: int) -> None:
+        self._supervisor, self._config, self.history = supervisor, config, history
+        self._port, self._next_save = port, 0.0
         self._leases = Leases(config.lease)
         self._numbers = count(1)
         self.pools: dict[str, HostedPool] = {}
@@ -51,18 +67,29 @@ class PoolRegistry:
         pinned = share.pin_workers and self._config.pin_workers
         cores = assign_cores(share.workers) if pinned else [None] * share.workers
         if pool is None:
-            pool = self.pools[token] = HostedPool(next(self._numbers), request, client, now)
-            log.info("Pool %d opens: %d x %r", pool.number, request.num_envs, request.env_id)
+            pool = self.pools[token] = self._new_pool(token, request, client, now)
+        pool.host(share.envs, share.pool_steps)
         self._leases.grant(token, now)
         try:
             for shard in shards:
                 hosted = pool.shards.get(shard.envs.start)
                 if hosted is None or shard.generation > hosted.generation:
                     self._start_worker(pool, shard, share, cores[shard.slot], now)
-        finally:
+        except BaseException as error:
             if not pool.shards:
-                self.close(token, "could not start")
+                self.close(token, now, FAILED, str(error))
+            raise
         return [pool.shards[shard.envs.start].worker for shard in shards]
+
+    def _new_pool(self, token: str, request: PoolRequest, client: str, now: float) -> HostedPool:
+        """A client that comes back with the same token goes on with its run."""
+        run = hashlib.sha256(f"{self._port} {token}".encode()).hexdigest()[:_RUN_DIGITS]
+        pool = HostedPool(next(self._numbers), run, request, client, now, time.time())
+        if (saved := self.history.find(run)) and saved.summary["reason"] == LOST:
+            pool.resume(saved, now)
+        self._save(pool, now, LOST, DAEMON_STOPPED, is_open=True)
+        log.info("Pool %d opens: %d envs of %r", pool.number, request.num_envs, request.env_id)
+        return pool
 
     def room(self, client: str) -> int:
         """How many more workers this client may have."""
@@ -99,6 +126,9 @@ class PoolRegistry:
             raise ProtocolError("A worker id must be new.")
         if old := pool.shards.pop(envs.start, None):
             log.info("Pool %d replaces its worker %d", pool.number, old.worker.pid)
+            fate = old.worker.exit_reason or "stopped answering"
+            served = f"envs {envs[0]} to {envs[-1]}" if len(envs) > 1 else f"env {envs[0]}"
+            pool.note(f"The worker of {served} {fate}, and was replaced.", now)
             self._supervisor.kill([old.worker])
             del self.shards[old.worker.id]
         meter, opened, core = (old.meter, old.opened, old.core) if old else (Meter(), now, core)
@@ -115,19 +145,39 @@ class PoolRegistry:
 
     def renew(self, token: str, now: float) -> bool:
         """Renew a pool's lease, and return whether the pool is open."""
+        if token in self.pools:
+            self.pools[token].last_active = now
         return self._leases.renew(token, now)
 
-    def close(self, token: str, why: str) -> None:
-        """End a pool and its workers, if it is open. `why` goes into the log."""
-        if pool := self.pools.pop(token, None):
-            self._leases.release(token)
-            self._supervisor.kill([shard.worker for shard in pool.shards.values()])
-            steps = int(pool.total(m.STEPS))
-            self.closed_steps += steps
-            log.info("Pool %d %s after %d steps", pool.number, why, steps)
-            for shard in pool.shards.values():
-                del self.shards[shard.worker.id]
-                shard.meter.close()
+    def close(self, token: str, now: float, reason: str = CLOSED, error: str | None = None) -> None:
+        """End a pool and its workers, if it is open, and keep its run in the history."""
+        if (pool := self.pools.pop(token, None)) is None:
+            return
+        self._leases.release(token)
+        workers = [shard.worker for shard in pool.shards.values()]
+        dead = [worker for worker in workers if worker.exit_reason]
+        if reason == CLOSED and dead:
+            reason, error = FAILED, f"The worker {dead[0].pid} {dead[0].exit_reason}."
+        pool.tick(now)
+        self._save(pool, now, reason, error, is_open=False)
+        self._supervisor.kill(workers)
+        self.closed_steps += int(pool.total(m.STEPS))
+        outcome = {CLOSED: "closes", FAILED: "has failed", LOST: "is lost"}[reason]
+        named = f" ({pool.request.name!r})" if pool.request.name else ""
+        cause = f": {printable(error)}" if error else ""
+        log.info(
+            "Pool %d%s %s after %d steps and %s%s",
+            *(pool.number, named, outcome, pool.steps),
+            *(format_duration(pool.date(now) - pool.started_at), cause),
+        )
+        for shard in pool.shards.values():
+            del self.shards[shard.worker.id]
+            shard.meter.close()
+
+    def _save(
+        self, pool: HostedPool, now: float, reason: str, error: str | None, is_open: bool
+    ) -> None:
+        self.history.save(SavedRun(ended_status(pool, now, reason, error), pool.state()), is_open)
 
     def tick(self, now: float, absence: float = 0.0) -> None:
         """Close the pools whose leases have run out, and update the figures of the rest.
@@ -137,6 +187,10 @@ class PoolRegistry:
         if absence:
             self._leases.postpone(absence, now)
         for token in self._leases.expired(now):
-            self.close(token, "lost its lease")
+            self.close(token, now, LOST, _LOST_LEASE.format(self._config.lease))
         for pool in self.pools.values():
             pool.tick(now)
+        if now >= self._next_save:
+            self._next_save = now + _SAVE_SECONDS
+            for pool in self.pools.values():
+                self._save(pool, now, LOST, DAEMON_STOPPED, is_open=True)

@@ -23,6 +23,8 @@ class Share(NamedTuple):
     workers: int
     envs: int
     pin_workers: bool
+    pool_steps: int
+    """Those that the whole pool has taken so far, if the client says."""
 
 
 class ShardRequest(NamedTuple):
@@ -56,7 +58,8 @@ def read_share(content: object, num_envs: int, shards: list[ShardRequest]) -> Sh
     workers = whole(len(shards), limits.WORKERS)("slots", field(content, "slots", int, len(shards)))
     envs = whole(1, num_envs)("hosted_envs", field(content, "hosted_envs", int, num_envs))
     whole(0, workers - 1)("slot", max(shard.slot for shard in shards))
-    return Share(workers, envs, field(content, "pin_workers", bool, True))
+    steps = whole(0, 2**53)("steps", field(content, "steps", int, 0))
+    return Share(workers, envs, field(content, "pin_workers", bool, True), steps)
 
 
 def _read_shard(shard: object, num_envs: int, place: int) -> ShardRequest:

@@ -1,36 +1,65 @@
 """A pool's entry in the status document, which docs/monitoring.md describes."""
 
+from functools import reduce
 from typing import Any
 
 from envserver.broker.pools import HostedPool, HostedShard
-from envserver.monitoring import meter as m
-from envserver.monitoring.figures import scores
+from envserver.monitoring.figures import statistics
+from envserver.monitoring.meter import Tally
+
+CLOSED, FAILED, LOST = "closed", "failed", "lost"
 
 
 def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, Any]:
     shards = [pool.shards[first] for first in sorted(pool.shards)]
-    steps, share = int(pool.total(m.STEPS)), pool.share_of_steps
+    steps, share, tallies = pool.steps, pool.share_of_steps, pool.tallies()
+    overall = reduce(Tally.plus, tallies.values(), Tally())
     return {
         "id": pool.number,
+        "run": pool.run,
         "name": pool.request.name or None,
         "env_id": pool.request.env_id,
         "num_envs": pool.request.num_envs,
-        "age": now - pool.opened,
+        "started_at": pool.started_at,
+        "age": pool.date(now) - pool.started_at,
+        "silent": now - pool.last_active,
         "steps": steps,
         "steps_per_second": pool.rate.per_second,
+        "pace": pool.pace.per_second,
         "total_steps": pool.request.total_steps,
         "progress": share and min(1.0, steps / share),
         "seconds_left": pool.seconds_left,
-        "games": int(pool.total(m.GAMES)),
-        "score": scores([shard.meter.values for shard in shards]),
-        "seconds": {
-            "emulating": pool.total(m.EMULATING),
-            "encoding": pool.total(m.ENCODING),
-            "waiting": pool.seconds_waited(now),
+        "games": int(overall.games),
+        "score": statistics(overall),
+        "per_game": {
+            name: {
+                "envs": int(tally.envs),
+                "games": int(tally.games),
+                "score": statistics(tally),
+                "recent": pool.charts.recent(name),
+            }
+            for name, tally in tallies.items()
         },
+        "seconds": pool.seconds(now),
+        "recent_seconds": pool.recent_seconds(now),
+        "events": list(pool.events),
         "workers": [_worker_status(shard, now) for shard in shards],
-        **({"history": pool.history.report()} if with_history else {}),
+        **({"history": pool.charts.brief()} if with_history else {}),
     }
+
+
+def ended_status(pool: HostedPool, now: float, reason: str, error: str | None) -> dict[str, Any]:
+    """A run that is lost ended when its learner was last heard from."""
+    status = pool_status(pool, now, with_history=False)
+    ended_at = pool.date(pool.last_active if reason == LOST else now)
+    age = ended_at - pool.started_at
+    status.update(reason=reason, error=error, ended_at=ended_at, age=age, silent=0.0)
+    status.update(
+        steps_per_second=0.0, seconds_left=None, pace=pool.steps / age if age > 0 else 0.0
+    )
+    for worker in status["workers"]:
+        worker.update(alive=False, cpu=0.0)
+    return status
 
 
 def _worker_status(shard: HostedShard, now: float) -> dict[str, Any]:

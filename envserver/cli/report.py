@@ -1,5 +1,6 @@
 """A daemon's status, laid out for a terminal. Users' text goes in as `Text`, never as markup."""
 
+import time
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -9,6 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from envserver.monitoring.figures import format_duration, printable
+
+_ENDED_SHOWN = 5
+_COLOURS = {"closed": "green", "failed": "red", "lost": "yellow"}
+_SILENT_SECONDS = 25  # a live client renews its lease at least every ten
 
 
 def render(status: dict[str, Any]) -> RenderableType:
@@ -23,7 +28,39 @@ def render(status: dict[str, Any]) -> RenderableType:
         parts.append(Text(f"Dashboard: {printable(status['dashboard'])}"))
     for pool in status["pools"]:
         parts += ["", _title(pool), *(_indented(t) for t in (_figures(pool), _workers(pool)))]
-    return Group(*parts, *([] if status["pools"] else ["No pools."]))
+    parts += [] if status["pools"] else ["No pools."]
+    if ended := status.get("ended"):  # an older daemon keeps none
+        shown = ended[:_ENDED_SHOWN]
+        parts += [
+            "",
+            Text(f"Ended runs: the last {len(shown)} of {status['ended_count']:,}", "bold"),
+        ]
+        parts += map(_ended, shown)
+    return Group(*parts)
+
+
+def _ended(run: dict[str, Any]) -> RenderableType:
+    reason, name = run["reason"], printable(run["name"] or f"Pool {run['id']}")
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["ended_at"]))
+    facts = f"{_what(run)}, {run['steps']:,} steps in {format_duration(run['age'])}"
+    lines = [
+        Text.assemble((name, "cyan"), "  ", (f"{reason} at {when}", _COLOURS[reason]), f"  {facts}")
+    ]
+    if run["error"]:
+        lines.append(Text(f"  {printable(run['error'])}"))
+    means = [
+        f"{printable(game)} {each['recent']['mean']:,.1f}"
+        for game, each in run["per_game"].items()
+        if each["recent"]
+    ]
+    if means:
+        lines.append(Text(f"  Last mean score: {', '.join(means)}"))
+    return Padding(Group(*lines), (0, 0, 0, 2), expand=False)
+
+
+def _what(pool: dict[str, Any]) -> str:
+    joint = " envs in all, of" if ", " in pool["env_id"] else " x"
+    return f"{pool['num_envs']}{joint} {printable(pool['env_id'])}"
 
 
 def _indented(table: Table) -> RenderableType:
@@ -32,7 +69,7 @@ def _indented(table: Table) -> RenderableType:
 
 def _title(pool: dict[str, Any]) -> Text:
     name = f"{printable(pool['name'])}  " if pool["name"] else ""
-    what = f"{pool['num_envs']} x {printable(pool['env_id'])}, open {format_duration(pool['age'])}"
+    what = f"{_what(pool)}, open {format_duration(pool['age'])}"
     return Text.assemble((f"Pool {pool['id']}  ", "bold"), (name, "bold cyan"), what)
 
 
@@ -41,6 +78,8 @@ def _figures(pool: dict[str, Any]) -> Table:
     table.add_column(style="dim")
     table.add_column()
     table.add_row("Speed", f"{pool['steps_per_second']:,.0f} steps/s, {pool['steps']:,} steps")
+    if pool.get("silent", 0) > _SILENT_SECONDS:
+        table.add_row("Learner", Text(f"not heard from for {pool['silent']:.0f} s", "yellow"))
     if pool["progress"] is not None:
         left = pool["seconds_left"]
         progress = Table.grid(padding=(0, 1))
@@ -50,17 +89,25 @@ def _figures(pool: dict[str, Any]) -> Table:
             ProgressBar(1, pool["progress"], width=20),
         )
         table.add_row("Progress", progress)
-    games = f"{pool['games']:,}"
-    if score := pool["score"]:
-        games += "; score min {min:,.0f}, mean {mean:,.1f}, max {max:,.0f}, std {std:,.1f}".format(
-            **score
-        )
-    table.add_row("Games", games)
-    total = sum(pool["seconds"].values()) or 1
+    per_game = pool.get("per_game") or {"": pool}
+    for place, (game, each) in enumerate(per_game.items()):
+        text = (f"{printable(game)}: " if len(per_game) > 1 else "") + f"{each['games']:,}"
+        if score := each["score"]:
+            text += (
+                "; score min {min:,.0f}, mean {mean:,.1f}, max {max:,.0f}, std {std:,.1f}".format(
+                    **score
+                )
+            )
+        if (recent := each.get("recent")) and recent["games"] < each["games"]:
+            text += "; mean of the last {games:,}: {mean:,.1f}".format(**recent)
+        table.add_row("" if place else "Games", Text(text))
+    seconds = pool.get("recent_seconds", pool["seconds"])
+    lately = ", in the last minute" if "recent_seconds" in pool else ""
+    total = sum(seconds.values()) or 1
     split = (
         "{emulating:.0%} emulating, {encoding:.0%} encoding, {waiting:.0%} waiting for the learner"
     )
-    table.add_row("Time", split.format(**{k: v / total for k, v in pool["seconds"].items()}))
+    table.add_row("Time", split.format(**{k: v / total for k, v in seconds.items()}) + lately)
     return table
 
 

@@ -86,10 +86,11 @@ class AtariBatch:
         self._engine = make_engine(settings["engine"], consoles, sticky)
         self._episodes = Episodes(plan, configs, self._engine, painters, seeds)
         self.table = self._episodes.table
+        self.games: Sequence[str] = [config.game.name for config in configs]
         self.fast_path: FastPath | None = None
         if isinstance(self._engine, HasCore):
-            episodes, games = self._episodes, [config.game.name for config in configs]
-            core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, games)
+            episodes = self._episodes
+            core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, self.games)
             stepper = self._engine.make_stepper(episodes.step_rules(self._codes))
             self.fast_path = FastPath(stepper, episodes.finish_step, core)
         source = self._engine.ram if plan.frame_format is None else self._engine.frames
@@ -110,6 +111,9 @@ class AtariBatch:
             for along in (radius * np.cos(angle), radius * np.sin(angle))
         )
         return _STICK[y, x, (fire > threshold).astype(int)], radius.copy()
+
+    def final_score(self, row: int) -> float | None:
+        return int(self.table[t.GAME_SCORE, row]) if self.table[t.GAME_ENDED, row] else None
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
         self._episodes.reset(row, seed, may_continue)

@@ -35,9 +35,14 @@ class EnvBatch(Protocol):
     warnings: Sequence[str]
     """What the learner should be told of these envs."""
     fast_path: FastPath | None
+    games: Sequence[str]
+    """What each env plays."""
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         """Step running envs with checked actions, and return those whose episode ended."""
+
+    def final_score(self, row: int) -> float | None:
+        """For an env whose episode has just ended: the score of its game, if that has too."""
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
         """Start an episode. With `may_continue`, a game that has just lost a life may go on."""

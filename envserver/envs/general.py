@@ -95,6 +95,8 @@ class GeneralBatch:
         self._observations: list[Any] = [None] * count
         self._infos: list[dict[str, Any]] = [{} for _ in range(count)]
         self._lost: set[int] = set()
+        self._returns = [0.0] * count
+        self.games: Sequence[str] = [_name_of(env.unwrapped) for env in self._envs]
 
     def _make(self, row: int, source: Source, options: dict[str, Any]) -> Env:
         with self._user_code(row):
@@ -145,17 +147,21 @@ class GeneralBatch:
                     reward, terminated, truncated = float(earned), bool(terminated), bool(truncated)
             column = self.table[:, row]
             self._rewards[row] = reward
+            self._returns[row] += reward
             column[t.TERMINATED : t.MARK + 1] = terminated, truncated, t.PUSH
             if terminated or truncated:
                 column[t.PHASE] = t.ENDED
                 ended.append(row)
         return ended
 
+    def final_score(self, row: int) -> float | None:
+        return None if row in self._lost else self._returns[row]
+
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
         with self._user_code(row):
             self._record(row, *self._envs[row].reset(seed=seed, options=options))
         self._lost.discard(row)
-        self.table[:, row] = 0
+        self.table[:, row], self._returns[row] = 0, 0.0
         self.table[t.MARK, row], self.table[t.PHASE, row] = t.REFILL, t.RUNNING
 
     def _record(self, row: int, observation: Any, info: dict[str, Any]) -> None:
@@ -272,3 +278,7 @@ def _unknown_env(env_id: str) -> ArgumentError:
     if hint := nearest(env_id, others, likeness=0.75):
         return ArgumentError(f"Unknown env {env_id!r}.{hint}")
     return unknown_game(env_id)
+
+
+def _name_of(env: Env) -> str:
+    return str(getattr(env.spec, "id", type(env).__name__))

@@ -23,7 +23,7 @@ from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
 
-OnGame = Callable[[int], None] | None
+OnGame = Callable[[int, float], None] | None
 
 
 class Shard:
@@ -51,7 +51,7 @@ class Shard:
     # A step or reset gives updates that hold frames, which must then be pushed onto the stacks.
 
     def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> list[Update]:
-        """Step with checked actions. `on_game` hears the score of each game that ends."""
+        """Step with checked actions. `on_game` hears the row and score of each game that ends."""
         table = self.batch.table
         t.check_can_step(table, rows, self.envs.start, self._mode != DISABLED)
         if self._action_counts is not None:
@@ -110,8 +110,8 @@ class Shard:
         for row in waiting:
             self._reset(row, None, None, may_continue=True)
         for row in ended:
-            if on_game and batch.table[t.GAME_ENDED, row]:
-                on_game(int(batch.table[t.GAME_SCORE, row]))
+            if on_game and (score := batch.final_score(row)) is not None:
+                on_game(row, score)
         update = self._report(rows)
         if not ended or self._mode != SAME_STEP:
             return [update]

@@ -2,16 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
 
-from envserver.monitoring import meter as m
+from envserver.monitoring.meter import Tally
 
 _SMOOTHING_SECONDS = 3.0
 _IDLE_RATE = 0.01
 _LONGEST_WAIT = 1e9
-_POINTS = 120
+_PACE_SECONDS, _MARK_SECONDS = 900.0, 5.0
+_SHORTEST_PAUSE, _SHORTEST_INTERRUPTION = 0.7, 60.0
 _SHORTEST_CPU_INTERVAL = 0.5  # in seconds; the kernel counts CPU time only in hundredths
 
 
@@ -48,37 +46,55 @@ class CpuUsage:
             self._time, self._cpu_seconds = now, cpu_seconds
 
 
-class History:
-    """A pool's past, in bounded memory: its latest rates, and its scores since it opened."""
+class Pace:
+    """A run's steps a second in the long term, for its time left.
 
-    def __init__(self, now: float) -> None:
-        self._rates: deque[int] = deque(maxlen=_POINTS)
-        self._last_reading = now, 0.0
-        self._totals = [(0.0, 0.0, 0.0)]
-        """Steps, games and their summed score, at times further apart as the run gets longer."""
-        self._interval, self._next_total = 1.0, now
+    Most learners step in bursts, and pause to train. So where there are bursts, this is measured
+    from the start of one to the start of another, and is the same at any point of a cycle.
+    """
 
-    def update(self, now: float, steps: float, games: float, score_sum: float) -> None:
-        then, steps_then = self._last_reading
-        if now - then >= 1:
-            if steps_then:
-                self._rates.append(round((steps - steps_then) / (now - then)))
-            self._last_reading = now, steps
-        if now >= self._next_total and games > self._totals[-1][1]:
-            self._totals.append((steps, games, score_sum))
-            if len(self._totals) > _POINTS:
-                del self._totals[1::2]
-                self._interval *= 2
-            self._next_total = now + self._interval
+    def __init__(self, now: float, steps: float) -> None:
+        self._time, self._steps, self._clock = now, steps, 0.0
+        """The clock stands still until the first step, and leaves out interruptions."""
+        self._idle = self._last_pause = self._longest_pause = 0.0
+        self._marks: deque[tuple[float, float]] = deque()
+        self._bursts: deque[tuple[float, float]] = deque()
+        """Both hold the clock and the steps: at regular times, and at the start of each burst."""
 
-    def report(self) -> dict[str, Any]:
-        """The history as the status document gives it.
+    @property
+    def _interrupted(self) -> bool:
+        return self._idle > max(_SHORTEST_INTERRUPTION, 3 * self._longest_pause)
 
-        `rates` are about a second apart. Each of `scores` is a step count, and the mean score of
-        the games that ended since the entry before.
-        """
-        means = [[int(b[0]), (b[2] - a[2]) / (b[1] - a[1])] for a, b in pairwise(self._totals)]
-        return {"rates": list(self._rates), "scores": means}
+    def update(self, now: float, steps: float) -> None:
+        passed, self._time = now - self._time, now
+        if steps <= self._steps:
+            self._idle += passed if self._marks else 0.0
+            return
+        # An interruption counts as a usual pause. A second like it is part of the routine.
+        pause = self._last_pause if self._interrupted else self._idle
+        self._clock += pause
+        self._longest_pause = max(self._longest_pause, min(self._idle, _PACE_SECONDS))
+        if pause >= _SHORTEST_PAUSE or not self._marks:
+            self._bursts.append((self._clock, self._steps))
+            self._last_pause = pause
+        if not self._marks or self._clock - self._marks[-1][0] >= _MARK_SECONDS:
+            self._marks.append((self._clock, self._steps))
+        self._clock, self._steps, self._idle = self._clock + passed, steps, 0.0
+        for moments in (self._marks, self._bursts):
+            while len(moments) > 3 and moments[1][0] < self._clock - _PACE_SECONDS:
+                moments.popleft()
+
+    @property
+    def per_second(self) -> float:
+        """0 before the first step, and during an interruption."""
+        if not self._marks or self._interrupted:
+            return 0.0
+        first, last = self._marks[0], (self._clock + self._idle, self._steps)
+        if len(bursts := self._bursts) > 1:
+            cycles = bursts[-1][0] - bursts[0][0]
+            if self._clock - bursts[-1][0] < min(2 * cycles / (len(bursts) - 1), _PACE_SECONDS / 3):
+                first, last = bursts[0], bursts[-1]
+        return (last[1] - first[1]) / (last[0] - first[0]) if last[0] > first[0] else 0.0
 
 
 def seconds_left(steps: float, total_steps: int | None, rate: float) -> float | None:
@@ -87,20 +103,13 @@ def seconds_left(steps: float, total_steps: int | None, rate: float) -> float | 
     return 0.0 if steps >= total_steps else min((total_steps - steps) / rate, _LONGEST_WAIT)
 
 
-def scores(meters: Sequence[Sequence[float]]) -> dict[str, Any] | None:
-    """Statistics of the scores of all finished games, or None if there are none yet."""
-    played = [values for values in meters if values[m.GAMES]]
-    if not played:
+def statistics(tally: Tally) -> dict[str, float] | None:
+    """Of the scores of all finished games, or None if there are none yet."""
+    if not tally.games:
         return None
-    games = sum(values[m.GAMES] for values in played)
-    mean = sum(values[m.SCORE_SUM] for values in played) / games
-    squares = sum(values[m.SCORE_SQUARES] for values in played) / games
-    return {
-        "min": min(values[m.SCORE_MIN] for values in played),
-        "max": max(values[m.SCORE_MAX] for values in played),
-        "mean": mean,
-        "std": math.sqrt(max(0.0, squares - mean * mean)),
-    }
+    mean = tally.total / tally.games
+    deviation = math.sqrt(max(0.0, tally.squares / tally.games - mean * mean))
+    return {"min": tally.low, "max": tally.high, "mean": mean, "std": deviation}
 
 
 def format_duration(seconds: float) -> str:

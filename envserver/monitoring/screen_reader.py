@@ -5,7 +5,7 @@ their index in the pool, and a worker answers for those that it has:
 
 - `tiles`: a screenshot of each of these envs.
 - `focus`: a screenshot of this env, and its frame stack. Its later steps are buffered for `replay`.
-- `replay`: the buffered steps of this env.
+- `replay`: the buffered steps of this env, each with its frame stack.
 - `film`: every step of these envs since the last peek with the same `camera`, the recorder's id.
 
 A buffer that nobody asks for is dropped, so a worker that is not being watched does nothing here.
@@ -90,6 +90,8 @@ class ScreenReader:
         frames = shard.batch.table[t.FRAME_NUMBER : t.EPISODE_FRAME_NUMBER + 1, row].tolist()
         position = frames if any(frames) else self._steps()  # only Atari envs count their frames
         if buffer.advance_to(position) and (taken := screenshot(shard, row)):
+            if buffer is self.buffers.get((None, row)):
+                taken["stack"] = stack_images(shard, row)
             buffer.add(taken, now, thread_time() - started)
 
 

@@ -42,9 +42,9 @@ class ScreenshotBuffer:
         self._within_share_at = max(self._within_share_at, now - 1) + cost / self._time_share
         self._screenshots.append({**screenshot, "number": self._count})
         self._count += 1
-        self._bytes += len(screenshot["picture"].pixels)
+        self._bytes += _size(screenshot)
         while len(self._screenshots) > self._length or self._bytes > MAX_BUFFER_BYTES:
-            self._bytes -= len(self._screenshots.popleft()["picture"].pixels)
+            self._bytes -= _size(self._screenshots.popleft())
             self._full = True
 
     def replay(self) -> list[Screenshot]:
@@ -59,3 +59,7 @@ class ScreenshotBuffer:
         self._screenshots.clear()
         self._bytes, self._full = 0, False
         return screenshots
+
+
+def _size(screenshot: Screenshot) -> int:
+    return sum(len(each.pixels) for each in (screenshot["picture"], *screenshot.get("stack", ())))

@@ -17,7 +17,7 @@ _LONGEST_SIDE = 256
 _MAX_LAYERS = 8
 
 Screenshot = dict[str, Any]
-"""A `CompressedImage` under the key `picture`. An Atari env adds its score, lives and step."""
+"""A `CompressedImage` under `picture`. An Atari env adds its game, score, lives and step."""
 
 
 class CompressedImage(NamedTuple):
@@ -58,6 +58,7 @@ def screenshot(shard: Shard, row: int) -> Screenshot | None:
         )
     return {
         "picture": CompressedImage.of(*batch.screen(row)),
+        "game": batch.games[row],
         "score": column[t.GAME_SCORE],
         "lives": column[t.LIVES],
         "step": column[t.GAME_STEPS],

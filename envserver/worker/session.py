@@ -227,6 +227,7 @@ class Session:
             self._objects.check_space(getattr(batch, name), name)
         atari = batch.settings["engine"] != "gymnasium"
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
+        self._meter.name_games(batch.games)
         self.shard, shard.on_progress = shard, self._meter.note_progress
         return self._document({each.name: getattr(batch, each.name) for each in fields(PoolSpec)})
 

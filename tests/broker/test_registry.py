@@ -9,6 +9,7 @@ from envserver.broker.requests import read_pool, read_shards
 from envserver.broker.status import pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
+from envserver.monitoring.history import History
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.errors import EnvServerError, LimitError
 from tests.daemons import is_gone
@@ -20,10 +21,10 @@ LEASE = 60
 def registry():
     ports = Ports(Address("127.0.0.1", 0), 2, strict=False)
     config = Config(max_workers=2, lease=LEASE).resolved()
-    registry = PoolRegistry(Supervisor(config, ports, "operator"), config)
+    registry = PoolRegistry(Supervisor(config, ports, "operator"), config, History(), 0)
     yield registry
     for token in list(registry.pools):
-        registry.close(token, "ends with the test")
+        registry.close(token, 1000)
     ports.close()
 
 
@@ -56,8 +57,12 @@ def test_only_a_newer_generation_replaces_a_worker(registry):
     assert registry.open("pool", content(shard("a")), 50) == [second]
     registry.tick(50 + LEASE)  # each open has renewed the lease
     status = pool_status(registry.pools["pool"], 110, with_history=False)
-    assert (status["steps"], status["age"], status["workers"][0]["restarts"]) == (7, 110, 1)
-    registry.close("pool", "closes")
+    assert (status["steps"], status["age"], status["workers"][0]["restarts"]) == (
+        7,
+        pytest.approx(110),
+        1,
+    )
+    registry.close("pool", 110)
     assert registry.closed_steps == 7
 
 

@@ -265,14 +265,15 @@ def test_interrupts_all_through_a_recovery(twins, monkeypatch):
 
 
 def test_the_journal_is_bounded(twins, monkeypatch):
-    """Fresh states come only when the journal starts again, and they make a reply much larger."""
+    """Fresh states come only when the journal starts again."""
     monkeypatch.setattr(journal, "STEPS", 8)
     monkeypatch.setattr(journal, "REQUESTS", 12)
     envs, restarts = twins.envs, []
+    exchange = envs._pool._dispatcher.exchanges[-1]
     for call in range(70):
-        before = envs.stats()["bytes_received"]
+        before = exchange.journal.states
         twins.agree(lambda pool: pool.step([0], [2])) if call < 30 else poke(envs)
-        if envs.stats()["bytes_received"] - before > 4000:
+        if exchange.journal.states is not before:
             restarts.append(call)
     steps, pokes = [c for c in restarts if c < 30], [c for c in restarts if c >= 30]
     assert (set(np.diff(steps)), set(np.diff(pokes))) == ({9}, {13})

@@ -1,33 +1,16 @@
 """The page, in real headless Chromium."""
 
-import base64
 import os
-import shutil
 import signal
 
-import cv2
 import numpy as np
 import pytest
 
 import envserver
-from tests.daemons import wait_until
+from tests.dashboard.pages import PICTURE, figure, part, pixels, until
 from tests.watching import AWKWARD_NAME, playing
 
 pytestmark = pytest.mark.heavy
-
-PICTURE = "c => c.toDataURL()"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
-        with playwright.chromium.launch(executable_path=chromium, args=flags) as launched:
-            yield launched
 
 
 @pytest.fixture(scope="module")
@@ -51,24 +34,6 @@ def envs(watched, page):
         pool.reset(seed=0)
         page.wait_for_selector(".stack canvas")
         yield pool
-
-
-def part(page, name):
-    return page.locator(f".pool [data-part={name}]").first
-
-
-def figure(page, name):
-    return int(part(page, name).text_content().replace(",", ""))
-
-
-def pixels(canvas):
-    png = base64.b64decode(canvas.evaluate(PICTURE).partition(",")[2])
-    return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
-
-
-def until(page, condition):
-    """Playwright hears of events only while it is called."""
-    wait_until(lambda: page.wait_for_timeout(150) or condition(), 60)
 
 
 def test_the_mosaic_changes_and_the_figures_rise(page, envs):
@@ -97,17 +62,19 @@ def test_the_close_up_and_its_replay_show_the_envs_own_pixels(page, envs):
     def shows_step(step):
         until(page, lambda: part(page, "caption").text_content().endswith(f"step {step}"))
         np.testing.assert_array_equal(pixels(part(page, "screen")), screens[step])
+        layers = [pixels(canvas)[..., 0] for canvas in page.locator(".stack canvas").all()]
+        np.testing.assert_array_equal(layers, stacks[step])
 
-    envs.reset(seed=3)
+    stacks = [envs.reset(seed=3)[0][3]]
     screens = [envs.render()[3]]
     page.get_by_label("Enlarge env 3").click()
     until(page, lambda: "score 0 · lives 5 · step 0" in part(page, "caption").text_content())
+    page.get_by_role("button", name="Replay").click()
+    page.get_by_text("There is nothing to replay yet").wait_for()
     for action in [1] * 4 + [2] * 8 + [3] * 8:
-        obs, *_ = envs.step(np.full(4, action))
+        stacks.append(envs.step(np.full(4, action))[0][3])
         screens.append(envs.render()[3])
     shows_step(20)
-    layers = [pixels(canvas)[..., 0] for canvas in page.locator(".stack canvas").all()]
-    np.testing.assert_array_equal(layers, obs[3])
 
     page.get_by_label("Playback speed").select_option("4")
     page.get_by_role("button", name="Replay").click()
@@ -115,15 +82,34 @@ def test_the_close_up_and_its_replay_show_the_envs_own_pixels(page, envs):
     assert part(page, "position").input_value() == "20"
     part(page, "position").fill("9")
     shows_step(9)
+    page.get_by_label("One step back").click()
+    shows_step(8)
+    page.evaluate("document.activeElement.blur()")
+    for key, step in (("ArrowRight", 9), ("ArrowRight", 10), ("Escape", 20), ("ArrowLeft", 19)):
+        page.keyboard.press(key)
+        shows_step(step)
     page.get_by_role("button", name="Live").click()
     shows_step(20)
 
 
-def test_a_restart_is_counted_and_the_pictures_go_on(page, envs, watched):
+def test_an_env_of_a_dead_worker_shows_a_note_and_no_other_picture(page, envs, watched):
+    page.get_by_label("Enlarge env 0").click()
+    until(page, lambda: pixels(part(page, "screen")).any())
     os.kill(watched.status()["pools"][0]["workers"][1]["pid"], signal.SIGKILL)
+    page.get_by_text("A worker is down").wait_for()
+    page.get_by_label("Enlarge env 2").click()
+    page.get_by_text("This env's worker is down").wait_for()
+    assert not pixels(part(page, "screen")).any()
+    assert (part(page, "caption").text_content(), page.locator(".stack canvas").count()) == ("", 0)
+
+
+def test_a_restart_is_counted_and_the_pictures_go_on(page, envs):
     with playing(envs):
-        restarts = page.locator("tbody td:last-child")
-        until(page, lambda: restarts.all_text_contents() == ["0", "1"])
+        restarts = page.locator(".workers tbody td:last-child")
+        until(page, lambda: restarts.all_text_contents() == ["never", "1 time"])
+        page.get_by_text(
+            "The worker of envs 2 to 3 was killed by SIGKILL, and was replaced"
+        ).wait_for()
         before = part(page, "caption").text_content()
         until(page, lambda: part(page, "caption").text_content() != before)
 
@@ -140,7 +126,12 @@ def test_a_narrow_page_does_not_overflow_and_a_card_out_of_sight_asks_nothing(pa
     until(page, only_figures_lately)
 
 
-def test_a_closed_pool_leaves_the_page(page, envs):
+def test_a_closed_pool_stays_with_its_figures_and_charts(page, envs):
+    page.set_viewport_size({"width": 1280, "height": 900})
+    steps = envs.stats()["steps"]
     envs.close()
-    page.get_by_text("No pools yet").wait_for()
-    assert page.locator(".pool").count() == 0
+    page.get_by_text("Closed", exact=True).wait_for()
+    for _ in range(2):
+        until(page, lambda: page.locator(".ended .chart .curve").count() == 2)
+        assert (figure(page, "steps"), part(page, "name").text_content()) == (steps, AWKWARD_NAME)
+        page.reload()

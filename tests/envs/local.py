@@ -49,7 +49,7 @@ class Local:
         return self._seen(self._shard.reset(None, seeds, None, may_continue=False))
 
     def step(self, actions):
-        return self._seen(self._shard.step(None, np.asarray(actions), lambda score: None))
+        return self._seen(self._shard.step(None, np.asarray(actions)))
 
     def ram(self, env=0):
         return self.batch.call(env, "ram", [], {})

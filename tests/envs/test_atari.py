@@ -42,7 +42,6 @@ def test_each_env_has_its_own_mode_and_difficulty(open_pool):
     [
         (["Pong"], {"mode": 7}, r"Pong has no mode 7; it has \[0, 1\]"),
         (["Pong"], {"difficulty": [0, 1]}, "2 entries for 1 envs"),
-        (["Pong", "Breakout"], {"full_action_space": False}, "number of actions"),
         (["Pong", "AirRaid"], {"screen_size": None}, "common screen_size"),
         (["Pong", "AirRaid"], {"info_rgb": True}, "one height"),
         (["Pong-v5", "PongNoFrameskip-v4"], {}, "stickiness"),

@@ -72,7 +72,7 @@ def step(engine, action, frames=4):
 
 def fast_paths(engine):
     """Which fast paths the first console has, and how much its line cache has done."""
-    return engine._batch.fast_paths(0)
+    return engine.batch.fast_paths(0)
 
 
 def every_path(name, rom=None):

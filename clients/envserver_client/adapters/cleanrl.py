@@ -68,7 +68,7 @@ class CleanRLEnvs(VectorEnv):
     def __enter__(self) -> "CleanRLEnvs":
         return self
 
-    def __exit__(self, kind: object, *rest: object) -> None:
+    def __exit__(self, kind: object, *rest: Any) -> None:
         self.pool.__exit__(kind, *rest)
 
 

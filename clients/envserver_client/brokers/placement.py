@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -85,8 +86,15 @@ class ShardAssignment:
 
 
 class Placement:
-    def __init__(self, context: Context, directory: Directory, description: dict[str, Any]) -> None:
-        """`description` is what brokers are told of the pool."""
+    def __init__(
+        self,
+        context: Context,
+        directory: Directory,
+        description: dict[str, Any],
+        steps: Callable[[], int],
+    ) -> None:
+        """Brokers are told the pool's `description`, and how many `steps` it has taken."""
+        self._steps = steps
         self.assignments: list[ShardAssignment] = []
         """By shard. Only this class writes to it."""
         self._context, self._directory, self._description = context, directory, description
@@ -150,7 +158,7 @@ class Placement:
             for each in wanted
         ]
         share = {"slots": len(neighbours), "hosted_envs": sum(map(len, neighbours))}
-        content = {**self._description, **share, "shards": described}
+        content = {**self._description, **share, "shards": described, "steps": self._steps()}
         answer = self._ask(server, "open", timeout, content, pool=self._token)
         for shard, each, worker in zip(shards, wanted, answer["workers"], strict=True):
             self.assignments[shard] = replace(each, port=worker["port"], pid=worker["pid"])
@@ -213,7 +221,7 @@ class Placement:
             self._directory.raise_if_crashed()
             raise
 
-    def close(self) -> bool:
+    def close(self, failure: str | None) -> bool:
         """Free the workers, as far as their brokers answer. True if every socket is closed."""
         ended = self._lease.close()
         deadline = running_time() + _CLOSE_SECONDS
@@ -222,7 +230,7 @@ class Placement:
             with suppress(EnvServerError):
                 left = deadline - running_time() if server in serving else 0.0
                 wait = max(_SHORTEST_ASK_SECONDS, left)
-                self._brokers[server].ask("close", wait, pool=self._token)
+                self._brokers[server].ask("close", wait, pool=self._token, error=failure or "")
         for link in self._brokers.values():
             link.close()
         self._directory.close()

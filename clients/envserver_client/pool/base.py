@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from gymnasium import Space
 from numpy.typing import NDArray
 
+from envserver_client import failures
 from envserver_client.clock import Deadline
 from envserver_client.environment import warn_once
 from envserver_client.pool.layout import Layout, Piece
@@ -152,6 +153,7 @@ class Pool(ABC):
     def __init__(self, options: ClientOptions) -> None:
         self.options = options
         self.closed = False
+        self.failure: str | None = None
         self._pid = os.getpid()
         self._deadline: Deadline | None = None
 
@@ -223,10 +225,13 @@ class Pool(ABC):
     @abstractmethod
     def workers(self) -> list[dict[str, Any]]: ...
 
-    def close(self, grace: float) -> None:
-        """`grace` is the seconds that users' own envs are given to finish, as a video must."""
+    def close(self, grace: float, cause: BaseException | None = None) -> None:
+        """`grace` is the seconds that users' own envs are given to finish, as a video must.
+
+        `cause` is the exception that the learner is ending with, if the caller knows of one.
+        """
         if not self.closed and os.getpid() == self._pid:
-            self.closed = True
+            self.closed, self.failure = True, failures.describe(cause or failures.uncaught())
             self._close(grace)
 
     @abstractmethod

@@ -57,7 +57,7 @@ class RemotePool(Pool):
         options: ClientOptions,
     ) -> None:
         super().__init__(options)
-        self._stats = Stats()
+        self._stats = stats = Stats()
         self._warned: set[str] = set()
         self._load = self._load_object if options.allow_pickle else None
         reserve_files(_FILES_TO_BEGIN, "This program")
@@ -69,7 +69,9 @@ class RemotePool(Pool):
             "total_steps": options.total_steps,
             "pin_workers": options.pin_workers,
         }
-        self._placement = placement = Placement(self._context, directory, description)
+        self._placement = placement = Placement(
+            self._context, directory, description, lambda: stats.steps
+        )
         try:
             overlaps = (options.batch_size or num_envs) < num_envs
             placement.open(options.num_workers, 2 if overlaps else 1, self.deadline)
@@ -78,8 +80,8 @@ class RemotePool(Pool):
                 self._context, placement, options, self._stats, self._use_reply, self._use_wait
             )
             self._make_envs(sources, env_options)
-        except BaseException:
-            self.close(0.0)
+        except BaseException as error:
+            self.close(0.0, error)
             raise
 
     def _make_envs(self, sources: list[Any], options: dict[str, Any]) -> None:
@@ -255,7 +257,7 @@ class RemotePool(Pool):
                 self._dispatcher.close()
             for shard in self.observations.shards if hasattr(self, "observations") else ():
                 shard.stacks.rings.close()
-            if self._placement.close():
+            if self._placement.close(self.failure):
                 self._context.destroy()
 
     def _finish_envs(self, grace: float) -> None:

@@ -14,7 +14,7 @@ from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from envserver.envs.palettes import colours
-from envserver.monitoring.dashboard import guard, metrics
+from envserver.monitoring.dashboard import guard, metrics, table
 from envserver.monitoring.dashboard.source import MAX_VIEWERS, DataSource
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver_client.protocol.errors import ArgumentError, EnvServerError
@@ -35,6 +35,8 @@ def make_app(source: DataSource, token: str | None) -> web.Application:
             guard.check_token(request, token)
         try:
             return await handler(request)
+        except ArgumentError as error:
+            raise web.HTTPNotFound(text=f"{error}\n") from None
         except EnvServerError:
             raise web.HTTPServiceUnavailable(text="The broker is not answering.\n") from None
 
@@ -48,6 +50,8 @@ def make_app(source: DataSource, token: str | None) -> web.Application:
     app.router.add_get("/healthz", routes.health)
     app.router.add_get("/status", routes.status)
     app.router.add_get("/metrics", routes.metrics)
+    app.router.add_get(r"/ended/{skip:\d{1,9}}", routes.ended)
+    app.router.add_get("/runs/{run:[0-9a-f]{1,64}}.{format:json|csv}", routes.charts)
     app.router.add_get("/live/status", routes.live_status)
     app.router.add_get(r"/live/pools/{id:\d{1,15}}", routes.live_pool)
     app.router.add_get("/static/palettes.js", routes.palettes)
@@ -74,9 +78,24 @@ class _Routes:
         return web.Response(text="ok\n")
 
     async def status(self, request: web.Request) -> web.Response:
-        status = await self._source.status()
-        pools = [{k: v for k, v in pool.items() if k != "history"} for pool in status["pools"]]
-        return web.json_response({**status, "pools": pools})
+        return web.json_response(await self._source.status())
+
+    async def ended(self, request: web.Request) -> web.Response:
+        return web.json_response(
+            await self._source.ask("ended", skip=int(request.match_info["skip"]))
+        )
+
+    async def charts(self, request: web.Request) -> web.Response:
+        run = request.match_info["run"]
+        charts = await self._source.ask("charts", run=run)
+        if request.match_info["format"] == "json":
+            return web.json_response(charts)
+        return web.Response(
+            body=table.as_csv(charts["name"] or run, charts).encode("utf-8-sig"),  # for Excel
+            content_type="text/csv",
+            charset="utf-8",
+            headers={"Content-Disposition": f'attachment; filename="run-{run}.csv"'},
+        )
 
     async def metrics(self, request: web.Request) -> web.Response:
         body = metrics.exposition(await self._source.status())

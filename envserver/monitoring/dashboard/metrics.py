@@ -25,7 +25,11 @@ _POOL: MetricTable = [
     (Gauge, "pool_envs", "num_envs", "Envs, on all machines."),
     (Gauge, "pool_steps_per_second", "steps_per_second", "Agent steps a second, smoothed."),
     (Gauge, "pool_progress_ratio", "progress", "The share of total_steps that is done."),
-    (Gauge, "pool_remaining_seconds", "seconds_left", "Time to total_steps at this rate."),
+    (Gauge, "pool_remaining_seconds", "seconds_left", "Time to total_steps at the recent pace."),
+]
+_GAME: MetricTable = [
+    (Counter, "game_games", "games", "Whole games completed by the envs of one game."),
+    (Gauge, "game_recent_score", "mean", "The mean score of about their last 100."),
 ]
 _WORKER: MetricTable = [
     (Gauge, "worker_up", "alive", "Whether the worker is running."),
@@ -59,6 +63,15 @@ class _Status(Collector):
                 for name, value in (pool[key] or {}).items():
                     family.add_metric([*labels, name], value)
             yield family
+        yield from _families(
+            _GAME,
+            [*_LABELS, "game"],
+            [
+                ([*at, game], {**each, "mean": each["recent"] and each["recent"]["mean"]})
+                for at, pool in pools
+                for game, each in pool["per_game"].items()
+            ],
+        )
 
 
 def _families(

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from envserver.monitoring.viewer import Viewer
@@ -31,23 +32,32 @@ class DataSource:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def status(self, max_age: float = 0.0) -> dict[str, Any]:
-        """The broker's status, with histories. Concurrent callers share one request."""
+        """The broker's status. Concurrent callers share one request."""
         wanted = time.monotonic() - max_age
         async with self._lock:
             if self._answered < wanted:
-                self._answer = await self.in_thread(self._ask)
+                self._answer = await self.in_thread(partial(self._ask, "status"))
                 self._answered = time.monotonic()
-        if isinstance(self._answer, EnvServerError):
-            raise self._answer.with_traceback(None)
-        return self._answer
+        return _checked(self._answer)
 
-    def _ask(self) -> dict[str, Any] | EnvServerError:
+    async def ask(self, op: str, **fields: Any) -> dict[str, Any]:
+        await self.status(max_age=_ANSWER_SECONDS)  # so that no queue forms for a silent broker
+        async with self._lock:
+            return _checked(await self.in_thread(partial(self._ask, op, **fields)))
+
+    def _ask(self, op: str, **fields: Any) -> dict[str, Any] | EnvServerError:
         # This asks without the operator's token, so the reply leaves out the dashboard's token.
         try:
-            status: dict[str, Any] = self._client.ask("status", _ANSWER_SECONDS, history=True)
+            answer: dict[str, Any] = self._client.ask(op, _ANSWER_SECONDS, **fields)
         except EnvServerError as error:
             return error
-        return status
+        return answer
 
     def viewer(self) -> Viewer:
         return Viewer(self._context, self._server, self._token)
+
+
+def _checked(answer: dict[str, Any] | EnvServerError) -> dict[str, Any]:
+    if isinstance(answer, EnvServerError):
+        raise answer.with_traceback(None)
+    return answer

@@ -176,7 +176,7 @@ class EnvPool:
     def __enter__(self: _Self) -> _Self:
         return self
 
-    def __exit__(self, kind: object, *rest: object) -> None:
+    def __exit__(self, kind: object, *rest: Any) -> None:
         self.pool.__exit__(kind, *rest)
         self.close()
 

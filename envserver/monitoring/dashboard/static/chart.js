@@ -1,6 +1,8 @@
-import { brief } from "./dom.js";
+import { brief, clock, decimal, minute, moment, whole, write } from "./dom.js";
 
-const MARGIN = { left: 44, right: 6, top: 8, bottom: 22 };
+const MARGIN = { left: 46, right: 10, top: 8, bottom: 38 };
+const LABEL_WIDTH = 90;
+const [TIME, STEPS, WEIGHT, VALUE] = [0, 1, 2, 3];
 
 function shape(name, attributes, text = "") {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -19,35 +21,107 @@ function ticks(low, high) {
   return Array.from({ length: steps + 1 }, (_, i) => (first + i) * step);
 }
 
-/** Fill `box` with a line through `points`, each [x, y]. `ends` label the first and last x. */
-export function chart(box, points, { ends, empty, fromZero = false }) {
-  const { clientWidth: width, clientHeight: height } = box;
-  const key = JSON.stringify([width, height, points]);
-  if (box.drawn === key) return;
-  box.drawn = key;
-  const svg = shape("svg", { role: "img", "aria-label": box.previousElementSibling.textContent });
-  box.replaceChildren(svg);
-  const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
-  const label = (x, y, anchor, text) => svg.append(shape("text", { x, y, "text-anchor": anchor }, text));
-  if (!points.length) {
-    svg.append(shape("path", { class: "grid", d: `M0 ${bottom}H${right}` }));
-    return label(width / 2, height / 2, "middle", empty);
+/** An exponential moving average, in which each point counts for its games or its seconds. */
+function smoothed(points, keep) {
+  let [sum, weight] = [0, 0];
+  return points.map((point) => {
+    sum = keep * sum + point[WEIGHT] * point[VALUE];
+    weight = keep * weight + point[WEIGHT];
+    return sum / weight;
+  });
+}
+
+/** The time and the steps at a place along an axis, which is one of the two. */
+function between(points, axis, place) {
+  const after = points.find((point) => point[axis] >= place) ?? points.at(-1);
+  const before = points.findLast((point) => point[axis] < place) ?? after;
+  const share = (place - before[axis]) / (after[axis] - before[axis] || Infinity);
+  return [TIME, STEPS].map((each) => before[each] + share * (after[each] - before[each]));
+}
+
+/** A line through points of [time, steps, weight, value]. The pointer or the arrow keys read one. */
+export class Chart {
+  #box;
+  #readout;
+  #style;
+  #drawn = null;
+  #spots = [];
+  #marker = null;
+  #reading = null;
+
+  /** `style` has `byTime`, `fromZero`, the text for an `empty` chart, and `describe` for a point. */
+  constructor(box, readout, style) {
+    [this.#box, this.#readout, this.#style] = [box, readout, style];
+    box.onpointermove = box.onpointerdown = (event) => {
+      const x = event.clientX - box.getBoundingClientRect().left;
+      const distances = this.#spots.map((spot) => Math.abs(spot.x - x));
+      this.#read(distances.indexOf(Math.min(...distances)));
+    };
+    box.onpointerleave = (event) => event.pointerType === "mouse" && this.#read(null);
+    box.onblur = () => this.#read(null);
+    box.onfocus = () => this.#read(this.#reading ?? this.#spots.length - 1);
+    box.onkeydown = (event) => {
+      const last = this.#spots.length - 1;
+      const now = this.#reading ?? last;
+      const place = { ArrowLeft: now - 1, ArrowRight: now + 1, Home: 0, End: last }[event.key];
+      if (place === undefined) return;
+      event.preventDefault();
+      this.#read(Math.max(0, Math.min(last, place)));
+    };
   }
 
-  const values = [...points.map(([, value]) => value), ...(fromZero ? [0] : [])];
-  const levels = ticks(Math.min(...values), Math.max(...values));
-  const [start, end] = [points[0][0], points.at(-1)[0]];
-  const x = (at) => (end > start ? left + ((right - left) * (at - start)) / (end - start) : right);
-  const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
-  svg.append(shape("path", { class: "grid", d: levels.map((v) => `M${left} ${y(v)}H${right}`).join("") }));
-  for (const level of levels) label(left - 8, y(level) + 4, "end", brief(level));
-  if (end > start) label(left, height - 4, "start", ends(start));
-  label(right, height - 4, "end", ends(end));
+  draw(points, smoothing) {
+    const { clientWidth: width, clientHeight: height } = this.#box;
+    const key = JSON.stringify([width, height, smoothing, points]);
+    if (this.#drawn === key || !width) return;
+    this.#drawn = key;
+    const svg = shape("svg", { "aria-hidden": true });
+    this.#box.replaceChildren(svg);
+    [this.#spots, this.#marker] = [[], shape("circle", { r: 4 })];
+    if (points.length) this.#plot(svg, points, smoothed(points, smoothing), width, height);
+    else svg.append(shape("text", { x: width / 2, y: height / 2, "text-anchor": "middle" }, this.#style.empty));
+    this.#read(this.#reading);
+  }
 
-  const curve = `M${points.map(([at, value]) => `${x(at).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}`;
-  svg.append(
-    shape("path", { class: "area", d: `${curve}V${bottom}H${x(start)}Z` }),
-    shape("path", { class: "curve", d: curve }),
-    shape("circle", { cx: x(end), cy: y(points.at(-1)[1]), r: 3 }),
-  );
+  #plot(svg, points, smooth, width, height) {
+    const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
+    const label = (x, y, anchor, text) => svg.append(shape("text", { x, y, "text-anchor": anchor }, text));
+    const raw = points.map((point) => point[VALUE]);
+    const levels = ticks(Math.min(...raw, ...(this.#style.fromZero ? [0] : [])), Math.max(...raw));
+    const axis = this.#style.byTime ? TIME : STEPS;
+    const [start, end] = [points[0][axis], points.at(-1)[axis]];
+    const x = (place) => (end > start ? left + ((right - left) * (place - start)) / (end - start) : right);
+    const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
+    svg.append(shape("path", { class: "grid", d: levels.map((v) => `M${left} ${y(v)}H${right}`).join("") }));
+    for (const level of levels) label(left - 8, y(level) + 4, "end", brief(level));
+
+    const seconds = points.at(-1)[TIME] - points[0][TIME];
+    const time = seconds < 600 ? clock : seconds < 86400 ? minute : moment;
+    const gaps = end > start ? Math.max(1, Math.floor((right - left) / LABEL_WIDTH)) : 0;
+    for (let i = 0; i <= gaps; i++) {
+      const place = start + (gaps && ((end - start) * i) / gaps);
+      const [when, steps] = between(points, axis, place);
+      const anchor = i === gaps ? "end" : i ? "middle" : "start";
+      svg.append(shape("path", { class: "grid", d: `M${x(place)} ${bottom}v5` }));
+      label(x(place), bottom + 18, anchor, brief(steps) + (i === gaps ? " steps" : ""));
+      label(x(place), bottom + 32, anchor, time(when));
+    }
+
+    const path = (values) => `M${points.map((p, i) => `${x(p[axis]).toFixed(1)} ${y(values[i]).toFixed(1)}`).join("L")}`;
+    svg.append(shape("path", { class: "raw", d: path(raw) }), shape("path", { class: "curve", d: path(smooth) }), this.#marker);
+    this.#spots = points.map((point, i) => ({ x: x(point[axis]), y: y(smooth[i]), point, smooth: smooth[i] }));
+  }
+
+  /** Mark a point and give its values. With null, mark the last and say nothing. */
+  #read(place) {
+    const spot = this.#spots[place];
+    this.#reading = spot ? place : null;
+    const marked = spot ?? this.#spots.at(-1);
+    if (marked) for (const axis of "xy") this.#marker.setAttribute(`c${axis}`, marked[axis]);
+    if (!spot) return write(this.#readout, "");
+    const { point, smooth } = spot;
+    const values = `${this.#style.describe(point[VALUE], point[WEIGHT])}, smoothed ${decimal(smooth)}`;
+    write(this.#readout, `${values}\nat ${whole(point[STEPS])} steps, ${clock(point[TIME])}`);
+    this.#readout.classList.toggle("left", spot.x > this.#box.clientWidth / 2);
+  }
 }

@@ -1,3 +1,4 @@
+import { views } from "./choices.js";
 import { fromTemplate, span, whole, write } from "./dom.js";
 import { draw } from "./picture.js";
 
@@ -15,11 +16,18 @@ export class Mosaic {
   #cell = [0, 0];
   #chosen;
 
-  constructor(parts, choose) {
+  /** `turned` is called when there is a new page to fetch. */
+  constructor(parts, run, choose, turned) {
+    this.#page = views.get(`page ${run}`, 0);
+    const turn = (by) => () => {
+      this.#turn(by);
+      views.set(`page ${run}`, this.#page);
+      turned();
+    };
     this.#parts = parts;
     this.#choose = choose;
-    parts.previous.onclick = () => this.#turn(-1);
-    parts.next.onclick = () => this.#turn(1);
+    parts.previous.onclick = turn(-1);
+    parts.next.onclick = turn(1);
   }
 
   setEnvs(all) {
@@ -33,14 +41,20 @@ export class Mosaic {
     for (const [env, tile] of this.#tiles) tile.root.setAttribute("aria-pressed", env === chosen);
   }
 
-  /** `shots` are by env. */
-  show(shots) {
+  get lacksPictures() {
+    return [...this.#tiles.values()].some((tile) => !tile.pixels);
+  }
+
+  /** `shots` are by env. With `named`, each tile says which game it is. */
+  show(shots, named) {
     const mine = [...this.#tiles].filter(([env]) => shots[env]);
     const cell = this.#cell.map((side, axis) => Math.max(side, ...mine.map(([env]) => shots[env].picture[axis])));
     if (String(cell) !== String(this.#cell)) this.#clear(cell);
     const [columns] = this.#grid;
     for (const [env, tile] of mine) {
-      const { picture, score } = shots[env];
+      const { picture, score, game } = shots[env];
+      write(tile.game, named ? (game ?? "") : "");
+      tile.root.setAttribute("aria-label", `Enlarge env ${env}${named && game ? `, ${game}` : ""}`);
       write(tile.score, score === undefined ? "" : whole(score));
       if (tile.pixels === picture[3]) continue;
       tile.pixels = picture[3];

@@ -65,3 +65,8 @@ export function show(canvas, picture) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   draw(canvas, picture, 0, 0);
 }
+
+export function erase(canvas) {
+  shown.delete(canvas);
+  canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
+}

@@ -1,50 +1,74 @@
+import { remember } from "./choices.js";
 import { resize, whole, write } from "./dom.js";
-import { show } from "./picture.js";
+import { erase, show } from "./picture.js";
 
 const FRAMES_A_SECOND = 60;
 const FASTEST_TICK_MS = 1000 / 60;
+const NOTES = {
+  waiting: "Waiting for this env's picture.",
+  down: "This env's worker is down. It will be replaced at the learner's next step.",
+  empty: "There is nothing to replay yet. Steps are recorded while an env is enlarged and pictures are on, and this env has taken none.",
+};
 
 /** One env, enlarged: live, or from the tape of its latest steps that its worker keeps. */
 export class Player {
   env;
   frameSkip = 4;
-  /** Whether a replay has been asked for and has not come. */
-  wantsTape = false;
+  lacksPicture = true;
   #parts;
+  #hurry;
   #tape = null;
   #timer = null;
-  #playsOnArrival = false;
+  #onArrival = null;
+  #workerDown = false;
+  #tapeWasEmpty = null;
 
   /** `hurry` is called when there is something new to ask the server. */
   constructor(parts, hurry) {
-    this.#parts = parts;
-    const fetchTape = (play) => {
-      [this.wantsTape, this.#playsOnArrival] = [true, play];
-      hurry();
-    };
-    parts.play.onclick = () => {
-      if (!this.#tape) fetchTape(true);
-      else if (this.#timer) this.#pause();
-      else this.#play();
-    };
+    [this.#parts, this.#hurry] = [parts, hurry];
+    parts.play.onclick = () => (this.#timer ? this.#pause() : this.#withTape(() => this.#play()));
+    parts.back.onclick = () => this.step(-1);
+    parts.forward.onclick = () => this.step(1);
     parts.position.oninput = () => {
-      if (!this.#tape) return fetchTape(false);
-      this.#pause();
-      this.#seek(parts.position.valueAsNumber);
+      const share = parts.position.valueAsNumber / parts.position.max;
+      this.#withTape(() => this.#goTo(Math.round(share * parts.position.max)));
     };
+    remember(parts.speed, "speed");
     parts.speed.onchange = () => this.#timer && this.#play();
-    parts.live.onclick = () => {
-      this.follow(this.env);
-      hurry();
-    };
+    parts.live.onclick = () => this.goLive();
+  }
+
+  /** Whether a replay has been asked for and has not come. */
+  get wantsTape() {
+    return Boolean(this.#onArrival);
   }
 
   /** Show this env, live. */
   follow(env) {
     this.stop();
-    [this.env, this.#tape, this.wantsTape] = [env, null, false];
-    this.#parts.position.value = this.#parts.position.max;
-    write(this.#parts.caption, "");
+    const { screen, stack, caption, position } = this.#parts;
+    if (env !== this.env) {
+      erase(screen);
+      stack.replaceChildren();
+      write(caption, "");
+      this.lacksPicture = true;
+    }
+    [this.env, this.#tape, this.#onArrival, this.#tapeWasEmpty] = [env, null, null, null];
+    position.value = position.max;
+    this.#label();
+  }
+
+  goLive() {
+    this.follow(this.env);
+    this.#hurry();
+  }
+
+  step(by) {
+    this.#withTape(() => this.#goTo(this.#parts.position.valueAsNumber + by));
+  }
+
+  setWorkerDown(down) {
+    this.#workerDown = down;
     this.#label();
   }
 
@@ -56,19 +80,28 @@ export class Player {
   hear({ focus, replay }) {
     if (this.wantsTape && replay?.env === this.env) this.#load(replay.shots);
     if (this.#tape || focus?.env !== this.env) return;
+    if (this.#tapeWasEmpty?.pixels !== focus.picture[3]) this.#tapeWasEmpty = null;
     this.#show(focus);
-    const layers = resize(this.#parts.stack, focus.stack.length, () => document.createElement("canvas"));
-    layers.forEach((canvas, age) => show(canvas, focus.stack[age]));
+    this.#label();
+  }
+
+  #withTape(action) {
+    if (this.#tape) return action();
+    this.#onArrival = action;
+    this.#hurry();
   }
 
   #load(shots) {
-    if (!shots.length) return this.follow(this.env);
+    const action = this.#onArrival;
+    this.follow(this.env);
+    if (shots.length < 2) {
+      this.#tapeWasEmpty = { pixels: shots[0]?.picture[3] };
+      return this.#label();
+    }
     const { position } = this.#parts;
-    const share = this.#playsOnArrival ? 0 : position.valueAsNumber / position.max || 0;
-    [this.#tape, this.wantsTape, position.max] = [shots, false, shots.length - 1];
-    this.#seek(Math.round(share * position.max));
-    if (this.#playsOnArrival) this.#play();
-    else this.#label();
+    [this.#tape, position.max] = [shots, shots.length - 1];
+    position.value = position.max;
+    action();
   }
 
   #play() {
@@ -82,6 +115,7 @@ export class Player {
       this.#seek(place);
       if (place === last) this.#pause();
     }, Math.max(stepMs, FASTEST_TICK_MS));
+    this.#seek(from);
     this.#label();
   }
 
@@ -90,21 +124,31 @@ export class Player {
     this.#label();
   }
 
+  #goTo(place) {
+    this.#seek(Math.max(0, Math.min(this.#tape.length - 1, place)));
+    this.#pause();
+  }
+
   #seek(place) {
     this.#parts.position.value = place;
     this.#show(this.#tape[place]);
   }
 
-  #show({ picture, score, lives, step }) {
+  #show({ picture, stack, game, score, lives, step }) {
+    this.lacksPicture = false;
     show(this.#parts.screen, picture);
-    const facts = [`score ${whole(score)}`, ...(lives ? [`lives ${lives}`] : []), `step ${whole(step)}`];
+    const layers = resize(this.#parts.stack, stack.length, () => document.createElement("canvas"));
+    layers.forEach((canvas, age) => show(canvas, stack[age]));
+    const facts = [game, `score ${whole(score)}`, ...(lives ? [`lives ${lives}`] : []), `step ${whole(step)}`];
     write(this.#parts.caption, score === undefined ? "" : facts.join(" · "));
   }
 
   #label() {
-    const { root, env, play, live } = this.#parts;
+    const { root, env, play, live, note } = this.#parts;
     write(env, `Env ${this.env}`);
     write(play, this.#timer ? "Pause" : this.#tape ? "Play" : "Replay");
+    const trouble = this.#workerDown ? "down" : this.#tapeWasEmpty ? "empty" : this.lacksPicture && "waiting";
+    write(note, this.#tape ? "" : (NOTES[trouble] ?? ""));
     live.setAttribute("aria-pressed", !this.#tape);
     root.classList.toggle("replaying", Boolean(this.#tape));
   }

@@ -1,136 +1,154 @@
-import { chart } from "./chart.js";
-import { brief, count, duration, fromTemplate, percent, resize, span, tenths, whole, write } from "./dom.js";
-import { Line } from "./line.js";
-import { Mosaic } from "./mosaic.js";
-import { Player } from "./player.js";
+import { views } from "./choices.js";
+import { brief, count, decimal, duration, fromTemplate, minute, moment, percent, resize, span, whole, write, writeRows } from "./dom.js";
+import { Scores } from "./scores.js";
+import { Screens } from "./screens.js";
 
-/** A pool's card, and its link in the index. It asks for pictures only while it is on screen. */
-export class PoolCard {
+const SILENT_SECONDS = 25; // a live client renews its lease at least every ten
+const ENDINGS = { closed: "Closed", failed: "Failed", lost: "Lost" };
+
+function condition({ reason, silent, steps, pace, workers }) {
+  if (reason) return [reason, ENDINGS[reason]];
+  if (silent > SILENT_SECONDS) return ["lost", `Learner silent for ${duration(silent)}`];
+  if (workers.some((worker) => !worker.alive)) return ["lost", "A worker is down"];
+  return pace ? ["running", "Running"] : ["closed", steps ? "Paused" : "Starting"];
+}
+
+/** A run's card, and its link in the index. It fetches pictures and charts only while on screen. */
+export class RunCard {
   parts = fromTemplate("pool");
   link = fromTemplate("link");
-  #line;
-  #mosaic;
-  #player;
+  status;
+  visible = false;
+  #scores;
+  #screens = null;
   #observer;
-  #visible = false;
-  #about = {};
-  #status;
 
-  constructor(id) {
+  constructor(run, unfolded) {
     const { parts } = this;
-    parts.root.id = `pool-${id}`;
-    this.link.root.href = `#pool-${id}`;
-    this.#line = new Line(`live/pools/${id}`, (seen) => this.#hear(seen));
-    this.#mosaic = new Mosaic(parts, (env) => this.#choose(env));
-    this.#player = new Player(parts, () => this.look());
+    parts.root.id = `run-${run}`;
+    this.link.root.href = `#run-${run}`;
+    this.#scores = new Scores(parts, run);
+    this.#fold(!views.get(`unfolded ${run}`, unfolded));
+    parts.fold.onclick = () => {
+      views.set(`unfolded ${run}`, parts.details.hidden);
+      this.#fold(!parts.details.hidden);
+    };
     this.#observer = new IntersectionObserver((entries) => {
-      this.#visible = entries.at(-1).isIntersecting;
-      if (!this.#visible) return this.#line.close();
-      this.#drawCharts();
+      this.visible = entries.at(-1).isIntersecting;
+      this.#notice();
       this.look();
     });
-    this.#observer.observe(parts.root.querySelector(".panels"));
+    this.#observer.observe(parts.panels);
+  }
+
+  /** The enlarged env's player, while the pool is open. */
+  get player() {
+    return this.status.reason ? null : this.#screens.player;
+  }
+
+  #fold(folded) {
+    this.parts.details.hidden = folded;
+    this.parts.fold.setAttribute("aria-expanded", !folded);
+    write(this.parts.fold, folded ? "Show" : "Hide");
   }
 
   remove() {
     this.#observer.disconnect();
-    this.#line.close();
-    this.#player.stop();
-    this.parts.root.remove();
-    this.link.root.remove();
+    this.#screens?.close();
   }
 
-  /** Ask for fresh pictures. */
   look() {
-    if (!this.#visible) return;
-    const focus = [this.#player.env];
-    this.#line.ask({ tiles: this.#mosaic.envs, focus, replay: this.#player.wantsTape ? focus : [] });
+    if (!this.status.reason) this.#screens.look();
   }
 
-  #choose(env) {
-    this.#mosaic.mark(env);
-    this.#player.follow(env);
-    this.look();
+  #notice() {
+    if (this.#screens) this.#screens.visible = this.visible;
+    if (this.visible) this.#scores.refresh();
+    else this.#screens?.close();
   }
 
-  #hear(seen) {
-    if (seen.error) return write(this.parts.blank, seen.error);
-    if (!seen.about) return;
-    this.#about = seen.about;
-    this.#player.frameSkip = seen.about.frame_skip ?? 1;
-    this.#player.hear(seen);
-    const { root, blank } = this.parts;
-    if (this.#mosaic.show(seen.tiles)) blank.hidden = true;
-    const pictureless = !blank.hidden && this.#status.steps > 0;
-    root.classList.toggle("pictureless", pictureless);
-    write(blank, pictureless ? "These envs' observations are not pictures." : "Waiting for the learner's first reset");
+  update(status) {
+    const unchanged = status.reason && status.ended_at === this.status?.ended_at;
+    this.status = status;
+    if (!unchanged) this.#write(status);
+    this.#notice();
   }
 
-  update(pool) {
-    this.#status = pool;
-    const envs = pool.workers.flatMap((w) => Array.from({ length: w.num_envs }, (_, i) => w.first_env + i));
-    this.#mosaic.setEnvs(envs);
-    if (!envs.includes(this.#player.env)) this.#choose(envs[0]);
-    this.#writeTitles(pool);
-    this.#writeFigures(pool);
-    this.#writeWorkers(pool);
-    if (this.#visible) this.#drawCharts();
+  #write(status) {
+    this.parts.root.classList.toggle("ended", Boolean(status.reason));
+    if (status.reason) {
+      this.#screens?.close();
+    } else {
+      this.#fold(false);
+      (this.#screens ??= new Screens(this.parts, status.run)).update(status);
+    }
+    this.#scores.update(status);
+    this.#writeTitles(status);
+    this.#writeFigures(status);
+    this.#writeWorkers(status);
   }
 
-  #writeTitles(pool) {
+  #writeTitles(run) {
     const { parts, link } = this;
-    const { engine, profile } = this.#about;
-    const what = `${whole(pool.num_envs)} × ${pool.env_id}`;
-    const name = pool.name ?? `Pool ${pool.id}`;
-    const facts = [what, engine && `${engine} engine`, profile && `${profile} profile`];
-    facts.push(pool.name && `pool ${pool.id}`, `open ${duration(pool.age)}`);
+    const { engine, profile } = this.#screens?.about ?? {};
+    const games = Object.entries(run.per_game);
+    const what = games.length > 1 ? `${count(run.num_envs, "env")} in ${games.length} games` : `${count(run.num_envs, "env")} of ${run.env_id}`;
+    const name = run.name ?? `Pool ${run.id}`;
+    const facts = [what];
+    if (run.reason) {
+      const recent = games.length === 1 && games[0][1].recent;
+      facts.push(count(run.steps, "step"), recent && `last mean score ${decimal(recent.mean)}`);
+      const end = (run.age < 12 * 3600 ? minute : moment)(run.ended_at);
+      facts.push(`${moment(run.started_at)} to ${end} (${duration(run.age)})`);
+    } else {
+      facts.push(engine && `${engine} engine`, profile && `${profile} profile`, run.name && `pool ${run.id}`);
+      facts.push(`open ${duration(run.age)}`);
+    }
+    const [kind, words] = condition(run);
+    parts.condition.className = `condition ${kind}`;
+    write(parts.condition, words);
     write(parts.name, name);
     write(parts.about, facts.filter(Boolean).join(" · "));
+    write(parts.error, run.error ?? "");
+    parts.fold.setAttribute("aria-label", `Details of ${name}`);
     write(link.name, name);
     write(link.what, what);
-    write(link.rate, `${whole(pool.steps_per_second)} steps/s`);
+    write(link.rate, `${whole(run.steps_per_second)} steps/s`);
   }
 
-  #writeFigures(pool) {
+  #writeFigures(run) {
     const { parts } = this;
-    const { score, progress, seconds_left: left } = pool;
-    write(parts.rate, whole(pool.steps_per_second));
-    write(parts.steps, whole(pool.steps));
-    write(parts.games, whole(pool.games));
-    write(parts.mean, score ? tenths(score.mean) : "–");
-    write(parts.std, score ? `± ${tenths(score.std)}` : "");
-    write(parts.range, score ? `${whole(score.min)} to ${whole(score.max)}` : "–");
+    const { progress, seconds_left: left } = run;
+    write(parts.rateLabel, run.reason ? "Mean steps a second" : "Steps a second, now");
+    write(parts.rate, whole(run.reason ? run.pace : run.steps_per_second));
+    write(parts.steps, whole(run.steps));
     parts.goal.hidden = progress === null;
     if (progress === null) return;
-    const rest = progress === 1 ? "done" : left === null ? "paused" : `${duration(left)} left`;
-    write(parts.left, `Of ${brief(pool.total_steps)} steps, ${rest}`);
+    const rest = progress === 1 ? ", done" : left !== null ? `, ${duration(left)} left` : run.reason || !run.steps ? "" : ", paused";
+    write(parts.left, `Of ${brief(run.total_steps)} steps${rest}`);
     write(parts.done, percent(Math.floor(100 * progress) / 100));
     parts.progress.value = progress;
   }
 
-  #writeWorkers({ workers, seconds }) {
+  #writeWorkers({ workers, events, reason, seconds: always, recent_seconds: lately }) {
     const { parts } = this;
-    resize(parts.workers, workers.length, () => document.createElement("tr")).forEach((row, i) => {
-      const { pid, first_env: first, num_envs: envs, alive, cpu, memory, restarts } = workers[i];
-      const texts = [`pid ${pid}`, span(first, first + envs - 1), alive ? percent(cpu) : "dead"];
-      texts.push(`${whole(memory / 2 ** 20)} MiB`, whole(restarts));
-      resize(row, texts.length, () => document.createElement("td")).forEach((cell, j) => write(cell, texts[j]));
-      row.classList.toggle("dead", !alive);
-    });
+    const texts = workers.map(({ pid, first_env: first, num_envs: envs, alive, cpu, memory, restarts }) => [
+      `pid ${pid}`,
+      span(first, first + envs - 1),
+      alive ? percent(cpu) : "dead",
+      `${whole(memory / 2 ** 20)} MiB`,
+      restarts ? count(restarts, "time") : "never",
+    ]);
+    writeRows(parts.workers, texts).forEach((row, i) => row.classList.toggle("dead", !workers[i].alive));
+    const items = resize(parts.events, events.length, () => document.createElement("li"));
+    items.forEach((item, i) => write(item, `${moment(events.at(-1 - i).time)} · ${events.at(-1 - i).text}`));
+    const seconds = reason ? always : lately;
     const total = seconds.emulating + seconds.encoding + seconds.waiting || 1;
+    write(parts.timeSpan, reason ? "whole run" : "last minute");
     for (const bar of parts.split.children) {
       const share = percent(seconds[bar.className] / total);
       bar.style.flex = `1 1 ${share}`;
       write(parts[bar.className], share);
     }
-  }
-
-  #drawCharts() {
-    const { rates, scores } = this.#status.history;
-    const ago = (seconds) => (seconds ? `${duration(-seconds)} ago` : "now");
-    const recent = rates.map((rate, i) => [i + 1 - rates.length, rate]);
-    chart(this.parts.rates, recent, { ends: ago, empty: "No steps yet", fromZero: true });
-    const at = (steps) => (steps < 1000 ? count(steps, "step") : `${brief(steps)} steps`);
-    chart(this.parts.scores, scores, { ends: at, empty: "No game has ended yet" });
   }
 }
