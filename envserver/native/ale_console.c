@@ -44,7 +44,6 @@ static bool play_frame(AleConsole *ale, int action, uint32_t *rewards) {
 static bool play_frames(AleConsole *ale, int action, int32_t *reward) {
     Console *console = ale->console;
     uint32_t rewards = 0; /* it wraps, since a loaded state may hold any numbers */
-    console->just_loaded = false;
     for (int left = ale->frame_skip; left > 0; left--) {
         /* Whoever read the last screen will probably read this one too. */
         bool shown = ale->screen_was_read && left == 1;
@@ -163,7 +162,6 @@ bool ale_restore(AleConsole *ale, const ConsoleState *saved, bool with_generator
     copy_unsaved(&console->context->game, state, &before);
     if (!with_generator)
         state->sticky = before.sticky;
-    console->just_loaded = false;
     console_update_status(console);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "bind_pixels.h"
 #include "reset.h"
 #include "snapshot.h"
+#include "video/fast_forward.h"
 
 bool is_idle(const BatchObject *self) {
     return require(!self->busy, PyExc_RuntimeError, "the engine is in use by another thread");
@@ -350,6 +351,11 @@ static PyObject *translation_refused(PyObject *Py_UNUSED(module), PyObject *Py_U
     return PyBool_FromLong(translator_refused());
 }
 
+static void prepare_tables(void) {
+    sweep_prepare();
+    fast_forward_prepare();
+}
+
 int bind_batch(PyObject *module) {
     static PyMethodDef functions[] = {
         {"translation_refused", translation_refused, METH_NOARGS, NULL}, {0}};
@@ -363,7 +369,7 @@ int bind_batch(PyObject *module) {
     };
     static PyType_Spec spec = {"envserver.native._core.Batch", sizeof(BatchObject), 0,
                                Py_TPFLAGS_DEFAULT, slots};
-    pthread_once(&prepared, sweep_prepare);
+    pthread_once(&prepared, prepare_tables);
     if (PyModule_AddFunctions(module, functions) < 0 || add_type(module, &spec, "Batch") < 0)
         return -1;
     return add_status_columns(module);

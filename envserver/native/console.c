@@ -16,7 +16,7 @@ uint32_t console_random(Console *console) {
     return twister_draw(&console->state.sticky);
 }
 
-static void skip_random(Console *console) {
+void console_skip_random(Console *console) {
     console->sticky_draws++;
     twister_skip(&console->state.sticky);
 }
@@ -53,12 +53,12 @@ void console_count_frame(Console *console) {
 
 int32_t console_act(Console *console, int action, bool may_play) {
     if (console->sticky_threshold && action != console->state.action)
-        console->used_randomness = true;
+        console->uses_of_randomness++;
     if (!console->sticky_threshold)
-        skip_random(console);
+        console_skip_random(console);
     if (!console->sticky_threshold || console_random(console) >= console->sticky_threshold)
         console->state.action = action;
-    skip_random(console); /* for the second player, who never moves */
+    console_skip_random(console); /* for the second player, who never moves */
     if (!may_play || console->state.game_state.over)
         return 0;
     bool allowed = game_allows(&console->context->game, console->state.action);
@@ -78,13 +78,9 @@ static bool stops_for_life(LifeStop rule, int64_t lives, int64_t before, int64_t
     return rule == STOP_ON_DROP_ABOVE_ZERO && lives > 0 && lives < at_start;
 }
 
-/* Scratch lines are shared, so none may be left in a picture when the next console plays. */
-static void end_skipping(Console *console) {
-    Video *video = &console->state.board.video;
-    video->frame_use = FRAME_KEPT;
-    for (int side = 0; side < 2; side++)
-        line_cache_keep_scratch(video->cache, &video->pictures[side]);
-    line_cache_keep_scratch(video->cache, console_picture(console, SLOT_PENDING));
+void console_end_skipping(Console *console) {
+    context_make_room(console->context);
+    video_end_skipping(&console->state.board.video);
 }
 
 bool console_run(Console *console, int action, int64_t frame_limit, const RunOptions *options) {
@@ -94,7 +90,6 @@ bool console_run(Console *console, int action, int64_t frame_limit, const RunOpt
     int last_but_one = options->frames > 1 ? options->frames - 1 : 1;
     Video *video = &console->state.board.video;
     FrameUse last_use = options->capture ? FRAME_SHOWN : FRAME_KEPT;
-    console->just_loaded = false;
     status->reward = status->played = status->stopped = 0;
     while (status->played < options->frames && !status->stopped) {
         int64_t lives_before = status->lives;
@@ -105,10 +100,13 @@ bool console_run(Console *console, int action, int64_t frame_limit, const RunOpt
         status->stopped =
             status->game_over || status->episode_frame >= frame_limit ||
             stops_for_life(options->life_stop, status->lives, lives_before, had_lives);
-        if (options->capture && status->played == last_but_one)
+        if (options->capture && status->played == last_but_one) {
+            if (status->stopped) /* the frame may not have been played */
+                console_end_skipping(console);
             *console_picture(console, SLOT_PENDING) = *console_picture(console, SLOT_SCREEN);
+        }
     }
-    end_skipping(console);
+    console_end_skipping(console);
     add_to(&status->score, status->reward);
     if (options->capture && !status->stopped) {
         console_hold(console, SLOT_PENDING, SLOT_SCREEN);
@@ -119,7 +117,6 @@ bool console_run(Console *console, int action, int64_t frame_limit, const RunOpt
 
 void console_poke(Console *console, unsigned address, uint8_t value) {
     assert(address < RAM_SIZE);
-    console->just_loaded = false;
     console->state.board.machine.ram[address] = console->state.board.machine.bus = value;
 }
 

@@ -16,10 +16,9 @@ typedef struct {
     ConsoleState state;
     GameContext *context;
     int mode, difficulty;
-    uint64_t sticky_threshold; /* a random number below this repeats the last action */
-    uint64_t sticky_draws;     /* how many numbers have ever been taken from the sticky stream */
-    bool used_randomness;      /* one of them has made a difference since this was last cleared */
-    bool just_loaded; /* the state is the context's `after_load`, but for the sticky stream */
+    uint64_t sticky_threshold;   /* a random number below this repeats the last action */
+    uint64_t sticky_draws;       /* how many numbers have ever been taken from the sticky stream */
+    uint64_t uses_of_randomness; /* how many of them may have made a difference */
     Picture held[HELD_PICTURES];
     const Painter *painter;       /* may be NULL */
     uint8_t *frame;               /* where the painter paints */
@@ -53,6 +52,7 @@ void console_paint(Console *console, PictureSlot first, PictureSlot second);
 
 /* Returns the next number of the sticky stream. */
 uint32_t console_random(Console *console);
+void console_skip_random(Console *console);
 GameMemory console_memory(const Console *console);
 
 /* Sets the controllers and switches for an action. */
@@ -62,6 +62,9 @@ void console_press(Console *console, int action);
  */
 void console_play(Console *console, int action, int frames);
 void console_count_frame(Console *console);
+
+/* Call this after frames that were played as FRAME_SKIPPED, before another console plays. */
+void console_end_skipping(Console *console);
 
 /* ALE's `act`: one counted frame, whose action may stick. Returns the reward. */
 int32_t console_act(Console *console, int action, bool may_play);

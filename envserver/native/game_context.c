@@ -4,8 +4,6 @@
 
 #include "chips/interpreter.h"
 
-enum { RESET_CACHES = 2 };
-
 /* The games of a batch share ENGINE_CACHE bytes of line cache equally, and each gets more for each
  * of its consoles. */
 enum { ENGINE_CACHE = 3 << 20, LEAST_SHARE = 256 << 10, CACHE_PER_CONSOLE = 96 << 10 };
@@ -34,7 +32,7 @@ GameContext *context_new(const char *id, const GameSpec *game, const uint8_t *im
     snprintf(context->id, sizeof context->id, "%s", id);
     context->rom_digest = digest_of(image, size);
     context->game = *game;
-    size_t pictures = consoles * CONSOLE_PICTURES + RESET_CACHES * BOARD_PICTURES;
+    size_t pictures = consoles * CONSOLE_PICTURES + BOARD_PICTURES;
     context->most_pictures = pictures;
     context->pictures = calloc(pictures, sizeof *context->pictures);
     if (!context->pictures || !rom_open(&context->rom, game->cartridge.banking, image, size) ||
@@ -44,7 +42,6 @@ GameContext *context_new(const char *id, const GameSpec *game, const uint8_t *im
         return NULL;
     }
     context_connect_board(context, &context->after_load.state.board);
-    context_connect_board(context, &context->after_first_reset.state.board);
     context->translator = translator_new(&context->rom, context->after_load.state.board.overtime);
     return context;
 }
@@ -54,6 +51,7 @@ void context_free(GameContext *context) {
         return;
     translator_free(context->translator);
     line_cache_close(&context->line_cache);
+    reset_cache_free(&context->resets);
     rom_close(&context->rom);
     free(context->pictures);
     free(context);
@@ -83,6 +81,7 @@ void context_make_room(GameContext *context) {
 void context_run_frame(GameContext *context, Board *board) {
     assert(board->video.cache == &context->line_cache);
     context_make_room(context);
+    context->log = context->logs[context->runs++ % LOGS];
     board_begin_run(board, context->log);
     if (context->translator)
         translator_run(context->translator, board);

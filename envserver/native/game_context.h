@@ -4,18 +4,17 @@
 #define ENVSERVER_GAME_CONTEXT_H
 
 #include "console_state.h"
+#include "reset_cache.h"
 #include "translate/translator.h"
 
 enum { GAME_ID_SIZE = 24, BOARD_PICTURES = 2, CONSOLE_PICTURES = 5 };
 
-/* The state after a reset in which no random number made a difference, so that any console would
- * reach the same one. */
+/* The state after loading the ROM, if no random number made a difference to it. */
 typedef struct {
     bool valid;
-    int mode, difficulty;  /* those that the reset selected, if it depends on them */
-    uint64_t sticky_draws; /* how many numbers the reset took from the sticky stream */
+    uint64_t sticky_draws; /* how many numbers it took from the sticky stream */
     ConsoleState state;
-} ResetCache;
+} LoadCache;
 
 typedef struct {
     char id[GAME_ID_SIZE];
@@ -26,10 +25,12 @@ typedef struct {
     LineCache line_cache;
     Picture **pictures; /* all that are in use, which a collection of the line cache must keep */
     size_t picture_count, most_pictures;
-    ResetCache after_load;        /* after loading the ROM */
-    ResetCache after_first_reset; /* after one more reset */
+    LoadCache after_load;
+    ResetCache resets;
     TwisterCache sticky_streams;
-    Write log[LOG_SIZE]; /* the TIA writes of the frame that is being played */
+    Write logs[LOGS][LOG_SIZE]; /* the TIA writes of the latest frames, in turn */
+    Write *log;                 /* that of the last */
+    uint64_t runs;
 } GameContext;
 
 /* `id` must be that of `game`, and the image must fit it. `consoles` is how many will use the

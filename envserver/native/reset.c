@@ -2,7 +2,7 @@
 #include "reset.h"
 
 enum { POWER_ON_SEED = 4753849, TRIAL_FRAMES = 60, TRIAL_PAL_HEIGHT = 210 };
-enum { SETTLING_FRAMES = 60, RESET_FRAMES = 4 };
+enum { SETTLING_FRAMES = 60, CHECKPOINT_FRAMES = 3, RESET_FRAMES = 4 };
 
 static void press_select(void *context, int frames) {
     Console *console = context;
@@ -25,19 +25,18 @@ static void act_in_menu(void *context, int action) {
 
 static uint32_t random_for_menu(void *context) {
     Console *console = context;
-    console->used_randomness = true;
+    console->uses_of_randomness++;
     return console_random(console);
 }
 
-static bool reset_game(Console *console) {
+/* A reset's frames, from those after CHECKPOINT_FRAMES on. */
+static bool finish_reset(Console *console) {
     const GameSpec *game = &console->context->game;
     GameControls controls = {
         console, console_memory(console), press_select, soft_reset, act_in_menu, random_for_menu,
     };
-    console->state.status = (Status){.frame_number = console->state.status.frame_number};
-    controllers_centre(&console->state.board.machine.controllers, &game->cartridge);
-    board_reset(&console->state.board, &console->state.power_on);
-    console_play(console, ACTION_NOOP, SETTLING_FRAMES);
+    console->state.board.video.frame_use = FRAME_SKIPPED;
+    console_play(console, ACTION_NOOP, SETTLING_FRAMES - CHECKPOINT_FRAMES);
     soft_reset(console);
     game_restart(game, &console->state.game_state);
     bool selected = game_select_mode(game, &console->state.game_state, &controls, console->mode);
@@ -45,7 +44,42 @@ static bool reset_game(Console *console) {
     for (int hold = 0; hold < STARTING_ACTIONS; hold++)
         console_play(console, game->starting_actions[hold].action,
                      game->starting_actions[hold].frames);
+    console_end_skipping(console);
     console_update_status(console);
+    return selected;
+}
+
+static void skip_draws(Console *console, uint64_t draws) {
+    for (; draws; draws--)
+        console_skip_random(console);
+}
+
+static bool finish_reset_with_cache(Console *console) {
+    ResetCache *cache = &console->context->resets;
+    KnownReset *key = reset_cache_key(&console->state.board, console->mode, console->difficulty);
+    uint64_t draws, draws_before = console->sticky_draws, uses_before = console->uses_of_randomness;
+    context_make_room(console->context);
+    if (key && reset_cache_finish(cache, key, &console->state, &draws)) {
+        skip_draws(console, draws);
+        return true;
+    }
+    bool selected = finish_reset(console);
+    if (key && selected && console->uses_of_randomness == uses_before)
+        reset_cache_add(cache, key, &console->state, console->sticky_draws - draws_before);
+    else
+        free(key);
+    return selected;
+}
+
+bool console_new_game(Console *console) {
+    ConsoleState *state = &console->state;
+    uint64_t earlier_frames = state->status.frame_number;
+    state->status = (Status){0};
+    controllers_centre(&state->board.machine.controllers, &console->context->game.cartridge);
+    board_reset(&state->board, &state->power_on);
+    console_play(console, ACTION_NOOP, CHECKPOINT_FRAMES);
+    bool selected = finish_reset_with_cache(console);
+    state->status.frame_number = (int64_t)(earlier_frames + state->status.frame_number);
     return selected;
 }
 
@@ -77,53 +111,25 @@ static bool load_rom(Console *console) {
     console->state.game_state = (GameState){0};
     console->state.status = (Status){0};
     power_on(console);
-    bool loaded = reset_game(console);
+    bool loaded = console_new_game(console);
     console->mode = mode;
     console->difficulty = difficulty;
     return loaded;
 }
 
-/* Gives the console the cached state, but keeps its own sticky stream and advances it. */
-static void restore_cached(Console *console, const ResetCache *cache) {
-    Twister sticky = console->state.sticky;
-    console->state = cache->state;
-    console->state.sticky = sticky;
-    for (uint64_t draw = 0; draw < cache->sticky_draws; draw++)
-        console_random(console);
-}
-
-/* Does what `reset` does, from the cache if it can. Every console that uses one cache must start
- * from the same state, apart from its sticky stream. */
-static bool reset_with_cache(Console *console, ResetCache *cache, bool (*reset)(Console *)) {
+bool console_seed(Console *console, uint32_t seed) {
+    LoadCache *cache = &console->context->after_load;
     if (cache->valid) {
-        restore_cached(console, cache);
+        console->state = cache->state;
+        twister_seed(&console->state.sticky, seed);
+        skip_draws(console, cache->sticky_draws);
         return true;
     }
-    uint64_t draws_before = console->sticky_draws;
-    console->used_randomness = false;
-    bool succeeded = reset(console);
-    cache->valid = succeeded && !console->used_randomness;
+    twister_seed(&console->state.sticky, seed);
+    uint64_t draws_before = console->sticky_draws, uses_before = console->uses_of_randomness;
+    bool loaded = load_rom(console);
+    cache->valid = loaded && console->uses_of_randomness == uses_before;
     cache->sticky_draws = console->sticky_draws - draws_before;
     cache->state = console->state;
-    return succeeded;
-}
-
-bool console_seed(Console *console, uint32_t seed) {
-    ResetCache *cache = &console->context->after_load;
-    twister_seed(&console->state.sticky, seed);
-    bool succeeded = reset_with_cache(console, cache, load_rom);
-    console->just_loaded = cache->valid;
-    return succeeded;
-}
-
-bool console_new_game(Console *console) {
-    if (!console->just_loaded)
-        return reset_game(console);
-    ResetCache *cache = &console->context->after_first_reset;
-    if (cache->mode != console->mode || cache->difficulty != console->difficulty)
-        cache->valid = false;
-    cache->mode = console->mode;
-    cache->difficulty = console->difficulty;
-    console->just_loaded = false;
-    return reset_with_cache(console, cache, reset_game);
+    return loaded;
 }

@@ -149,7 +149,6 @@ bool snapshot_load(Console *console, const uint8_t *bytes, size_t size, Snapshot
         return refuse(error, "the state is malformed: no console could be in it");
 
     console->state = state;
-    console->just_loaded = false;
     context_make_room(console->context);
     store_rows(console, &rows);
     return true;

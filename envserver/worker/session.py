@@ -30,7 +30,15 @@ from envserver_client.protocol.errors import (
     RemoteError,
     as_remote_error,
 )
-from envserver_client.protocol.messages import Message, Part, decode, encode, error_reply, field
+from envserver_client.protocol.messages import (
+    Header,
+    Message,
+    Part,
+    decode,
+    encode,
+    error_reply,
+    field,
+)
 from envserver_client.protocol.pickles import load_in_worker
 from envserver_client.protocol.settings import check_seed, real
 from envserver_client.protocol.table import Rows
@@ -95,7 +103,7 @@ class Session:
             self._outcome = self._outcome_of(request)
         reply = self._outcome
         if isinstance(reply, list):
-            reply = self._packed(reply, request.header.get("encoding") == STACKS)
+            reply = self._packed(reply, request.header)
         if reply.header == fixed.REPLY_HEADER and not self._states:
             data = fixed.encode_reply(seq, *reply.parts)
         else:
@@ -135,11 +143,12 @@ class Session:
         self._unkept += finished - started
         return data
 
-    def _packed(self, updates: list[Update], whole: bool) -> Message:
+    def _packed(self, updates: list[Update], asked: Header) -> Message:
         assert self.shard is not None
+        whole = asked.get("encoding") == STACKS
         try:
             updates = self.shard.whole(updates) if whole or self._no_deltas else updates
-            header, parts = pack_updates(updates, self._objects.pack)
+            header, parts = pack_updates(updates, self._objects.pack, bool(asked.get("compress")))
             return Message({**header, **self._objects.take_warnings()}, parts)
         except EnvServerError as error:
             self._no_deltas = True

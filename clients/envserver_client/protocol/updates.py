@@ -48,18 +48,29 @@ def unpack_rows(data: Part, count: int) -> Rows:
     return None if len(rows) == count else rows
 
 
-def pack_updates(updates: Sequence[Update], pack: Pack = values.pack) -> Message:
+def pack_updates(
+    updates: Sequence[Update], pack: Pack = values.pack, small_stacks: bool = False
+) -> Message:
+    """With `small_stacks`, whole stacks are compressed. Only a client that asks can read that."""
     encoding = DELTA if isinstance(updates[0].pixels, bytes) else STACKS
-    parts = [part for update in updates for part in pack_update(update, pack)]
-    return Message({"encoding": encoding, "updates": len(updates)}, parts)
+    parts = [part for update in updates for part in pack_update(update, pack, small_stacks)]
+    marks = {"compressed": True} if small_stacks and encoding == STACKS else {}
+    return Message({"encoding": encoding, "updates": len(updates), **marks}, parts)
 
 
-def pack_update(update: Update, pack: Pack = values.pack) -> tuple[bytes, bytes, bytes, bytes]:
+def pack_update(
+    update: Update, pack: Pack = values.pack, small_stacks: bool = False
+) -> tuple[bytes, bytes, bytes, bytes]:
     rows, table, pixels, extras = update
     packed = pack(extras) if extras else b""
     if isinstance(pixels, bytes):
         return pack_rows(rows), compress(table), compress(pixels), packed and compress(packed)
-    return pack_rows(rows), table.tobytes(), pixels.tobytes(), packed
+    return (
+        pack_rows(rows),
+        table.tobytes(),
+        compress(pixels) if small_stacks else pixels.tobytes(),
+        packed,
+    )
 
 
 def unpack_updates(reply: Message, stacks: Stacks, pickles: values.Load = None) -> list[Update]:
@@ -72,9 +83,10 @@ def unpack_updates(reply: Message, stacks: Stacks, pickles: values.Load = None) 
     if count not in (1, 2) or len(reply.parts) < UPDATE_PARTS * count:
         raise ProtocolError(f"A reply of {len(reply.parts)} parts cannot hold {count} updates.")
     starts = range(0, UPDATE_PARTS * count, UPDATE_PARTS)
-    return [
-        unpack_update(reply.parts[at : at + UPDATE_PARTS], stacks, whole, pickles) for at in starts
-    ]
+    parts = list(reply.parts)
+    for at in starts if reply.header.get("compressed") else ():
+        parts[at + 2] = decompress(parts[at + 2], stacks.count * stacks.depth * stacks.size)
+    return [unpack_update(parts[at : at + UPDATE_PARTS], stacks, whole, pickles) for at in starts]
 
 
 def unpack_update(

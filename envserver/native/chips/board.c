@@ -76,7 +76,7 @@ void board_begin_run(Board *board, Write *log) {
     assert(board->machine.cycle < LAST_CYCLE);
     board->instructions_left = RUN_INSTRUCTIONS;
     schedule_inputs(board);
-    video_open_log(&board->video, log);
+    video_open_log(&board->video, &board->machine.raster, log);
 }
 
 /* Keeps the cycle count of a frame that has run for hours from overflowing. It goes back by a whole
@@ -94,6 +94,7 @@ void board_end_run(Board *board) {
     Machine *machine = &board->machine;
     Timing *timing = &machine->timing;
     video_flush(&board->video, &machine->raster);
+    video_close_log(&board->video, &machine->raster, !timing->in_frame);
     cpu_normalize_flags(&machine->cpu);
     machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE reads all of RAM after each run */
     if (!timing->in_frame)

@@ -2,29 +2,18 @@
 
 #include "patch.h"
 
-/* Each picture is described against an earlier one, its base. After an ordinary step, the last two
- * are the same as their bases. */
-enum { PICTURES = 4, NO_BASE = -1 };
-static const int BASES[PICTURES] = {NO_BASE, 0, 0, 1};
+enum { NO_BASE = -1 };
+static const int BASES[MOST_PICTURES] = {NO_BASE, 0, 0, 1};
 
 /* A code is a byte with its kind in the top two bits, and a number below. */
 typedef enum { AS_BASE, AS_ABOVE, AS_EARLIER, PATCHED } Kind;
 enum { NUMBER_BITS = 6, MOST_NUMBER = (1 << NUMBER_BITS) - 1, INDEX_SLOTS = 1024 };
 
-const size_t PICTURES_MOST_BYTES = PICTURES * PICTURE_ROWS * (2 * LINE_PIXELS + 2);
-
 static const uint8_t BLACK[LINE_PIXELS];
 
 typedef struct {
-    const uint8_t *rows[PICTURES][PICTURE_ROWS];
+    const uint8_t *rows[MOST_PICTURES][PICTURE_ROWS];
 } Rows;
-
-static Picture *picture_at(Console *console, int index) {
-    Board *board = &console->state.board;
-    if (index < 2)
-        return console_picture(console, index ? SLOT_FIRST : SLOT_SECOND);
-    return &board->video.pictures[board->machine.raster.front ^ (index - 2)];
-}
 
 static const uint8_t *base_row(const Rows *rows, int index, uint32_t y) {
     return BASES[index] == NO_BASE ? BLACK : rows->rows[BASES[index]][y];
@@ -55,16 +44,27 @@ static uint8_t *write_new_row(uint8_t *out, const Rows *rows, int index, uint32_
     return patch_write(out, row_to_patch(rows, index, y), row, LINE_PIXELS, LINE_PIXELS);
 }
 
-uint8_t *pictures_write(uint8_t *out, Console *console) {
-    LineCache *cache = &console->context->line_cache;
-    uint32_t height = console->state.board.video.height;
+uint8_t *pictures_write(uint8_t *out, PictureList list) {
+    LineCache *cache = list.cache;
+    uint32_t height = list.height;
     uint16_t known[INDEX_SLOTS] = {0};
     Rows rows;
-    for (int index = 0; index < PICTURES; index++) {
-        const Ref *lines = picture_at(console, index)->lines;
+    for (int index = 0; index < list.count; index++) {
+        const Ref *lines = list.pictures[index]->lines;
+        const Ref *base = BASES[index] == NO_BASE ? NULL : list.pictures[BASES[index]]->lines;
+        for (uint32_t y = 0; y < height; y++)
+            if (!base || lines[y] != base[y])
+                __builtin_prefetch(line_cache_at(cache, lines[y]));
+        for (uint32_t y = 0; y < height; y++) {
+            bool shared = base && lines[y] == base[y];
+            const uint8_t *row = rows.rows[index][y] =
+                shared ? base_row(&rows, index, y) : line_cache_pixels(cache, lines[y]);
+            for (int x = 0; !shared && x < LINE_PIXELS; x += CACHE_LINE)
+                __builtin_prefetch(row + x);
+        }
         uint8_t *run = NULL; /* the last code, if it may stand for more rows */
         for (uint32_t y = 0; y < height; y++) {
-            const uint8_t *row = rows.rows[index][y] = line_cache_pixels(cache, lines[y]);
+            const uint8_t *row = rows.rows[index][y];
             Kind kind = same_row(row, base_row(&rows, index, y))      ? AS_BASE
                         : y && same_row(row, rows.rows[index][y - 1]) ? AS_ABOVE
                                                                       : PATCHED;
@@ -101,7 +101,7 @@ static Ref read_row(Reader *in, uint8_t code, LineCache *cache, const Picture *l
     switch ((Kind)(code >> NUMBER_BITS)) {
     case AS_BASE: return base;
     case AS_ABOVE: return above;
-    case AS_EARLIER: return loaded[code % PICTURES].lines[read_byte(in)];
+    case AS_EARLIER: return loaded[code % MOST_PICTURES].lines[read_byte(in)];
     default: break;
     }
     uint8_t pixels[LINE_PIXELS];
@@ -110,22 +110,21 @@ static Ref read_row(Reader *in, uint8_t code, LineCache *cache, const Picture *l
     return line_cache_store_pixels(cache, pixels);
 }
 
-void pictures_read(Reader *in, Console *console) {
+void pictures_read(Reader *in, PictureList list) {
     static_assert(PICTURE_ROWS == UINT8_MAX + 1, "a byte names any row");
-    context_make_room(console->context);
-    LineCache *cache = &console->context->line_cache;
-    uint32_t height = console->state.board.video.height;
-    Picture loaded[PICTURES] = {0};
-    for (int index = 0; index < PICTURES; index++) {
+    LineCache *cache = list.cache;
+    uint32_t height = list.height;
+    Picture loaded[MOST_PICTURES] = {0};
+    for (int index = 0; index < list.count; index++) {
         for (uint32_t y = 0; y < height;) {
             uint8_t code = read_byte(in);
             int count = 1 + (code >> NUMBER_BITS <= AS_ABOVE ? code & MOST_NUMBER : 0);
             for (; count && y < height; count--, y++)
                 loaded[index].lines[y] = read_row(in, code, cache, loaded, index, y);
         }
-        if (index < 2)
-            *picture_at(console, index) = loaded[index];
+        if (index < list.count - 2) /* the last two are the board's */
+            *list.pictures[index] = loaded[index];
         else
-            keep_guesses(cache, picture_at(console, index), &loaded[index], height);
+            keep_guesses(cache, list.pictures[index], &loaded[index], height);
     }
 }

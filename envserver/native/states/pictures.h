@@ -1,16 +1,29 @@
-/* The four saved pictures of a console, packed. docs/checkpoints.md gives the format. */
+/* A console's pictures, packed. Equal pictures give equal bytes. docs/checkpoints.md has the
+ * format. */
 #ifndef ENVSERVER_STATES_PICTURES_H
 #define ENVSERVER_STATES_PICTURES_H
 
-#include "../console.h"
+#include "../video/line_cache.h"
 #include "bytes.h"
 
-extern const size_t PICTURES_MOST_BYTES;
+enum { MOST_PICTURES = 4 };
+
+/* The second and third are described against the first, and the fourth against the second. */
+typedef struct {
+    LineCache *cache;
+    uint32_t height;
+    int count;
+    Picture *pictures[MOST_PICTURES];
+} PictureList;
+
+static inline size_t pictures_most_bytes(size_t count) {
+    return count * PICTURE_ROWS * (2 * LINE_PIXELS + 2);
+}
 
 /* Returns where it stopped writing. */
-uint8_t *pictures_write(uint8_t *out, Console *console);
+uint8_t *pictures_write(uint8_t *out, PictureList list);
 
-/* The rest of the console must be loaded already. Malformed bytes give some wrong picture. */
-void pictures_read(Reader *in, Console *console);
+/* The line cache must not be full. Malformed bytes give some wrong picture. */
+void pictures_read(Reader *in, PictureList list);
 
 #endif

@@ -26,7 +26,8 @@ static uint32_t checksum_after_itself(const uint8_t *bytes, size_t size) {
 size_t state_most_bytes(const Stacks *stacks, const Episode *episode) {
     return HEADER_BYTES + (FIT_NUMBERS + episode->count + 1) * MOST_NUMBER_BYTES +
            episode->rarity_bytes + patch_most_bytes(FORMAT1_CORE_BYTES) + 2 * MOST_STREAM_BYTES +
-           PICTURES_MOST_BYTES + stacks->depth * patch_most_bytes(stacks->frame_size);
+           pictures_most_bytes(MOST_PICTURES) +
+           stacks->depth * patch_most_bytes(stacks->frame_size);
 }
 
 static uint8_t *write_stream(uint8_t *out, const Twister *twister) {
@@ -67,6 +68,18 @@ static void load_stream(Twister *twister, const SavedStream *stream) {
         twister->words[index] = read_le32(stream->words + index * sizeof(uint32_t));
 }
 
+/* After an ordinary step, the board's two are the same as the held pair. */
+static PictureList pictures_of(Console *console) {
+    Video *video = &console->state.board.video;
+    Picture *back = &video->pictures[!console->state.board.machine.raster.front];
+    return (PictureList){video->cache,
+                         video->height,
+                         MOST_PICTURES,
+                         {console_picture(console, SLOT_SECOND),
+                          console_picture(console, SLOT_FIRST),
+                          console_picture(console, SLOT_SCREEN), back}};
+}
+
 static size_t frame_width(const Console *console) {
     return console->painter ? painter_row_size(console->painter) : RAM_SIZE;
 }
@@ -99,7 +112,7 @@ size_t state_save(uint8_t *bytes, Console *console, const Stacks *stacks, size_t
     out = patch_write(out, ZEROS, core, sizeof core, sizeof core);
     out = write_stream(out, &console->state.sticky);
     out = write_stream(out, &console->state.power_on);
-    out = pictures_write(out, console);
+    out = pictures_write(out, pictures_of(console));
     const uint8_t *newer = own_frame(console);
     for (size_t age = stacks->depth; age--;) {
         const uint8_t *frame = stacks_frame(stacks, row, age);
@@ -178,8 +191,8 @@ const char *state_read(const uint8_t *bytes, size_t size, Console *console, cons
     load_stream(&console->state.power_on, &power_on);
     if (console->sticky_threshold)
         twister_refresh(&console->state.sticky, &console->context->sticky_streams);
-    console->just_loaded = false;
-    pictures_read(&in, console);
+    context_make_room(console->context);
+    pictures_read(&in, pictures_of(console));
     load_stack(&in, console, stacks, row);
     return NULL;
 }

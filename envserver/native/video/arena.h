@@ -23,7 +23,7 @@ enum { ARENA_RED_ZONE = 16 };
 enum { ARENA_RED_ZONE = 0 };
 #endif
 
-enum { ARENA_ALIGNMENT = 16, ARENA_TABLES = 4, ARENA_PREFETCH_BYTES = 512 };
+enum { ARENA_ALIGNMENT = 16, ARENA_TABLES = 4, ARENA_PREFETCH_BYTES = 512, CACHE_LINE = 64 };
 
 /* A record's offset in the arena. Zero means none. */
 typedef uint32_t Ref;
@@ -91,6 +91,7 @@ typedef struct {
     _Alignas(ARENA_ALIGNMENT) Ref next; /* in the same slot of the table */
     uint32_t hash;
     Ref attached; /* a record that the owner keeps with the value; at first none */
+    uint32_t attached_hash;
 } InternHeader;
 
 static inline InternHeader *arena_header(const Arena *arena, Ref value) {
@@ -98,10 +99,9 @@ static inline InternHeader *arena_header(const Arena *arena, Ref value) {
 }
 
 /* Returns the one stored copy of these bytes, and makes it if there is none. All the values in one
- * table must have the same size. */
-__attribute__((always_inline)) static inline Ref arena_intern(Arena *arena, unsigned table,
-                                                              const void *bytes, uint32_t size) {
-    uint32_t hash = hash_bytes(0, bytes, size);
+ * table must have the same size, and `hash` is from `hash_bytes`. */
+__attribute__((always_inline)) static inline Ref
+arena_intern(Arena *arena, unsigned table, uint32_t hash, const void *bytes, uint32_t size) {
     Ref *first = arena_slot(arena, table, hash);
     for (Ref ref = *first; ref; ref = arena_header(arena, ref)->next)
         if (arena_header(arena, ref)->hash == hash && !memcmp(arena->bytes + ref, bytes, size))

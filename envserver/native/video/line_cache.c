@@ -9,7 +9,6 @@ typedef enum { REGISTERS_TABLE, ROWS_TABLE, WRITES_TABLE, RESULTS_TABLE, TABLES 
 
 enum {
     MOST_PROBES = 8,
-    QUICK_FILL_BYTES = 6000, /* a cache fills quickly if the average frame adds more than this */
     GROUP_BYTES = WRITE_GROUP * sizeof(Write),
     MOST_WRITES_BYTES = sizeof(LineWrites) + MOST_PADDED_WRITES * sizeof(Write),
 };
@@ -24,35 +23,27 @@ enum {
     BARE_ROW_BYTES = BARE_PIXELS_AT + LINE_PIXELS
 };
 
-/* A scratch line is three records in a row: a LineResult, its LineWrites, and their registers. */
-enum {
-    SCRATCH_WRITES_AT = sizeof(LineResult),
-    SCRATCH_REGISTERS_AT = SCRATCH_WRITES_AT + MOST_WRITES_BYTES,
-    SCRATCH_BYTES = SCRATCH_REGISTERS_AT + sizeof(TiaRegisters) + sizeof(uint64_t),
-    ALL_SCRATCH_BYTES = 2 * PICTURE_ROWS * SCRATCH_BYTES,
-};
-
 /* The most that storing a row, looking up a line, and playing a frame can add to the arena. A frame
- * is given four times its lines, since a reset, dimming and scratch lines store rows again. */
+ * is given six times its lines, since a reset, dimming and skipped frames add rows too. */
 enum {
     MOST_ROW_BYTES = sizeof(InternHeader) + LINE_PIXELS + sizeof(LineResult) + 2 * ARENA_RED_ZONE,
     MOST_REGISTERS_BYTES = sizeof(InternHeader) + sizeof(TiaRegisters) + ARENA_ALIGNMENT +
         ARENA_RED_ZONE,
     MOST_LINE_BYTES = MOST_ROW_BYTES + 2 * MOST_REGISTERS_BYTES + MOST_WRITES_BYTES +
         ARENA_RED_ZONE,
-    MOST_FRAME_BYTES = 4 * PICTURE_ROWS * MOST_LINE_BYTES,
+    MOST_FRAME_BYTES = 6 * PICTURE_ROWS * MOST_LINE_BYTES,
 };
 
 static_assert((int)TABLES == ARENA_TABLES, "the arena holds every table");
-static_assert(BARE_ROW_BYTES % ARENA_ALIGNMENT == 0 && SCRATCH_BYTES % ARENA_ALIGNMENT == 0,
-              "survivors and scratch lines lie back to back, and must stay aligned");
+static_assert(BARE_ROW_BYTES % ARENA_ALIGNMENT == 0,
+              "survivors lie back to back, and must stay aligned");
 
 /* During a collection, a result that has been copied has this in `end_registers`, and the ref of
  * its copy in `line`. */
 static const Ref FORWARDED = UINT32_MAX;
 
 static Ref intern_row(Arena *arena, const uint8_t *pixels) {
-    return arena_intern(arena, ROWS_TABLE, pixels, LINE_PIXELS);
+    return arena_intern(arena, ROWS_TABLE, hash_bytes(0, pixels, LINE_PIXELS), pixels, LINE_PIXELS);
 }
 
 static void clear_records(Arena *arena) {
@@ -81,12 +72,10 @@ bool line_cache_open(LineCache *cache, size_t budget, size_t pictures, bool hmov
     size_t rows = pictures * PICTURE_ROWS, space = rows * BARE_ROW_BYTES;
     size_t capacity =
         (budget + MOST_FRAME_BYTES + rows * MOST_ROW_BYTES) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
-    if (!arena_open(&cache->arena, budget, capacity, 2 * space + ALL_SCRATCH_BYTES))
+    if (!arena_open(&cache->arena, budget, capacity, 2 * space))
         return false;
     cache->survivor_space[0] = (Ref)capacity;
     cache->survivor_space[1] = (Ref)(capacity + space);
-    cache->scratch_lines = (Ref)(capacity + 2 * space);
-    ASAN_UNPOISON_MEMORY_REGION(line_cache_at(cache, cache->scratch_lines), ALL_SCRATCH_BYTES);
     clear_records(&cache->arena);
     return true;
 }
@@ -119,6 +108,7 @@ static Ref survivor_of(LineCache *cache, Ref ref, Ref *next_free) {
 }
 
 void line_cache_collect(LineCache *cache, Picture *const *pictures, size_t count) {
+    assert(!cache->drawn_count);
     size_t space_bytes = cache->survivor_space[1] - cache->survivor_space[0];
     assert(count * PICTURE_ROWS * BARE_ROW_BYTES <= space_bytes);
     Ref old_space = cache->survivor_space[cache->current_space];
@@ -134,13 +124,12 @@ void line_cache_collect(LineCache *cache, Picture *const *pictures, size_t count
     }
     ASAN_POISON_MEMORY_REGION(line_cache_at(cache, old_space), space_bytes);
     clear_records(&cache->arena);
-    cache->fills_quickly = cache->frames * QUICK_FILL_BYTES < cache->budget;
-    cache->frames = 0;
     cache->generation++;
 }
 
 Ref line_cache_store_registers(LineCache *cache, const TiaRegisters *registers) {
-    return arena_intern(&cache->arena, REGISTERS_TABLE, registers, sizeof *registers);
+    uint32_t hash = hash_bytes(0, registers, sizeof *registers);
+    return arena_intern(&cache->arena, REGISTERS_TABLE, hash, registers, sizeof *registers);
 }
 
 Ref line_cache_store_pixels(LineCache *cache, const uint8_t *pixels) {
@@ -168,34 +157,45 @@ static size_t padded_size(int count) {
     return (count / WRITE_GROUP + 1) * GROUP_BYTES;
 }
 
-static void fill_writes(LineWrites *line, Ref registers, const Write *writes, int count) {
+static bool has_writes(const LineWrites *line, Ref registers, const Write *writes, int count) {
+    return line->registers == registers && line->count == count &&
+           !memcmp(line->writes, writes, padded_size(count));
+}
+
+static Ref add_writes(LineCache *cache, Ref registers, const Write *writes, int count) {
     assert(count <= MOST_LINE_WRITES && writes[count] == PAST_LINE);
+    Ref ref = arena_take(&cache->arena, sizeof(LineWrites) + padded_size(count));
+    LineWrites *line = line_cache_at(cache, ref);
     *line = (LineWrites){.registers = registers, .count = (uint16_t)count};
     for (int at = 0; at <= count; at += WRITE_GROUP)
         memcpy(line->writes + at, writes + at, GROUP_BYTES);
+    find_line_inputs(line, line_cache_at(cache, registers), cache->hmove_blanks);
+    return ref;
 }
 
+/* Most registers only ever start one line, so the first is attached to them and gets no slot. */
 Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes, int count) {
-    size_t size = padded_size(count);
     uint32_t hash = registers;
-    for (size_t at = 0; at < size; at += GROUP_BYTES)
+    for (size_t at = 0; at < padded_size(count); at += GROUP_BYTES)
         hash = hash_bytes(hash, (const uint8_t *)writes + at, GROUP_BYTES);
+    __builtin_prefetch(arena_slot(&cache->arena, WRITES_TABLE, hash));
+    InternHeader *header = arena_header(&cache->arena, registers);
+    if (!header->attached) {
+        header->attached_hash = hash;
+        return header->attached = add_writes(cache, registers, writes, count);
+    }
+    if (header->attached_hash == hash &&
+        has_writes(line_cache_at(cache, header->attached), registers, writes, count))
+        return header->attached;
     Ref *slot;
     for (int probe = 0; *(slot = arena_slot(&cache->arena, WRITES_TABLE, hash + probe)); probe++) {
-        if (has_tag(*slot, hash)) {
-            Ref ref = *slot - tag_of(hash);
-            const LineWrites *line = line_cache_at(cache, ref);
-            if (line->registers == registers && line->count == count &&
-                !memcmp(line->writes, writes, size))
-                return ref;
-        }
+        Ref ref = *slot - tag_of(hash);
+        if (has_tag(*slot, hash) && has_writes(line_cache_at(cache, ref), registers, writes, count))
+            return ref;
         if (probe == MOST_PROBES)
             break;
     }
-    Ref ref = arena_take(&cache->arena, sizeof(LineWrites) + size);
-    LineWrites *line = line_cache_at(cache, ref);
-    fill_writes(line, registers, writes, count);
-    find_line_inputs(line, line_cache_at(cache, registers), cache->hmove_blanks);
+    Ref ref = add_writes(cache, registers, writes, count);
     *slot = ref + tag_of(hash);
     return ref;
 }
@@ -210,24 +210,51 @@ static inline void sweep_line(const LineCache *cache, Tia *tia, const Write *wri
 }
 
 /* Sets `tia` from a result's key alone, and plays its line. Positions outside the key start at
- * zero. */
-static void play_key(LineCache *cache, LineResult *result, Tia *tia, bool draws) {
+ * zero. `pixels` may be NULL. */
+static void play_key(const LineCache *cache, const LineResult *result, Tia *tia, uint8_t *pixels) {
     const LineWrites *line = line_cache_at(cache, result->line);
-    uint8_t pixels[LINE_PIXELS];
     tia->registers = *(const TiaRegisters *)line_cache_at(cache, line->registers);
     memcpy(&tia->positions, &result->start, sizeof tia->positions);
     tia->collisions = 0;
-    sweep_line(cache, tia, line->writes, line->count, draws ? pixels : NULL);
-    if (draws)
-        result->row = intern_row(&cache->arena, pixels);
+    sweep_line(cache, tia, line->writes, line->count, pixels);
 }
 
 Ref line_cache_draw(LineCache *cache, Ref ref) {
     LineResult *result = line_cache_at(cache, ref);
     assert(result->line && !result->row);
     Tia tia;
-    play_key(cache, result, &tia, true);
-    return result->row;
+    uint8_t pixels[LINE_PIXELS];
+    play_key(cache, result, &tia, pixels);
+    return result->row = intern_row(&cache->arena, pixels);
+}
+
+void line_cache_store_drawn(LineCache *cache) {
+    Arena *arena = &cache->arena;
+    for (int index = 0; index < cache->drawn_count; index++) {
+        DrawnRow *row = &cache->drawn[index];
+        row->hash = hash_bytes(0, row->pixels, LINE_PIXELS);
+        __builtin_prefetch(arena_slot(arena, ROWS_TABLE, row->hash));
+    }
+    for (int index = 0; index < cache->drawn_count; index++) {
+        Ref first = *arena_slot(arena, ROWS_TABLE, cache->drawn[index].hash);
+        for (size_t at = 0; first && at < sizeof(InternHeader) + LINE_PIXELS; at += CACHE_LINE)
+            __builtin_prefetch((uint8_t *)arena_header(arena, first) + at);
+    }
+    for (int index = 0; index < cache->drawn_count; index++) {
+        const DrawnRow *row = &cache->drawn[index];
+        LineResult *result = line_cache_at(cache, row->result);
+        if (!result->row)
+            result->row = arena_intern(arena, ROWS_TABLE, row->hash, row->pixels, LINE_PIXELS);
+    }
+    cache->drawn_count = 0;
+}
+
+/* Returns where to draw a new result's row. */
+static uint8_t *next_drawn_row(LineCache *cache, Ref result) {
+    if (cache->drawn_count == MOST_DRAWN_ROWS)
+        line_cache_store_drawn(cache);
+    cache->drawn[cache->drawn_count].result = result;
+    return cache->drawn[cache->drawn_count++].pixels;
 }
 
 static Ref add_result(LineCache *cache, Ref line_ref, PositionBytes start, bool draws) {
@@ -236,7 +263,7 @@ static Ref add_result(LineCache *cache, Ref line_ref, PositionBytes start, bool 
     LineResult *result = line_cache_at(cache, ref);
     *result = (LineResult){.line = line_ref, .start = start};
     Tia tia;
-    play_key(cache, result, &tia, draws);
+    play_key(cache, result, &tia, draws ? next_drawn_row(cache, ref) : NULL);
     PositionBytes end;
     memcpy(&end, &tia.positions, sizeof end);
     result->left = subtract_positions(start & line->kept, end);
@@ -281,30 +308,4 @@ Ref line_cache_play_uncached(LineCache *cache, Tia *tia, const Write *writes, in
     Ref ref = arena_take(&cache->arena, BARE_ROW_BYTES);
     sweep_line(cache, tia, writes, count, begin_bare_row(cache, ref));
     return ref;
-}
-
-/* A scratch line has its own copy of the registers. No other line starts from that ref, so a replay
- * never takes a scratch line for a match. */
-Ref line_cache_play_scratch(LineCache *cache, Tia *tia, const Write *writes, int count, int picture,
-                            int y) {
-    assert((picture == 0 || picture == 1) && y >= 0 && y < PICTURE_ROWS);
-    Ref ref = cache->scratch_lines + (picture * PICTURE_ROWS + y) * SCRATCH_BYTES;
-    LineResult *result = line_cache_at(cache, ref);
-    *result = (LineResult){.line = ref + SCRATCH_WRITES_AT};
-    memcpy(&result->start, &tia->positions, sizeof tia->positions);
-    Ref registers = ref + SCRATCH_REGISTERS_AT;
-    *(TiaRegisters *)line_cache_at(cache, registers) = tia->registers;
-    fill_writes(line_cache_at(cache, result->line), registers, writes, count);
-    sweep_line(cache, tia, writes, count, NULL);
-    return ref;
-}
-
-void line_cache_keep_scratch(LineCache *cache, Picture *picture) {
-    int any = 0;
-    for (int y = 0; y < PICTURE_ROWS; y++) /* a loop of its own, so that it is vectorised */
-        any |= picture->lines[y] >= cache->scratch_lines;
-    for (int y = 0; any && y < PICTURE_ROWS; y++)
-        if (picture->lines[y] >= cache->scratch_lines)
-            picture->lines[y] =
-                line_cache_store_pixels(cache, line_cache_pixels(cache, picture->lines[y]));
 }

@@ -6,11 +6,11 @@
  * the whole key, so the cache changes only the speed.
  *
  * A result holds all that is needed to draw its pixels, which is done when they are first wanted. A
- * picture is a list of results, so a frame that nobody looks at is never drawn.
+ * picture is a list of results.
  *
  * The arena has these parts:
  *
- *     records | survivor space 0 | survivor space 1 | scratch lines
+ *     records | survivor space 0 | survivor space 1
  *
  * When the records fill their budget, the cache is collected as by a copying garbage collector: the
  * pixels of the pictures in use are copied to a survivor space, and everything else is dropped. */
@@ -27,19 +27,26 @@ typedef struct {
     Ref lines[PICTURE_ROWS]; /* a LineResult for each row; zero is a black row */
 } Picture;
 
+/* New rows wait here and are interned together, so that their waits for memory overlap. */
+enum { MOST_DRAWN_ROWS = 16 };
+typedef struct {
+    uint8_t pixels[LINE_PIXELS];
+    Ref result;
+    uint32_t hash;
+} DrawnRow;
+
 typedef struct {
     Arena arena;
     Ref survivor_space[2]; /* where each starts */
     int current_space;     /* the one that the last collection filled */
-    Ref scratch_lines;     /* where they start */
     size_t budget;         /* bytes of records, past which the cache is full */
     uint64_t generation;   /* starts at 1, and goes up with each collection */
-    uint64_t frames;       /* played since the last collection */
     uint64_t results_made; /* by lookups, ever */
-    bool fills_quickly;    /* it did before the last collection */
     bool enabled;          /* if not, every line is swept, and the arena only stores pixels */
     bool avx2, hmove_blanks;
     Sweep *sweep;
+    int drawn_count;
+    DrawnRow drawn[MOST_DRAWN_ROWS];
 } LineCache;
 
 /* `pictures` is the most that will ever be in use. Returns false when out of memory. Call
@@ -74,18 +81,12 @@ Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes,
  * is cheaper than drawing it later. */
 Ref line_cache_find_result(LineCache *cache, Ref line, PositionBytes positions, bool draws);
 
+/* Gives the results that have been drawn their rows. Call it at the end of a frame. */
+void line_cache_store_drawn(LineCache *cache);
+
 /* Plays and draws a line that is unlikely to come again, without a lookup. Only the pixels of the
  * result may be used. */
 Ref line_cache_play_uncached(LineCache *cache, Tia *tia, const Write *writes, int count);
-
-/* Plays a line that is unlikely either to come again or to be looked at. It is not drawn, and its
- * result overwrites the scratch line for row `y` of picture 0 or 1. `writes` must be padded.
- *
- * All consoles share the scratch lines. So before another console plays, each picture that may have
- * some must be given to `line_cache_keep_scratch`, which replaces them with their pixels. */
-Ref line_cache_play_scratch(LineCache *cache, Tia *tia, const Write *writes, int count, int picture,
-                            int y);
-void line_cache_keep_scratch(LineCache *cache, Picture *picture);
 
 /* Draws a result that has no row yet, and returns the row. */
 Ref line_cache_draw(LineCache *cache, Ref result);

@@ -1,15 +1,16 @@
 #include "replay.h"
 
+#include "fast_forward.h"
+
 #define INLINE __attribute__((always_inline)) static inline
 
 /* Rows that rarely repeat, such as noise, are cheaper to sweep than to cache. So each row has a
  * miss score, which rises by the cost of each wrong guess and falls by one every frame. From
  * BYPASS_SCORE on, the row bypasses the cache and its score counts frames instead. At RETRY_SCORE
- * it tries the cache again. Misses cost less while the cache fills slowly, since a new line then
- * stays long enough to be used again. */
+ * it tries the cache again. Skipped frames count for nothing. */
 enum { BYPASS_SCORE = 100, RETRY_SCORE = 250, SCORE_AFTER_RETRY = 88 };
 typedef enum { ALREADY_CACHED, NEW_POSITIONS, NEW_WRITES, MISS_KINDS } MissKind;
-static const uint8_t MISS_COSTS[2][MISS_KINDS] = {[false] = {1, 1, 2}, [true] = {2, 4, 6}};
+static const uint8_t MISS_COSTS[MISS_KINDS] = {1, 2, 3};
 
 static_assert(SCORE_AFTER_RETRY < BYPASS_SCORE && RETRY_SCORE <= UINT8_MAX, "a score is one byte");
 
@@ -72,8 +73,24 @@ typedef struct {
     Write start; /* the line's first cycle, shifted as in a Write */
     Ref registers;
     Ref line_above;
+    uint32_t collisions;
     PositionBytes positions;
 } Cursor;
+
+INLINE void pass_line(Cursor *cursor, const LineWrites *line, const LineResult *result) {
+    cursor->positions = subtract_positions(cursor->positions & line->kept, result->left);
+    cursor->registers = result->end_registers;
+    cursor->line_above = result->line;
+    cursor->log += line->count;
+    cursor->start += line_start(1);
+    cursor->collisions = (cursor->collisions & line->kept_collisions) | result->collisions;
+}
+
+INLINE void cursor_to_tia(const uint8_t *arena, const Cursor *cursor, Tia *tia) {
+    tia->registers = *(const TiaRegisters *)(arena + cursor->registers);
+    memcpy(&tia->positions, &cursor->positions, sizeof cursor->positions);
+    tia->collisions = cursor->collisions;
+}
 
 INLINE bool matches(const LineWrites *line, const Cursor *cursor, SameWrites *same_writes) {
     return line->registers == cursor->registers && same_writes(line, cursor->log, cursor->start);
@@ -126,20 +143,28 @@ INLINE Ref look_up_line(LineCache *cache, const Replay *replay, int y, const Cur
     MissKind miss = ALREADY_CACHED;
     if (cache->arena.used != used)
         miss = line->result ? NEW_POSITIONS : NEW_WRITES;
-    replay->miss_scores[y] += MISS_COSTS[cache->fills_quickly][miss];
+    replay->miss_scores[y] += MISS_COSTS[miss];
     line->result = result;
     return result;
+}
+
+/* The row's guess often starts with the same registers, which saves a lookup. */
+INLINE Ref registers_ref(LineCache *cache, const Tia *tia, const Replay *replay) {
+    const LineResult *guess = line_cache_at(cache, replay->results[replay->y]);
+    Ref usual = ((const LineWrites *)line_cache_at(cache, guess->line))->registers;
+    bool as_usual =
+        usual && !memcmp(line_cache_at(cache, usual), &tia->registers, sizeof tia->registers);
+    return as_usual ? usual : line_cache_store_registers(cache, &tia->registers);
 }
 
 /* Replays rows until the end, or until one that should bypass the cache. */
 INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     const uint8_t *arena = cache->arena.bytes;
     Cursor cursor = {.log = replay->log, .start = line_start(replay->top + replay->y)};
-    cursor.registers =
-        replay->registers ? replay->registers : line_cache_store_registers(cache, &tia->registers);
+    cursor.registers = replay->registers ? replay->registers : registers_ref(cache, tia, replay);
     memcpy(&cursor.positions, &tia->positions, sizeof cursor.positions);
     Ref *results = replay->results;
-    uint32_t collisions = tia->collisions;
+    cursor.collisions = tia->collisions;
     int y = replay->y;
     for (int end = replay->end; y < end; y++) {
         prefetch_guesses(arena, results + y, LOOKAHEAD);
@@ -154,16 +179,9 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
             result = (const LineResult *)(arena + results[y]);
             line = (const LineWrites *)(arena + result->line);
         }
-        cursor.positions = subtract_positions(cursor.positions & line->kept, result->left);
-        cursor.registers = result->end_registers;
-        cursor.line_above = result->line;
-        cursor.log += line->count;
-        cursor.start += line_start(1);
-        collisions = (collisions & line->kept_collisions) | result->collisions;
+        pass_line(&cursor, line, result);
     }
-    tia->registers = *(const TiaRegisters *)(arena + cursor.registers);
-    memcpy(&tia->positions, &cursor.positions, sizeof cursor.positions);
-    tia->collisions = collisions;
+    cursor_to_tia(arena, &cursor, tia);
     replay->y = y;
     replay->log = cursor.log;
     replay->registers = cursor.registers;
@@ -173,17 +191,54 @@ INLINE void replay_uncached(LineCache *cache, Tia *tia, Replay *replay) {
     Write writes[MOST_PADDED_WRITES];
     int y = replay->y++;
     int count = gather_writes(replay->log, line_start(replay->top + y), writes);
-    if (replay->frame_use == FRAME_SKIPPED)
-        replay->results[y] = line_cache_play_scratch(cache, tia, writes, count, replay->picture, y);
-    else
-        replay->results[y] = line_cache_play_uncached(cache, tia, writes, count);
+    replay->results[y] = line_cache_play_uncached(cache, tia, writes, count);
     replay->log += count;
     replay->registers = 0;
     if (++replay->miss_scores[y] >= RETRY_SCORE)
         replay->miss_scores[y] = SCORE_AFTER_RETRY;
 }
 
+/* Follows the guesses from row `y` for as long as they are right. Returns the row after. */
+INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
+                          SameWrites *same_writes) {
+    const Ref *guesses = replay->results;
+    const LineResult *result = (const LineResult *)(arena + guesses[y]);
+    const LineWrites *line = (const LineWrites *)(arena + result->line);
+    Cursor cursor = {
+        .log = replay->log, .start = line_start(replay->top + y), .collisions = tia->collisions};
+    prefetch_guesses(arena, guesses + y, LOOKAHEAD);
+    if (!same_writes(line, cursor.log, cursor.start))
+        return y;
+    memcpy(&cursor.positions, &tia->positions, sizeof cursor.positions);
+    if (!same_positions(line, result, cursor.positions) ||
+        memcmp(arena + line->registers, &tia->registers, sizeof tia->registers))
+        return y;
+    do {
+        pass_line(&cursor, line, result);
+        prefetch_guesses(arena, guesses + ++y, LOOKAHEAD);
+        result = (const LineResult *)(arena + guesses[y]);
+        line = (const LineWrites *)(arena + result->line);
+    } while (y < replay->end && matches(line, &cursor, same_writes) &&
+             same_positions(line, result, cursor.positions));
+    cursor_to_tia(arena, &cursor, tia);
+    replay->log = cursor.log;
+    return y;
+}
+
+/* The picture is left as it is, and its lines serve only as guesses. */
+INLINE void replay_skipped(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
+    for (int y = replay->y; y < replay->end; y++) {
+        if ((y = follow_guesses(cache->arena.bytes, tia, replay, y, same_writes)) == replay->end)
+            break;
+        replay->log = fast_forward_line(cache, tia, replay->log, line_start(replay->top + y));
+    }
+    replay->y = replay->end;
+    replay->registers = 0;
+}
+
 INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
+    if (replay->frame_use == FRAME_SKIPPED)
+        replay_skipped(cache, tia, replay, same_writes);
     while (replay->y < replay->end) {
         if (replay->miss_scores[replay->y] >= BYPASS_SCORE)
             replay_uncached(cache, tia, replay);
@@ -217,8 +272,7 @@ AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay
 }
 #endif
 
-void replay_start_frame(LineCache *cache, uint8_t *miss_scores) {
-    cache->frames++;
+void replay_start_frame(uint8_t *miss_scores) {
     for (int y = 0; y < PICTURE_ROWS; y++)
         miss_scores[y] -= miss_scores[y] > 0 && miss_scores[y] < BYPASS_SCORE;
 }

@@ -11,7 +11,7 @@
 static const Write END_OF_LOG = UINT32_MAX;
 
 /* What will probably be done with a frame's picture. This affects only speed: a shown frame is
- * drawn at once, a kept one when its pixels are wanted, and a skipped one may use scratch lines. */
+ * drawn at once, a kept one when its pixels are wanted, and a skipped one only if it has to be. */
 typedef enum { FRAME_KEPT, FRAME_SHOWN, FRAME_SKIPPED } FrameUse;
 
 typedef struct {
@@ -22,12 +22,11 @@ typedef struct {
     Ref *results;         /* the picture to fill in, which holds the frame before last */
     const Ref *previous;  /* the last frame's picture */
     uint8_t *miss_scores; /* for each row, how badly it has been missing the cache */
-    int picture;          /* which of the two pictures this is */
     FrameUse frame_use;
 } Replay;
 
-/* Call once a frame. */
-void replay_start_frame(LineCache *cache, uint8_t *miss_scores);
+/* Call once for each frame that is not skipped. */
+void replay_start_frame(uint8_t *miss_scores);
 
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay);
 

@@ -1,6 +1,7 @@
 #include "video.h"
 
 #include "../chips/tia_rules.h"
+#include "fast_forward.h"
 
 /* Cycle 0 sees only the opcode fetch of a program that runs in the video chip. */
 static uint32_t line_of(uint32_t cycle) {
@@ -19,9 +20,36 @@ static bool in_picture(const Video *video, uint32_t line) {
     return line - video->first_line < video->height;
 }
 
+static void fill_in(Video *video, SkippedRows *rows, int side) {
+    if (rows->covered >= rows->end)
+        return;
+    Picture *picture = &video->pictures[side], replayed = *picture;
+    Replay replay = {
+        .log = rows->log,
+        .top = video->first_line,
+        .y = rows->first,
+        .end = rows->end,
+        .results = replayed.lines,
+        .previous = video->pictures[!side].lines,
+        .miss_scores = video->miss_scores,
+        .frame_use = FRAME_KEPT,
+    };
+    replay_lines(video->cache, &rows->tia, &replay);
+    for (; rows->covered < rows->end; rows->covered++)
+        picture->lines[rows->covered] = replayed.lines[rows->covered];
+}
+
+void video_end_skipping(Video *video) {
+    video->frame_use = FRAME_KEPT;
+    for (int side = 0; side < 2; side++)
+        fill_in(video, &video->skipped[side], side);
+}
+
 /* Stored rows are shared, so a row of the front picture is changed by way of a copy. */
-static void read_row(const Video *video, const Raster *raster, uint32_t y, uint8_t *pixels) {
+static void read_row(Video *video, const Raster *raster, uint32_t y, uint8_t *pixels) {
     assert(y < video->height);
+    if ((int)y >= video->underneath.covered)
+        fill_in(video, &video->underneath, raster->front);
     Ref result = video->pictures[raster->front].lines[y];
     memcpy(pixels, line_cache_pixels(video->cache, result), LINE_PIXELS);
 }
@@ -33,6 +61,7 @@ static void write_row(Video *video, const Raster *raster, uint32_t y, const uint
 void video_reset(Video *video, Raster *raster) {
     *raster = (Raster){.front = raster->front, .shifted = true};
     memset(video->pictures, 0, sizeof video->pictures);
+    memset(video->skipped, 0, sizeof video->skipped);
 }
 
 static void go_to_line(Raster *raster, uint32_t line) {
@@ -51,12 +80,15 @@ void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss) {
     raster->shifted = false;
 }
 
-void video_open_log(Video *video, Write *log) {
+void video_open_log(Video *video, const Raster *raster, Write *log) {
+    video->underneath = video->skipped[raster->front];
+    video->skipped[raster->front].covered = video->skipped[raster->front].end = 0;
     assert(video->height <= MOST_PICTURE_HEIGHT);
     video->unread = video->log_end = log;
     video->last_access = video->registers = 0;
     memset(video->read_cycles, 0, sizeof video->read_cycles);
-    replay_start_frame(video->cache, video->miss_scores);
+    if (video->frame_use != FRAME_SKIPPED)
+        replay_start_frame(video->miss_scores);
 }
 
 /* A delayed write on the line above the picture can carry the beam into the picture's first row. A
@@ -148,6 +180,15 @@ static void enter_picture(Video *video, Raster *raster) {
         sweep_row(video, raster, &blank, y);
 }
 
+static void note_skipped(Video *video, const Raster *raster, const Replay *replay) {
+    SkippedRows *rows = &video->skipped[raster->front];
+    if (rows->covered >= rows->end || rows->end != replay->y) {
+        fill_in(video, rows, raster->front);
+        *rows = (SkippedRows){raster->tia, replay->log, .first = replay->y, .covered = replay->y};
+    }
+    rows->end = replay->end;
+}
+
 static void replay_until(Video *video, Raster *raster, uint32_t end) {
     Replay replay = {
         .log = video->unread,
@@ -158,9 +199,14 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
         .results = video->pictures[raster->front].lines,
         .previous = video->pictures[!raster->front].lines,
         .miss_scores = video->miss_scores,
-        .picture = raster->front,
         .frame_use = video->frame_use,
     };
+    if (replay.y > video->underneath.covered)
+        fill_in(video, &video->underneath, raster->front);
+    if (replay.end > video->underneath.covered)
+        video->underneath.covered = replay.end;
+    if (replay.frame_use == FRAME_SKIPPED)
+        note_skipped(video, raster, &replay);
     replay_lines(video->cache, &raster->tia, &replay);
     video->unread = replay.log;
     video->registers = replay.registers;
@@ -196,34 +242,12 @@ static int clock_in_line(const Raster *raster, uint32_t cycle) {
     return (int)(cycle - raster->line * LINE_CYCLES) * CYCLE_CLOCKS;
 }
 
-/* Returns a bit for each object that may be enabled at some time in the current line, and
- * CHANGED_COLLISIONS if the line clears the collisions. */
-static unsigned active_objects(const Video *video, const TiaRegisters *registers) {
-    static const uint16_t enabled_by[TIA_REGISTERS] = {
-        [GRP0] = 1 << PLAYER0,   [GRP1] = 1 << PLAYER1, [ENAM0] = 1 << MISSILE0,
-        [ENAM1] = 1 << MISSILE1, [ENABL] = 1 << BALL,   [PF0... PF2] = 1 << PLAYFIELD,
-    };
-    unsigned active =
-        (registers->graphics[0] || registers->old_graphics[0]) << PLAYER0 |
-        (registers->graphics[1] || registers->old_graphics[1]) << PLAYER1 |
-        (registers->missile_enabled[0] != 0) << MISSILE0 |
-        (registers->missile_enabled[1] != 0) << MISSILE1 |
-        (registers->ball_enabled || registers->old_ball_enabled) << BALL |
-        (registers->playfield[0] || registers->playfield[1] || registers->playfield[2])
-            << PLAYFIELD;
-    for (const Write *write = video->unread; write < video->log_end; write++) {
-        active |= (uint8_t)*write ? enabled_by[write_register(*write)] : 0;
-        active |= write_register(*write) == CXCLR ? CHANGED_COLLISIONS : 0;
-    }
-    return active;
-}
-
 static unsigned register_bits(const Tia *tia, unsigned reg) {
     return tia->collisions >> 2 * reg & 3;
 }
 
 static bool current_line_matters(const Video *video, const Tia *tia, unsigned reg, int clock) {
-    unsigned active = active_objects(video, &tia->registers);
+    unsigned active = active_objects(&tia->registers, video->unread, video->log_end);
     if (active & CHANGED_COLLISIONS)
         return true;
     for (int bit = 0; bit < 2 && clock + RESET_OVERRUN > HBLANK_CLOCKS; bit++) {
@@ -258,6 +282,15 @@ void video_flush(Video *video, Raster *raster) {
     if (in_picture(video, raster->line))
         sweep_current_line(video, raster, clock_in_line(raster, last));
     video->last_access = 0;
+}
+
+/* A frame that goes on in another run has another log, so it is filled in now. The other picture's
+ * log would not last until its turn either. */
+void video_close_log(Video *video, const Raster *raster, bool frame_ended) {
+    line_cache_store_drawn(video->cache);
+    fill_in(video, &video->underneath, raster->front);
+    for (int side = 0; side < 2 && !frame_ended; side++)
+        fill_in(video, &video->skipped[side], side);
 }
 
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value) {

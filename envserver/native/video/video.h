@@ -13,6 +13,7 @@ enum {
     MOST_FRAME_LINES = 343, /* a write after this many ends the frame, and is not logged */
     LOG_SIZE = MOST_FRAME_LINES * MOST_LINE_WRITES + WRITE_GROUP,
     READ_CYCLES = UINT8_MAX + 1,
+    LOGS = 3,
 };
 
 static_assert(MOST_FRAME_LINES * LINE_CYCLES < UINT16_MAX, "a logged cycle must fit in a Write");
@@ -28,6 +29,15 @@ typedef struct {
     uint8_t unused;
 } Raster;
 
+/* Rows of a skipped frame that its picture does not hold. Nearly always a later frame covers them
+ * before anyone looks. If not, they are replayed from the frame's log. */
+typedef struct {
+    Tia tia;          /* at the start of row `first` */
+    const Write *log; /* likewise */
+    int first, end;
+    int covered; /* the rows above this one are wanted no more */
+} SkippedRows;
+
 typedef struct {
     Write *log_end;       /* where the next write goes */
     const Write *unread;  /* the first write not yet applied */
@@ -37,6 +47,8 @@ typedef struct {
     FrameUse frame_use;
     LineCache *cache;
     Picture pictures[2];
+    SkippedRows skipped[2]; /* of each picture's latest frame */
+    SkippedRows underneath; /* during a run, those of the frame that is being drawn over */
     uint8_t miss_scores[PICTURE_ROWS]; /* see Replay */
     uint16_t
         read_cycles[READ_CYCLES]; /* the cycles of recent unlogged accesses, by their low byte */
@@ -54,15 +66,21 @@ void video_reset(Video *video, Raster *raster);
 /* Switches to the other picture. The new frame's line 0 is the old frame's line `lines`. */
 void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss);
 
-/* Starts a run of the processor. `log` has room for LOG_SIZE, and is needed until `video_flush`.
- */
-void video_open_log(Video *video, Write *log);
+/* Starts a run of the processor. `log` has room for LOG_SIZE, and is needed for this run and, if
+ * frames are skipped, for the next LOGS - 1. */
+void video_open_log(Video *video, const Raster *raster, Write *log);
 
 /* Returns the two bits of a collision register, as they are on this cycle. */
 unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle);
 
 /* Applies the log, and draws up to the last access. */
 void video_flush(Video *video, Raster *raster);
+
+/* Ends a run of the processor, after `video_flush`. */
+void video_close_log(Video *video, const Raster *raster, bool frame_ended);
+
+/* Fills in the pictures after skipped frames. Until then they must not be read or copied. */
+void video_end_skipping(Video *video);
 
 /* Applies a write that comes too late in the frame for the log. */
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value);

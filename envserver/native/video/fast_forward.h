@@ -1,0 +1,17 @@
+/* Takes the TIA through a whole line without drawing it or looking it up. */
+#ifndef ENVSERVER_FAST_FORWARD_H
+#define ENVSERVER_FAST_FORWARD_H
+
+#include "line_cache.h"
+
+/* Returns a bit for each object that may be enabled now or by these writes, and CHANGED_COLLISIONS
+ * if they clear the collisions. */
+unsigned active_objects(const TiaRegisters *registers, const Write *writes, const Write *end);
+
+/* `start` is the line's first cycle, shifted as in a Write. Returns the first write after it. */
+const Write *fast_forward_line(const LineCache *cache, Tia *tia, const Write *log, Write start);
+
+/* Fills a table. Call it once, before anything else here. */
+void fast_forward_prepare(void);
+
+#endif
