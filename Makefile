@@ -68,7 +68,7 @@ benchmark: .venv/with-benchmark
 
 .venv/with-%: pyproject.toml setup.py .venv/outdated
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	@touch $@
+	@touch $@ .venv/with-
 
 # Touched unless the extensions were built from exactly these sources. They are deleted first, so
 # that a failed build leaves none behind.

@@ -97,10 +97,12 @@ class Lab(Network):
         self._near, self._far = self.add_host(MEGABITS), self.add_host(MEGABITS, DELAY_MS)
         keys, self._key = self._folder / "keys", self._folder / "learner.key"
         Keyring(keys).add_client("learner", self._key)
-        room = {"max_workers": 2 * _MOST_POOLS * (os.cpu_count() or 1)}
+        workers = 2 * _MOST_POOLS * (os.cpu_count() or 1)
         with self._server.entered():
-            self._open = self.enter_context(daemon(**room))
-            self._keyed = self.enter_context(daemon(host=self._server.ip, keys=str(keys), **room))
+            self._open = self.enter_context(daemon(max_workers=workers))
+            self._keyed = self.enter_context(
+                daemon(host=self._server.ip, keys=str(keys), max_workers=workers)
+            )
 
     @contextmanager
     def cases(self, game: str, num_envs: int) -> Iterator[list[Case]]:

@@ -19,6 +19,7 @@ import psutil
 
 import envserver
 from benchmarks.faults import Broker, DeafClient
+from envserver.broker.records import history_path
 
 _NUM_ENVS = 64
 _PESTERS = 2000  # a round. The first round's replies fill every queue on their way
@@ -71,7 +72,8 @@ def run(load: Load, state: Path, say: Callable[[str], None]) -> list[str]:
     problems = [f"a closed pool's worker {pid} is left" for pid in strays]
     problems += [f"the process {pid} is left" for pid in children if psutil.pid_exists(pid)]
     problems += [f"the port {port} is held" for port in broker.held_ports()]
-    problems += [f"the file {file} is left" for file in state.rglob("*") if file.is_file()]
+    files = [file for file in state.rglob("*") if file.is_file() and file != history_path()]
+    problems += [f"the file {file} is left" for file in files]
     return problems + grown
 
 

@@ -81,7 +81,7 @@ class Charts:
 
     def recent(self, name: str) -> dict[str, float] | None:
         """The mean of about the last RECENT_GAMES games, and how many it is of."""
-        if len(latest := self._latest.get(name, ())) < 2:
+        if len(latest := self._latest.get(name, deque())) < 2:
             return None
         games = latest[-1][0] - latest[0][0]
         return {"games": int(games), "mean": (latest[-1][1] - latest[0][1]) / games}

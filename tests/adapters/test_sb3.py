@@ -180,10 +180,10 @@ def test_ppo_ends_with_the_same_weights_and_true_scores(ours, tmp_path):
 
     torch.set_num_threads(1)
     model, games, logged = train(ours, tmp_path / "ours")
-    expected, peer_games, _ = train(theirs, tmp_path / "theirs")
+    expected, peer_games, peer_logged = train(theirs, tmp_path / "theirs")
     assert all(map(torch.equal, model.policy.parameters(), expected.policy.parameters()))
     assert games == peer_games != []
-    assert sorted(logged) == sorted(games)
+    assert logged == peer_logged != []
 
     def judge(make):
         torch.manual_seed(0)

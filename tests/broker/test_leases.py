@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -57,7 +58,7 @@ def test_a_dead_client_loses_its_workers_and_an_idle_one_keeps_them(tmp_path):
             with pytest.raises(LimitError, match="room for 0 more"):
                 envserver.connect(daemon.address, "CartPole-v1", 1)
             learner.kill()
-        wait_until(lambda: "Pool 2 lost its lease" in log.read_text(), 60)
+        wait_until(lambda: re.search("Pool 2 .* lost its lease", log.read_text()), 60)
         assert is_gone(worker)
         assert [pool["id"] for pool in daemon.status()["pools"]] == [1]
         envserver.connect(daemon.address, "CartPole-v1", 1).close()

@@ -38,7 +38,8 @@ def test_start_bench_status_stop(tmp_path, monkeypatch):
     assert stopped.returncode == 0
     assert is_gone(status["pid"])
     assert is_gone(worker["pid"])
-    (log,) = (tmp_path / "envserver").iterdir()
+    log, history = sorted((tmp_path / "envserver").iterdir(), key=lambda path: path.suffix)
+    assert history.suffix == ".sqlite3"
     assert log == Path(started.stderr.split()[-1])
     assert "Stopped" in log.read_text()
     again = run("stop", address)

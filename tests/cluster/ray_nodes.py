@@ -65,8 +65,9 @@ class RayCluster(Network):
             return run("cluster", *arguments)
 
     def files(self, node):
-        """What envserver keeps on a node's disk."""
-        return list((self._folder / node.ip).glob("envserver/*"))
+        """What envserver keeps on a node's disk, besides the history of runs."""
+        files = (self._folder / node.ip).glob("envserver/*")
+        return [file for file in files if file.suffix != ".sqlite3"]
 
 
 def processes(node, title):

@@ -118,7 +118,7 @@ def test_a_chart_has_steps_times_values_smoothing_and_a_download(open_page, mixe
     )
     page.mouse.move(0, 0)
     part(page, "scores").press("Home")
-    assert " games, smoothed " in part(page, "scoreReading").text_content()
+    assert re.search(r" over \d+ games?, smoothed ", part(page, "scoreReading").text_content())
     assert page.locator(".pool.replaying").count() == 0
     lines = (
         "chart => [...chart.querySelectorAll('.raw, .curve')].map(path => path.getAttribute('d'))"
