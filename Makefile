@@ -1,7 +1,8 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# One process more than there are cores, since many tests wait. At most four, to bound the memory.
+PYTEST := $(BIN)/pytest --dist loadfile --numprocesses $(shell $(PYTHON) -c "import os; print(min(4, os.cpu_count() + 1))")
 C_FILES := $(shell find envserver clients/envserver_client -name '*.[ch]')
 EXTENSIONS := envserver/native/*.so clients/*/protocol/*.so
 DIGESTS := tests/verify/digests.json
@@ -11,18 +12,28 @@ ARM_GAMES := pong seaquest krull elevator_action road_runner montezuma_revenge r
 # A C file that does not compile is an error here, though a user's install goes on without it.
 export ENVSERVER_REQUIRE_NATIVE := 1
 
-.PHONY: demo test test-all verify verify-digests verify-long verify-arm test-arm arm-python wheels lint benchmark clean FORCE
+.PHONY: demo test test-heavy test-long test-all sanitize race-check
+.PHONY: verify verify-digests verify-long verify-arm test-arm arm-python wheels lint benchmark clean FORCE
 
 demo: .venv/with-
 	@address=$$($(BIN)/envserver start) || exit; trap '$(BIN)/envserver stop $$address' EXIT; \
 	trap 'exit 130' INT TERM; $(BIN)/envserver bench Pong --address $$address --seconds 10
 
 test: .venv/with-test
-	$(PYTEST) -m "not heavy"
+	$(PYTEST) -m "not heavy and not long"
 
-test-all: .venv/with-test-all
-	$(PYTEST)
+test-heavy: .venv/with-test-all
+	$(PYTEST) -m "heavy and not long"
+
+test-long: .venv/with-test-all
+	$(PYTEST) -m long
+
+test-all: test test-heavy test-long sanitize race-check
+
+sanitize: .venv/with-test
 	PYTHON=$(abspath $(BIN))/python tests/native/sanitize.sh
+
+race-check: .venv/with-test
 	PYTHON=$(abspath $(BIN))/python tests/native/race_check.sh
 
 # These three take GAMES="pong boxing" and OPTIONS="--jobs 1". See docs/verification.md.
@@ -68,7 +79,7 @@ benchmark: .venv/with-benchmark
 
 .venv/with-%: pyproject.toml setup.py .venv/outdated
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	@touch $@ .venv/with-
+	@touch $@ .venv/with- $(if $(filter test-all,$*),.venv/with-test .venv/with-benchmark)
 
 # Touched unless the extensions were built from exactly these sources. They are deleted first, so
 # that a failed build leaves none behind.

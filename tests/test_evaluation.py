@@ -151,6 +151,7 @@ def test_a_result_saves_with_its_settings(open_pool, tmp_path):
             envserver.Evaluation.load(path)
 
 
+@pytest.mark.long
 def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero():
     readme = (Path(__file__).parents[1] / "README.md").read_text()
     (code,) = (

@@ -20,7 +20,7 @@ def cases(traces, is_light):
         pytest.param(
             trace,
             id=f"{trace['profile']}-{trace['env_id']}-{trace['seed']}",
-            marks=() if is_light(trace) else pytest.mark.heavy,
+            marks=() if is_light(trace) else pytest.mark.long,
         )
         for trace in traces
     ]

@@ -67,8 +67,13 @@ def lowest_versions():
 
 @pytest.mark.parametrize(
     "already_there",
-    [[], ["opencv-python==4.10.0.84", "numpy==1.26.4"], lowest_versions()],
-    ids=["the newest", "opencv", "the lowest"],
+    [
+        pytest.param([], id="the newest", marks=pytest.mark.long),
+        pytest.param(
+            ["opencv-python==4.10.0.84", "numpy==1.26.4"], id="opencv", marks=pytest.mark.long
+        ),
+        pytest.param(lowest_versions(), id="the lowest"),
+    ],
 )
 def test_it_installs_beside_what_is_there_and_gives_the_same_bytes(wheel, already_there, tmp_path):
     sh(PYTHON, "-m", "venv", "venv", cwd=tmp_path)

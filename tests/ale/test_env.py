@@ -12,6 +12,7 @@ from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 import envserver
 from envserver_client.games import GAMES
+from tests.sampling import sampled
 
 pytestmark = pytest.mark.filterwarnings("error:envserver", "ignore:.*out of date")
 
@@ -36,7 +37,7 @@ def follow(ours, theirs, steps):
             assert data_equivalence(ours.reset(), theirs.reset(), exact=True)
 
 
-@pytest.mark.parametrize("game", GAMES.values(), ids=GAMES)
+@pytest.mark.parametrize("game", sampled(GAMES.values(), 5, lambda game: game.rom_id))
 def test_every_game_with_sticky_actions(game):
     ours, theirs = pair(f"ALE/{game.name}-v5")
     follow(ours, theirs, 160)

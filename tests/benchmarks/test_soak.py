@@ -1,3 +1,8 @@
+import subprocess
+import sys
+
+import pytest
+
 from benchmarks import soak
 
 
@@ -10,7 +15,11 @@ def test_a_short_soak_is_flat_and_leaves_nothing(tmp_path, monkeypatch):
     assert lines[-1].startswith("38400 steps, 4 pools")
 
 
+@pytest.mark.long
 def test_a_short_soak_in_process_is_flat():
-    assert (
-        soak.run_in_process(soak.Load(steps=400_000, pools=40, rounds=2), lambda line: None) == []
-    )
+    """In a new process, where no other test's memory is counted."""
+    load = "--steps", "600000", "--pools", "40", "--rounds", "2"
+    command = sys.executable, "-m", "benchmarks.soak", "--in-process", *load
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "40 pools" in done.stdout

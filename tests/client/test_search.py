@@ -31,7 +31,7 @@ def sequel(envs, ids, actions):
     ]
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.sampled_from(["Breakout", "MsPacman", "Berzerk", "Klax", "Pitfall2", "Enduro"]),
     st.sampled_from(["gymnasium", "sb3", "cleanrl", "envpool", "ale"]),

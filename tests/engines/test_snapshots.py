@@ -25,6 +25,7 @@ from tests.engines.oracle import (
     view,
 )
 from tests.engines.sequel import STICKY, sequel
+from tests.sampling import sampled
 
 # ALE's own states lose something of each of these.
 AWKWARD = [
@@ -105,9 +106,9 @@ def test_every_game_restores_in_a_fresh_process_on_the_native_engine():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("quarter", range(4))
-def test_every_game_restores_in_a_fresh_process_on_the_ale_engine(quarter):
-    setups = [(game,) for game in list(GAMES)[quarter::4]]
+@pytest.mark.parametrize("part", sampled(range(8), 8))
+def test_every_game_restores_in_a_fresh_process_on_the_ale_engine(part):
+    setups = [(game,) for game in list(GAMES)[part::8]]
     assert_restored_in_a_fresh_process("ale", setups, {"just reset": 0, "later": 70}, steps=10)
 
 

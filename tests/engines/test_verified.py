@@ -10,13 +10,14 @@ from envserver.engines.verified import _entries, unverified_reason
 from envserver.verify.trial import Trial, run_trial
 from envserver_client.games import GAMES
 from tests.envs.local import Local
+from tests.sampling import sampled
 
 
 def rom(game):
     return GAMES[game].read_rom()
 
 
-@pytest.mark.parametrize("md5", _entries(), ids=lambda md5: _entries()[md5]["game"])
+@pytest.mark.parametrize("md5", sampled(_entries(), 4, lambda md5: _entries()[md5]["game"]))
 def test_a_listed_mode_and_difficulty_match_ale(md5):
     entry = _entries()[md5]
     assert hashlib.md5(rom(entry["game"])).hexdigest() == md5

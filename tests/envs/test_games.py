@@ -18,7 +18,7 @@ def test_the_catalogue_has_every_rom_for_one_player():
 
 @pytest.mark.parametrize(
     "rom_id",
-    [pytest.param(each, marks=() if each in SOME else pytest.mark.heavy) for each in GAMES],
+    [pytest.param(each, marks=() if each in SOME else pytest.mark.long) for each in GAMES],
 )
 def test_each_entry_is_what_ale_reports(rom_id):
     game, ale = GAMES[rom_id], load_ale(rom_id)

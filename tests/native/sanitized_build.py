@@ -30,14 +30,13 @@ def test_a_broken_invariant_stops_the_process():
     )
     child = subprocess.run([sys.executable, "-c", zero_width], capture_output=True, text=True)
     assert child.returncode == -signal.SIGABRT
-    assert "Assertion `width >= 1" in child.stderr
+    assert "Assertion `format.width >= 1" in child.stderr
 
 
 def test_the_sanitizer_sees_inside_the_arena():
     core, is_poisoned = ctypes.CDLL(_core.__file__), ctypes.CDLL(None).__asan_address_is_poisoned
-    cache = (
-        ctypes.c_size_t * 64
-    )()  # a LineCache, which begins with its arena's `bytes` and `used`
+    # More than enough room for a LineCache, which begins with its arena's `bytes` and `used`.
+    cache = (ctypes.c_size_t * 4096)()
     core.line_cache_open.restype = ctypes.c_bool
     assert core.line_cache_open(cache, ctypes.c_size_t(1 << 16), ctypes.c_size_t(1), False)
     first_record, red_zone, unused = cache[0], cache[0] + cache[1] - 1, cache[0] + cache[1]

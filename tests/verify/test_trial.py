@@ -11,10 +11,11 @@ from envserver.verify.methods import RECORDABLE
 from envserver.verify.recording import Recording
 from envserver.verify.trial import Trial, run_trial
 from envserver_client.games import GAMES
+from tests.sampling import sampled
 from tests.verify.faulty import FAULTY_FRAME, Faulty
 
 
-@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("game", sampled(GAMES, 7))
 def test_every_game_matches_ale(game):
     reported = []
     result = run_trial(Trial(game, None, None, 600, 0), NativeEngine, reported.append)

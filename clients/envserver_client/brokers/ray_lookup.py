@@ -22,7 +22,7 @@ NAMESPACE = "envserver"
 
 _CLIENT_PORT = 10_001
 # The head forks a server for each ray:// client, and now and then that dies at birth.
-_PASSING_FAILURE = "Starting Ray client server failed"
+_PASSING_FAILURES = "Starting Ray client server failed", "psutil.ZombieProcess"
 _ATTEMPTS = 3
 _KNOCK_SECONDS = 5.0
 _FIRST_ANSWER_SECONDS = 10.0
@@ -55,7 +55,7 @@ def joined(address: str) -> Iterator[None]:
             break
         except Exception as error:  # Ray has no base class for these
             cause = " ".join(str(error).rpartition("Error: ")[2].split())
-            if not (attempts_left and _PASSING_FAILURE in cause):
+            if not (attempts_left and any(each in cause for each in _PASSING_FAILURES)):
                 raise ConnectError(f"Cannot join the Ray cluster at {address!r}: {cause}") from None
             ray.shutdown()
     try:
