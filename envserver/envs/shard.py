@@ -36,13 +36,16 @@ class Shard:
         self._phases = batch.table[t.PHASE]
         self._all_running = np.full(len(envs), t.RUNNING, np.int64).tobytes()
         self._final_stacks: Bytes | None = None
-        self.on_progress: Callable[[], None] = lambda: None
-        """Called after each env's share of work that may be long for the whole shard."""
-        parts = batch, self.stacks, lambda: self.on_progress()
+        self._on_progress: Callable[[], None] = lambda: None
+        parts = batch, self.stacks
         fast = batch.fast_path
         self._states = PackedStates(*parts, fast.core) if fast else DocumentStates(*parts)
         counts = batch.settings.get("action_counts")
         self._action_counts = None if counts is None else np.array(counts[envs.start : envs.stop])
+
+    def report_progress_to(self, on_progress: Callable[[], None]) -> None:
+        """It is called after each env's share of work that may be long for the whole shard."""
+        self._on_progress = self._states.on_progress = on_progress
 
     def listed(self, rows: Rows) -> list[int]:
         listed: list[int] = self._all[select(rows)].tolist()
@@ -132,7 +135,7 @@ class Shard:
 
     def _reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
         self.batch.reset(row, seed, options, may_continue)
-        self.on_progress()
+        self._on_progress()
 
     def _fail(self, rows: Rows, error: Exception) -> NoReturn:
         if isinstance(error, RemoteError) or not isinstance(error, EnvServerError):

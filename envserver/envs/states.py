@@ -44,15 +44,16 @@ def unfit(game: str, reason: object) -> SnapshotError:
 class DocumentStates:
     """Format 1, one env at a time. It suits any batch."""
 
-    def __init__(self, envs: Saveable, stacks: Stacks, on_progress: Callable[[], None]) -> None:
-        self._envs, self._stacks, self._on_progress = envs, stacks, on_progress
+    def __init__(self, envs: Saveable, stacks: Stacks) -> None:
+        self._envs, self._stacks = envs, stacks
+        self.on_progress: Callable[[], None] = lambda: None
 
     def save(self, rows: Ints) -> list[bytes]:
         states = []
         for place, row in enumerate(rows.tolist()):
             stack = self._stacks.read(rows[place : place + 1])[0]
             states.append(pack_state(self._envs.save(row), stack))
-            self._on_progress()
+            self.on_progress()
         return states
 
     def load(self, rows: Ints, states: Sequence[Part], trial: bool = False) -> None:
@@ -68,7 +69,7 @@ class DocumentStates:
             env, stack = unpack_state(state, depth, size, pickles)
             self._envs.load(row, env)
             self._stacks.write(rows[place : place + 1], stack[None])
-            self._on_progress()
+            self.on_progress()
 
     @contextmanager
     def _undone(self, rows: Ints, always: bool) -> Iterator[None]:
@@ -97,10 +98,8 @@ class DocumentStates:
 class PackedStates(DocumentStates):
     """Format 2, for all envs at once in the core. It reads format 1 too."""
 
-    def __init__(
-        self, envs: Saveable, stacks: Stacks, on_progress: Callable[[], None], core: CoreEnvs
-    ) -> None:
-        super().__init__(envs, stacks, on_progress)
+    def __init__(self, envs: Saveable, stacks: Stacks, core: CoreEnvs) -> None:
+        super().__init__(envs, stacks)
         self._core, self._episodes = core, core.episodes
         self._arrays = core.batch, stacks.frames, stacks.oldest
 

@@ -237,7 +237,8 @@ class Session:
         atari = batch.settings["engine"] != "gymnasium"
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
         self._meter.name_games(batch.games)
-        self.shard, shard.on_progress = shard, self._meter.note_progress
+        self.shard = shard
+        shard.report_progress_to(self._meter.note_progress)
         return self._document({each.name: getattr(batch, each.name) for each in fields(PoolSpec)})
 
     def _step(self, shard: Shard, request: Message) -> Outcome:

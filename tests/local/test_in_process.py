@@ -1,11 +1,13 @@
 """What is particular to a pool in the learner's process. The API's own tests run on it too."""
 
+import gc
 import json
 import signal
 import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import gymnasium
 import numpy as np
@@ -226,3 +228,20 @@ def test_a_slow_env_times_out_and_its_result_still_comes():
 def test_an_engine_that_raises_is_an_error_and_not_the_end_of_the_learner():
     with pytest.raises(EnvServerError, match="repeat_action_probability"):
         make("DoubleDunk", 1, repeat_action_probability=1.0, engine="ale")
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options"), [("Pong", {}), ("Pong", {"engine": "ale"}), ("CartPole-v1", {})]
+)
+def test_a_dropped_pool_is_freed_without_the_cycle_collector(env_id, options):
+    """The collector does not see the engine's megabytes, so it would run too seldom."""
+    gc.disable()
+    try:
+        with envserver.make(env_id, 2, num_workers=0, **options) as envs:
+            envs.reset(seed=0)
+            envs.step([0, 0])
+            batches = [weakref.ref(shard.batch) for shard in envs._pool._shards]
+        del envs
+        assert [batch() for batch in batches] == [None] * len(batches) != []
+    finally:
+        gc.enable()
