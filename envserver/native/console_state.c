@@ -8,18 +8,15 @@ static bool cpu_valid(const Cpu *cpu) {
     return !memcmp(cpu, &tidy, sizeof tidy);
 }
 
-static bool positions_valid(const Positions *positions) {
+static bool objects_valid(const ObjectState *objects) {
     for (int object = 0; object < MOVABLE_OBJECTS; object++)
-        if (positions->x[object] >= LINE_PIXELS || positions->motion[object] >= MOTIONS)
-            return false;
-    for (size_t padding = MOVABLE_OBJECTS; padding < sizeof positions->x; padding++)
-        if (positions->x[padding] || positions->motion[padding])
+        if (objects->x[object] >= LINE_PIXELS || objects->motion[object] >= MOTIONS)
             return false;
     return true;
 }
 
 static bool raster_valid(const Raster *raster, uint32_t cycle) {
-    return positions_valid(&raster->tia.positions) && raster->front <= 1 &&
+    return objects_valid(&raster->tia.objects) && raster->front <= 1 &&
            raster->line <= cycle / LINE_CYCLES && raster->clock <= LINE_CLOCKS + RESET_OVERRUN;
 }
 

@@ -1,5 +1,6 @@
 #include "snapshot_format1.h"
 
+#include "chips/tia_rules.h"
 #include "little_endian.h"
 
 /* One list of fields serves for both directions, so the writer and the reader cannot disagree. Each
@@ -85,7 +86,7 @@ static_assert(RAM_SIZE == 128 && CARTRIDGE_RAM_SIZE == 128 && PADDLE_PINS == 4 &
                   TRIGGER_PINS == 2 && DPC_FETCHERS == 8 && GAME_MEMO_WORDS == 4 &&
                   TWISTER_WORDS == 624,
               "format 1 holds arrays of these lengths");
-static_assert(sizeof(Machine) == 464 && sizeof(GameState) == 32 && sizeof(Status) == 64,
+static_assert(sizeof(Machine) == 456 && sizeof(GameState) == 32 && sizeof(Status) == 64,
               "a saved struct has changed: see that every field is saved, then update these sizes");
 
 static void transfer_cpu(Transfer io, Cpu *cpu) {
@@ -128,14 +129,15 @@ static void transfer_controllers(Transfer io, Controllers *controllers) {
     u8_array(io, 196, controllers->triggers, 2);
 }
 
-static void transfer_tia_registers(Transfer io, TiaRegisters *registers) {
-    u8_array(io, 200, registers->colours, 4);
+static void transfer_tia(Transfer io, Tia *tia) {
+    TiaRegisters *registers = &tia->registers;
+    u8_array(io, 200, tia->objects.colours, 4);
     u8_array(io, 204, registers->playfield, 3);
     u8(io, 207, &registers->ctrlpf);
     u8(io, 208, &registers->playfield_reflected);
     u8_array(io, 209, registers->nusiz, 2);
     u8_array(io, 211, registers->graphics, 2);
-    u8_array(io, 213, registers->old_graphics, 2);
+    u8_array(io, 213, tia->objects.old_graphics, 2);
     u8_array(io, 215, registers->player_delayed, 2);
     u8_array(io, 217, registers->player_reflected, 2);
     u8_array(io, 219, registers->first_copy_hidden, 2);
@@ -151,13 +153,15 @@ static void transfer_tia_registers(Transfer io, TiaRegisters *registers) {
     u8(io, 232, &registers->star_shape);
     u8(io, 233, &registers->colour_loss);
     i8(io, 234, &registers->hmove_cycle);
+    u8_array(io, 240, tia->objects.x, 5);
+    u8_array(io, 248, tia->objects.motion, 5);
+    u32(io, 256, &tia->collisions);
+    for (int side = 0; side < 2 && !io.writing; side++)
+        update_delayed_graphic(tia, side);
 }
 
 static void transfer_raster(Transfer io, Raster *raster) {
-    transfer_tia_registers(io, &raster->tia.registers);
-    u8_array(io, 240, raster->tia.positions.x, 8);
-    u8_array(io, 248, raster->tia.positions.motion, 8);
-    u32(io, 256, &raster->tia.collisions);
+    transfer_tia(io, &raster->tia);
     u32(io, 260, &raster->line);
     u8(io, 264, &raster->clock);
     u8(io, 265, &raster->front);

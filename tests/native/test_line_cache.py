@@ -8,15 +8,16 @@ from random import Random
 import pytest
 
 from envserver_client.games import GAMES
-from tests.native.consoles import CARTRIDGES, fast_paths, play_alike, started
+from tests.native.consoles import CARTRIDGES, fast_paths, play_alike, started, step
 from tests.native.programs import noisy_rom, random_rom
 
 LDA, LDX, LDA_RAM, STA, EOR_RAM, INC_RAM = 0xA9, 0xA2, 0xA5, 0x85, 0x45, 0xE6
-EOR, ASL, DEX, BNE, JMP, NOP = 0x49, 0x0A, 0xCA, 0xD0, 0x4C, 0xEA
+EOR, ASL, DEX, BEQ, BNE, JMP, NOP = 0x49, 0x0A, 0xCA, 0xF0, 0xD0, 0x4C, 0xEA
 VSYNC, WSYNC, NUSIZ0, COLUP0, RESP0, GRP0 = 0x00, 0x02, 0x04, 0x06, 0x10, 0x1B
 HMP0, HMM0, RESMP0, HMOVE, HMCLR, CXCLR = 0x20, 0x22, 0x28, 0x2A, 0x2B, 0x2C
-COLUBK, ENAM0, VDELP0 = 0x09, 0x1D, 0x25
-FRAME_COUNT = 0x80
+COLUBK, CTRLPF, PF0, ENAM0, VDELP0 = 0x09, 0x0A, 0x0D, 0x1D, 0x25
+CXP0FB, ROL_RAM, FRAME_COUNT = 0x02, 0x26, 0x80
+KEEP_PLAYING = [LDA, 0, STA, 0xA3]  # Seaquest's game is over unless this byte is zero
 
 
 def compare(name, rom=None, *, steps, frames=4, portable=False):
@@ -28,8 +29,13 @@ def compare(name, rom=None, *, steps, frames=4, portable=False):
     return fast_paths(on)
 
 
+def _rom(code):
+    assert len(code) <= 0xFFC
+    return bytes(code).ljust(0xFFC, b"\0") + b"\x00\xf0" * 2
+
+
 def _random_line(rng):
-    """A few writes, mostly to registers whose effect depends on positions or motions."""
+    """A few writes, mostly to registers whose effect depends on the objects' state."""
     code, kind, side = [STA, WSYNC], rng.random(), rng.randrange(2)
     if kind < 0.1:  # an HMOVE that ends a line, then a starfield if missile 0's motion is 7
         return [*code, *[NOP] * 35, STA, HMOVE, *[NOP] * 8, LDA, 0x60, STA, HMM0]
@@ -39,6 +45,11 @@ def _random_line(rng):
     if kind < 0.3:  # a missile that is unlocked from a hidden player
         code += [LDA, 2, STA, RESMP0 + side, STA, ENAM0 + side, LDA, 0, STA, GRP0 + side]
         return [*code, STA, WSYNC, STA, RESMP0 + side]
+    if kind < 0.4:  # a delay that shows an old graphic, which is another in every frame
+        code += [LDA, 0, STA, VDELP0 + side, LDA_RAM, FRAME_COUNT, STA, GRP0 + side]
+        code += [LDA, 0, STA, GRP0 + 1 - side, STA, WSYNC, STA, GRP0 + side, STA, WSYNC]
+        code += [LDA, 1, *[NOP] * rng.randrange(10), STA, VDELP0 + side]
+        return code + [*[NOP] * 20, LDA, 0, STA, VDELP0 + side] * rng.randrange(2)
     for _ in range(rng.randrange(5)):
         register = rng.choice(
             [
@@ -47,6 +58,7 @@ def _random_line(rng):
                 HMP0 + rng.randrange(5),
                 GRP0 + rng.randrange(5),
                 GRP0 + rng.randrange(5),
+                rng.choice([COLUP0 + rng.randrange(4), PF0 + rng.randrange(3), CTRLPF]),
                 rng.choice([HMOVE, HMOVE, HMCLR, CXCLR]),
                 rng.randrange(NUSIZ0, CXCLR),
             ]
@@ -56,27 +68,28 @@ def _random_line(rng):
     return code
 
 
-def moving_objects_rom(seed):
-    """Every frame has the same lines, but the objects enter them with other positions and motions.
+def changing_objects_rom(seed, moves):
+    """Every frame has the same lines, but the objects enter them in another state.
 
-    A position that is wrongly left out of a line's key then gives a wrong hit.
+    A position, motion, colour or old graphic that is wrongly left out of a line's key then gives a
+    wrong hit.
     """
     rng = Random(seed)
     code = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC, INC_RAM, FRAME_COUNT]
-    code += [LDX, 36, STA, WSYNC, DEX, BNE, 0xFB]
-    for register in range(COLUP0, COLUP0 + 4):
-        code += [LDA, rng.randrange(256), STA, register]
+    code += [*KEEP_PLAYING, LDX, 36, STA, WSYNC, DEX, BNE, 0xFB]
     for _ in range(16):
+        for register in rng.sample(range(COLUP0, COLUP0 + 4), rng.randrange(3)):
+            code += [LDA_RAM, FRAME_COUNT, ASL, EOR, rng.randrange(256), STA, register]
         for register in range(HMP0, HMP0 + 5):
-            code += [LDA_RAM, FRAME_COUNT, *[ASL] * 4, EOR, rng.randrange(256), STA, register]
+            source = [LDA_RAM, FRAME_COUNT] if moves else [LDA, 0]
+            code += [*source, *[ASL] * 4, EOR, rng.randrange(256), STA, register]
         code += [STA, WSYNC, STA, HMOVE]
         for _ in range(4):
             code += _random_line(rng)
         for register in range(8):  # keep the collisions in RAM
             code += [LDA_RAM, register, EOR_RAM, 0x90 + register, STA, 0x90 + register]
-    code += [JMP, 0x00, 0xF0]
-    assert len(code) <= 0xFFC
-    return bytes(code).ljust(0xFFC, b"\0") + b"\x00\xf0" * 2
+        code += [STA, CXCLR] * rng.randrange(2)
+    return _rom([*code, JMP, 0x00, 0xF0])
 
 
 @pytest.mark.parametrize("name", GAMES)
@@ -85,9 +98,10 @@ def test_a_game_plays_alike_with_the_cache_off(name):
 
 
 @pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("moves", [False, True])
 @pytest.mark.parametrize("seed", range(20))
-def test_moving_objects_play_alike_with_the_cache_off(seed, portable):
-    rom = moving_objects_rom(seed)
+def test_changing_objects_play_alike_with_the_cache_off(seed, moves, portable):
+    rom = changing_objects_rom(seed, moves)
     assert compare("seaquest", rom, steps=15, frames=3, portable=portable)["cached_lines"] > 0
 
 
@@ -103,3 +117,36 @@ def test_random_programs_play_alike_with_the_cache_off(name, cut_frames):
 def test_noise_that_fills_and_bypasses_the_cache_plays_alike_with_it_off(frames):
     rom = noisy_rom(len(GAMES["fishing_derby"].read_rom()))
     assert compare("fishing_derby", rom, steps=600, frames=frames)["collections"] > 1
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_loaded_state_shows_a_delayed_player(side):
+    """The cache's keys have a copy of a delayed graphic, which a saved state does not hold."""
+    graphic = 0x81  # once this byte is poked, the program makes it the old graphic
+    start = [*KEEP_PLAYING, STA, graphic, LDA, 1, STA, VDELP0 + side, LDA, 0x0E, STA, COLUP0 + side]
+    latch = [STA, GRP0 + side, LDA, 0, STA, GRP0 + 1 - side, STA, GRP0 + side, STA, graphic]
+    frame = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
+    frame += [LDA_RAM, graphic, BEQ, len(latch), *latch, LDX, 0, STA, WSYNC, DEX, BNE, 0xFB]
+    rom = _rom([*start, *frame, JMP, len(start), 0xF0])
+    kept, loaded = started("seaquest", rom), started("seaquest", rom)
+    kept.poke(0, graphic - 0x80, 0xFF)
+    step(kept, 0)
+    step(loaded, 0)
+    assert kept.frames[0].any()
+    assert not loaded.frames[0].any()
+    loaded.load(0, kept.save(0))
+    play_alike([kept, loaded], steps=2)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_player_that_only_its_delay_shows_collides_in_a_skipped_frame(side):
+    code = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC, INC_RAM, FRAME_COUNT]
+    code += [*KEEP_PLAYING, LDA_RAM, FRAME_COUNT, STA, GRP0 + side]
+    code += [LDA, 0, STA, GRP0 + 1 - side, STA, GRP0 + side, STA, CXCLR]
+    code += [LDA, 0xFF, STA, PF0, STA, PF0 + 1, STA, PF0 + 2]
+    wait = [LDX, 100, STA, WSYNC, DEX, BNE, 0xFB]
+    code += [*wait, STA, VDELP0 + side, STA, WSYNC, LDA, 0, STA, VDELP0 + side, *wait]
+    code += [LDA_RAM, CXP0FB + side, ASL, ROL_RAM, 0x90]  # a bit for each of the last eight frames
+    engine = started("seaquest", _rom([*code, JMP, 0x00, 0xF0]))
+    step(engine, 0, frames=8)
+    assert engine.ram[0, 0x10] == 0xFF

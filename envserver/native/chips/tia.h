@@ -81,16 +81,15 @@ static_assert(PLAYER0 == 0 && MISSILE0 % 2 == 0, "`object % 2` is a player's or 
 
 enum { LONG_AGO = -22 }; /* no quirk looks this many cycles back for an HMOVE */
 
-/* All of the chip's state except positions and collisions. No value of any field can make the
+/* All of the chip's state except its ObjectState and collisions. No value of any field can make the
  * engine read out of bounds. Arrays of two are indexed by the number of the player or missile. */
 typedef struct {
-    uint8_t colours[COLOUR_REGISTERS]; /* COLUP0, COLUP1, COLUPF and COLUBK */
-    uint8_t playfield[3];              /* PF0, PF1 and PF2 */
+    uint8_t playfield[3]; /* PF0, PF1 and PF2 */
     uint8_t ctrlpf;
     uint8_t playfield_reflected; /* the reflect bit of CTRLPF, as last latched */
     uint8_t nusiz[2];
     uint8_t graphics[2];          /* GRP0 and GRP1 */
-    uint8_t old_graphics[2];      /* the copies that vertical delay shows */
+    uint8_t delayed_graphics[2];  /* the old graphic of a delayed player, otherwise zero */
     uint8_t player_delayed[2];    /* VDELP0 and VDELP1 */
     uint8_t player_reflected[2];  /* REFP0 and REFP1 */
     uint8_t first_copy_hidden[2]; /* set from a player's reset to the end of the line */
@@ -106,20 +105,22 @@ typedef struct {
     uint8_t star_shape;  /* a StarShape */
     uint8_t colour_loss; /* every colour's low bit: set in PAL after an odd line count */
     int8_t hmove_cycle;  /* of the last HMOVE, from this line's start, or LONG_AGO */
-    uint8_t unused[5];   /* always zero */
+    uint8_t unused;      /* always zero */
 } TiaRegisters;
 
 enum { MOTIONS = 16 };
 
-/* Both arrays are indexed by Object, and padded with zeros so that the two fill one vector. */
+/* Most lines depend on few of these bytes, and the line cache's keys hold only those. */
 typedef struct {
-    uint8_t x[8];      /* below LINE_PIXELS */
-    uint8_t motion[8]; /* the motion registers, HMP0 to HMBL; below MOTIONS */
-} Positions;
+    uint8_t x[MOVABLE_OBJECTS];        /* below LINE_PIXELS */
+    uint8_t motion[MOVABLE_OBJECTS];   /* the motion registers, HMP0 to HMBL; below MOTIONS */
+    uint8_t colours[COLOUR_REGISTERS]; /* COLUP0, COLUP1, COLUPF and COLUBK */
+    uint8_t old_graphics[2];           /* the copies of GRP0 and GRP1 that vertical delay shows */
+} ObjectState;
 
 typedef struct {
     TiaRegisters registers;
-    Positions positions;
+    ObjectState objects;
     uint32_t collisions; /* two bits for each collision register, from the lowest */
 } Tia;
 

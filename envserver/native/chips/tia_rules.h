@@ -1,6 +1,6 @@
 /* What a write does to the TIA, and when it takes effect. Nothing here draws.
  *
- * The line cache must know which positions a rule reads or sets. If you change that, change
+ * The line cache must know what of the ObjectState a rule reads or sets. If you change that, change
  * video/line_inputs.c to match. tests/native/test_line_cache.py fails if the two disagree. */
 #ifndef ENVSERVER_TIA_RULES_H
 #define ENVSERVER_TIA_RULES_H
@@ -60,7 +60,7 @@ TIA_RULE unsigned copies_of(unsigned size) {
 }
 
 TIA_RULE uint8_t player_graphic(const TiaRegisters *registers, int side) {
-    return registers->player_delayed[side] ? registers->old_graphics[side]
+    return registers->player_delayed[side] ? registers->delayed_graphics[side]
                                            : registers->graphics[side];
 }
 
@@ -70,6 +70,10 @@ TIA_RULE bool missile_enabled(const TiaRegisters *registers, int side) {
 
 TIA_RULE bool ball_enabled(const TiaRegisters *registers) {
     return registers->ball_delayed ? registers->old_ball_enabled : registers->ball_enabled;
+}
+
+TIA_RULE bool playfield_enabled(const TiaRegisters *registers) {
+    return registers->playfield[0] | registers->playfield[1] | registers->playfield[2];
 }
 
 TIA_RULE bool object_enabled(const TiaRegisters *registers, Object object) {
@@ -99,7 +103,7 @@ typedef enum { BETWEEN_COPIES, BEFORE_COPY, DURING_COPY } ResetTiming;
 /* Where a reset on this cycle falls among the player's present copies. */
 TIA_RULE ResetTiming reset_timing(const Tia *tia, int side, int cycle) {
     unsigned size = tia->registers.nusiz[side];
-    unsigned past = wrapped(reset_position(cycle, true) + LINE_PIXELS - tia->positions.x[side]);
+    unsigned past = wrapped(reset_position(cycle, true) + LINE_PIXELS - tia->objects.x[side]);
     if (!player_scale(size)) {
         if (!(copies_of(size) >> past / COPY_SPACING & 1))
             return BETWEEN_COPIES;
@@ -141,8 +145,8 @@ TIA_RULE unsigned apply_hmove(Tia *tia, int cycle, bool hmove_blanks) {
     const uint8_t *moves = tia_moves[cycle == LINE_CYCLES ? 0 : cycle];
 #pragma GCC unroll 5
     for (int object = 0; object < MOVABLE_OBJECTS; object++)
-        tia->positions.x[object] =
-            wrapped(tia->positions.x[object] + moves[tia->positions.motion[object]]);
+        tia->objects.x[object] =
+            wrapped(tia->objects.x[object] + moves[tia->objects.motion[object]]);
     if (hmove_blanks && (cycle <= LAST_HMOVE_BLANK_CYCLE || cycle >= LINE_CYCLES - 1))
         registers->hmove_blank = true;
     registers->first_copy_hidden[0] = registers->first_copy_hidden[1] = false;
@@ -161,12 +165,12 @@ TIA_RULE unsigned apply_nusiz(TiaRegisters *registers, int side, uint8_t value) 
 
 TIA_RULE unsigned apply_player_reset(Tia *tia, int side, int cycle) {
     tia->registers.first_copy_hidden[side] = reset_timing(tia, side, cycle) != BEFORE_COPY;
-    tia->positions.x[side] = reset_position(cycle, true);
+    tia->objects.x[side] = reset_position(cycle, true);
     return 1 << side;
 }
 
 TIA_RULE unsigned apply_missile_or_ball_reset(Tia *tia, Object object, int cycle) {
-    tia->positions.x[object] = missile_or_ball_reset_position(&tia->registers, object, cycle);
+    tia->objects.x[object] = missile_or_ball_reset_position(&tia->registers, object, cycle);
     if (object == MISSILE0)
         tia->registers.star_shape = STAR_PLAIN;
     return 1 << object;
@@ -177,7 +181,7 @@ TIA_RULE unsigned apply_missile_lock(Tia *tia, int side, uint8_t value) {
     TiaRegisters *registers = &tia->registers;
     if (registers->missile_locked[side] && !value) {
         int half = PLAYER_WIDTH / 2 << player_scale(registers->nusiz[side]);
-        tia->positions.x[MISSILE0 + side] = wrapped(tia->positions.x[side] + half);
+        tia->objects.x[MISSILE0 + side] = wrapped(tia->objects.x[side] + half);
         if (side == 0)
             registers->star_shape = STAR_PLAIN;
     }
@@ -185,9 +189,23 @@ TIA_RULE unsigned apply_missile_lock(Tia *tia, int side, uint8_t value) {
     return 1 << (MISSILE0 + side);
 }
 
-TIA_RULE unsigned apply_graphic(TiaRegisters *registers, int side, uint8_t value) {
+/* Call this when a player's delay or old graphic has changed. */
+TIA_RULE void update_delayed_graphic(Tia *tia, int side) {
+    tia->registers.delayed_graphics[side] =
+        tia->registers.player_delayed[side] ? tia->objects.old_graphics[side] : 0;
+}
+
+TIA_RULE unsigned apply_player_delay(Tia *tia, int side, uint8_t value) {
+    tia->registers.player_delayed[side] = value;
+    update_delayed_graphic(tia, side);
+    return 1 << side;
+}
+
+TIA_RULE unsigned apply_graphic(Tia *tia, int side, uint8_t value) {
+    TiaRegisters *registers = &tia->registers;
     registers->graphics[side] = value;
-    registers->old_graphics[!side] = registers->graphics[!side];
+    tia->objects.old_graphics[!side] = registers->graphics[!side];
+    update_delayed_graphic(tia, !side);
     if (side == 1)
         registers->old_ball_enabled = registers->ball_enabled;
     return 1 << side | (registers->player_delayed[!side] != 0) << !side |
@@ -200,11 +218,11 @@ TIA_RULE bool may_start_starfield(const TiaRegisters *registers, Write write) {
 }
 
 TIA_RULE void apply_motion(Tia *tia, Write write) {
-    if (may_start_starfield(&tia->registers, write) && tia->positions.motion[MISSILE0] == 7) {
+    if (may_start_starfield(&tia->registers, write) && tia->objects.motion[MISSILE0] == 7) {
         tia->registers.starfield = true;
         tia->registers.star_phase = 0;
     }
-    tia->positions.motion[write_register(write) - HMP0] = (uint8_t)write >> 4;
+    tia->objects.motion[write_register(write) - HMP0] = (uint8_t)write >> 4;
 }
 
 /* Applies a write whose cycle counts from the start of the line. Returns what may have changed. */
@@ -218,7 +236,7 @@ TIA_RULE unsigned tia_apply(Tia *tia, Write write, bool hmove_blanks) {
     case VBLANK: registers->vblank = value; return CHANGED_VBLANK;
     case NUSIZ0: return apply_nusiz(registers, 0, value);
     case NUSIZ1: return apply_nusiz(registers, 1, value);
-    case COLUP0 ... COLUBK: registers->colours[reg - COLUP0] = value; return CHANGED_COLOUR;
+    case COLUP0 ... COLUBK: tia->objects.colours[reg - COLUP0] = value; return CHANGED_COLOUR;
     case CTRLPF:
         registers->ctrlpf = value;
         if (clock_of(cycle) <= LAST_REFLECT_CLOCK)
@@ -232,19 +250,19 @@ TIA_RULE unsigned tia_apply(Tia *tia, Write write, bool hmove_blanks) {
     case RESM0: return apply_missile_or_ball_reset(tia, MISSILE0, cycle);
     case RESM1: return apply_missile_or_ball_reset(tia, MISSILE1, cycle);
     case RESBL: return apply_missile_or_ball_reset(tia, BALL, cycle);
-    case GRP0: return apply_graphic(registers, 0, value);
-    case GRP1: return apply_graphic(registers, 1, value);
+    case GRP0: return apply_graphic(tia, 0, value);
+    case GRP1: return apply_graphic(tia, 1, value);
     case ENAM0: registers->missile_enabled[0] = value; return 1 << MISSILE0;
     case ENAM1: registers->missile_enabled[1] = value; return 1 << MISSILE1;
     case ENABL: registers->ball_enabled = value; return 1 << BALL;
     case HMP0 ... HMBL: apply_motion(tia, write); return 0;
-    case VDELP0: registers->player_delayed[0] = value; return 1 << PLAYER0;
-    case VDELP1: registers->player_delayed[1] = value; return 1 << PLAYER1;
+    case VDELP0: return apply_player_delay(tia, 0, value);
+    case VDELP1: return apply_player_delay(tia, 1, value);
     case VDELBL: registers->ball_delayed = value; return 1 << BALL;
     case RESMP0: return apply_missile_lock(tia, 0, value);
     case RESMP1: return apply_missile_lock(tia, 1, value);
     case HMOVE: return apply_hmove(tia, cycle, hmove_blanks);
-    case HMCLR: memset(tia->positions.motion, 0, sizeof tia->positions.motion); return 0;
+    case HMCLR: memset(tia->objects.motion, 0, sizeof tia->objects.motion); return 0;
     case CXCLR: tia->collisions = 0; return CHANGED_COLLISIONS;
     default: return 0;
     }
@@ -261,8 +279,8 @@ TIA_RULE void tia_close_line(Tia *tia) {
     if (registers->starfield) {
         registers->star_phase = (registers->star_phase + 1) % 4;
         registers->star_shape = scatter[registers->star_phase].shape;
-        tia->positions.x[MISSILE0] = wrapped(tia->positions.x[MISSILE0] + LINE_PIXELS -
-                                             scatter[registers->star_phase].step_left);
+        tia->objects.x[MISSILE0] = wrapped(tia->objects.x[MISSILE0] + LINE_PIXELS -
+                                           scatter[registers->star_phase].step_left);
     }
 }
 

@@ -72,8 +72,7 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Each word is mixed on its own and the results are summed, so the multiplications run in parallel.
- */
+/* Each word is mixed on its own and then summed, so the multiplications run in parallel. */
 __attribute__((always_inline)) static inline uint32_t hash_bytes(uint64_t hash, const void *bytes,
                                                                  size_t size) {
     assert(size % sizeof hash == 0);

@@ -20,13 +20,12 @@ void fast_forward_prepare(void) {
 }
 
 static inline unsigned active_at_first(const TiaRegisters *registers) {
-    return ((registers->graphics[0] | registers->old_graphics[0]) != 0) << PLAYER0 |
-           ((registers->graphics[1] | registers->old_graphics[1]) != 0) << PLAYER1 |
+    return ((registers->graphics[0] | registers->delayed_graphics[0]) != 0) << PLAYER0 |
+           ((registers->graphics[1] | registers->delayed_graphics[1]) != 0) << PLAYER1 |
            (registers->missile_enabled[0] != 0) << MISSILE0 |
            (registers->missile_enabled[1] != 0) << MISSILE1 |
            ((registers->ball_enabled | registers->old_ball_enabled) != 0) << BALL |
-           ((registers->playfield[0] | registers->playfield[1] | registers->playfield[2]) != 0)
-               << PLAYFIELD;
+           playfield_enabled(registers) << PLAYFIELD;
 }
 
 static inline unsigned activated_by(Write write) {
@@ -34,6 +33,8 @@ static inline unsigned activated_by(Write write) {
         {[CXCLR] = CHANGED_COLLISIONS},
         {[GRP0] = 1 << PLAYER0,
          [GRP1] = 1 << PLAYER1,
+         [VDELP0] = 1 << PLAYER0,
+         [VDELP1] = 1 << PLAYER1,
          [ENAM0] = 1 << MISSILE0,
          [ENAM1] = 1 << MISSILE1,
          [ENABL] = 1 << BALL,

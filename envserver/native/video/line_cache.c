@@ -16,8 +16,7 @@ enum {
 /* Offset zero reads both as the result of a black row and as a LineWrites that matches no line. */
 enum { NULL_RECORD_BYTES = sizeof(LineResult) + sizeof(LineWrites) + GROUP_BYTES };
 
-/* A bare row is a result that is only pixels. It needs no positions, so its pixels take their room.
- */
+/* A bare row is a result that is only pixels. They take the room of its two vectors. */
 enum {
     BARE_PIXELS_AT = offsetof(LineResult, start),
     BARE_ROW_BYTES = BARE_PIXELS_AT + LINE_PIXELS
@@ -67,8 +66,7 @@ bool line_cache_open(LineCache *cache, size_t budget, size_t pictures, bool hmov
     if (cache->avx2)
         cache->sweep = sweep_avx2;
 #endif
-    /* A cache that is just within its budget may still play a frame and draw every picture in use.
-     */
+    /* A cache that is just within its budget may still play a frame and draw every picture. */
     size_t rows = pictures * PICTURE_ROWS, space = rows * BARE_ROW_BYTES;
     size_t capacity =
         (budget + MOST_FRAME_BYTES + rows * MOST_ROW_BYTES) / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
@@ -92,8 +90,7 @@ static uint8_t *begin_bare_row(LineCache *cache, Ref ref) {
     return line_cache_at(cache, result->row);
 }
 
-/* Returns a result's copy in the survivor space. If there is none yet, it is made at `*next_free`.
- */
+/* Returns a result's copy in the survivor space, which it makes at `*next_free` if need be. */
 static Ref survivor_of(LineCache *cache, Ref ref, Ref *next_free) {
     LineResult *result = line_cache_at(cache, ref);
     if (result->end_registers == FORWARDED)
@@ -209,12 +206,12 @@ static inline void sweep_line(const LineCache *cache, Tia *tia, const Write *wri
     tia_pass_lines(&tia->registers, 1);
 }
 
-/* Sets `tia` from a result's key alone, and plays its line. Positions outside the key start at
+/* Sets `tia` from a result's key alone, and plays its line. Bytes outside the key start at
  * zero. `pixels` may be NULL. */
 static void play_key(const LineCache *cache, const LineResult *result, Tia *tia, uint8_t *pixels) {
     const LineWrites *line = line_cache_at(cache, result->line);
     tia->registers = *(const TiaRegisters *)line_cache_at(cache, line->registers);
-    memcpy(&tia->positions, &result->start, sizeof tia->positions);
+    memcpy(&tia->objects, &result->start, sizeof tia->objects);
     tia->collisions = 0;
     sweep_line(cache, tia, line->writes, line->count, pixels);
 }
@@ -257,16 +254,16 @@ static uint8_t *next_drawn_row(LineCache *cache, Ref result) {
     return cache->drawn[cache->drawn_count++].pixels;
 }
 
-static Ref add_result(LineCache *cache, Ref line_ref, PositionBytes start, bool draws) {
+static Ref add_result(LineCache *cache, Ref line_ref, ObjectBytes start, bool draws) {
     const LineWrites *line = line_cache_at(cache, line_ref);
     Ref ref = arena_take(&cache->arena, sizeof(LineResult));
     LineResult *result = line_cache_at(cache, ref);
     *result = (LineResult){.line = line_ref, .start = start};
     Tia tia;
     play_key(cache, result, &tia, draws ? next_drawn_row(cache, ref) : NULL);
-    PositionBytes end;
-    memcpy(&end, &tia.positions, sizeof end);
-    result->left = subtract_positions(start & line->kept, end);
+    ObjectBytes end;
+    memcpy(&end, &tia.objects, sizeof end);
+    result->left = subtract_objects(start & line->kept, end);
     result->collisions = tia.collisions;
     /* The results of one LineWrites nearly always end with the same registers, which saves a
      * lookup. */
@@ -278,9 +275,9 @@ static Ref add_result(LineCache *cache, Ref line_ref, PositionBytes start, bool 
     return ref;
 }
 
-Ref line_cache_find_result(LineCache *cache, Ref line_ref, PositionBytes positions, bool draws) {
+Ref line_cache_find_result(LineCache *cache, Ref line_ref, ObjectBytes objects, bool draws) {
     const LineWrites *line = line_cache_at(cache, line_ref);
-    PositionBytes start = positions & line->read;
+    ObjectBytes start = objects & line->read;
     if (!line->result) /* most lines only ever have one result, so the first gets no slot */
         return add_result(cache, line_ref, start, draws);
     uint32_t hash = hash_bytes(line_ref, &start, sizeof start);

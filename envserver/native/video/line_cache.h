@@ -1,9 +1,10 @@
 /* The line cache remembers what whole scanlines do, for all the consoles of one game.
  *
- * A line depends on the TIA's registers at its start, on its writes, and on the positions of the
- * objects that it shows. A lookup has two stages. The registers and the writes find a LineWrites,
- * which says which positions matter. Those positions then find a LineResult. Every lookup compares
- * the whole key, so the cache changes only the speed.
+ * A line depends on the TIA's registers at its start, on its writes, and on part of the
+ * ObjectState, such as the positions and colours of what it shows. A lookup has two stages. The
+ * registers and the writes find a LineWrites, which says which bytes of the ObjectState matter.
+ * Those bytes then find a LineResult. Every lookup compares the whole key, so the cache changes
+ * only the speed.
  *
  * A result holds all that is needed to draw its pixels, which is done when they are first wanted. A
  * picture is a list of results.
@@ -19,8 +20,7 @@
 
 #include "line_records.h"
 
-/* A replay prefetches up to twice LOOKAHEAD rows ahead, so a picture ends in that many black rows.
- */
+/* A replay prefetches twice LOOKAHEAD rows ahead, so a picture ends in that many black rows. */
 enum { PICTURE_ROWS = 256, LOOKAHEAD = 3, MOST_PICTURE_HEIGHT = PICTURE_ROWS - 2 * LOOKAHEAD };
 
 typedef struct {
@@ -79,7 +79,7 @@ Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes,
 
 /* The second stage: finds or adds a LineResult. With `draws`, a new result is drawn at once, which
  * is cheaper than drawing it later. */
-Ref line_cache_find_result(LineCache *cache, Ref line, PositionBytes positions, bool draws);
+Ref line_cache_find_result(LineCache *cache, Ref line, ObjectBytes objects, bool draws);
 
 /* Gives the results that have been drawn their rows. Call it at the end of a frame. */
 void line_cache_store_drawn(LineCache *cache);

@@ -1,8 +1,8 @@
-/* Works out which of the objects' positions and motions belong in a line's key.
+/* Works out which bytes of the ObjectState belong in a line's key.
  *
  * Most lines show few objects. Leaving the others out of the key lets one result serve wherever
- * those objects are. Leaving out too much would give wrong cache hits, so this must agree with what
- * the rules in chips/tia_rules.h read and set. */
+ * those objects are, and whatever their colours. Leaving out too much would give wrong cache hits,
+ * so this must agree with what the rules in chips/tia_rules.h read and set. */
 #ifndef ENVSERVER_LINE_INPUTS_H
 #define ENVSERVER_LINE_INPUTS_H
 

@@ -9,7 +9,7 @@
  * BYPASS_SCORE on, the row bypasses the cache and its score counts frames instead. At RETRY_SCORE
  * it tries the cache again. Skipped frames count for nothing. */
 enum { BYPASS_SCORE = 100, RETRY_SCORE = 250, SCORE_AFTER_RETRY = 88 };
-typedef enum { ALREADY_CACHED, NEW_POSITIONS, NEW_WRITES, MISS_KINDS } MissKind;
+typedef enum { ALREADY_CACHED, NEW_OBJECTS, NEW_WRITES, MISS_KINDS } MissKind;
 static const uint8_t MISS_COSTS[MISS_KINDS] = {1, 2, 3};
 
 static_assert(SCORE_AFTER_RETRY < BYPASS_SCORE && RETRY_SCORE <= UINT8_MAX, "a score is one byte");
@@ -61,9 +61,8 @@ INLINE bool same_writes_portable(const LineWrites *line, const Write *log, Write
     return true;
 }
 
-INLINE bool same_positions(const LineWrites *line, const LineResult *result,
-                           PositionBytes positions) {
-    Halves difference = (Halves)((positions & line->read) ^ result->start);
+INLINE bool same_objects(const LineWrites *line, const LineResult *result, ObjectBytes objects) {
+    Halves difference = (Halves)((objects & line->read) ^ result->start);
     return !(difference[0] | difference[1]);
 }
 
@@ -74,11 +73,11 @@ typedef struct {
     Ref registers;
     Ref line_above;
     uint32_t collisions;
-    PositionBytes positions;
+    ObjectBytes objects;
 } Cursor;
 
 INLINE void pass_line(Cursor *cursor, const LineWrites *line, const LineResult *result) {
-    cursor->positions = subtract_positions(cursor->positions & line->kept, result->left);
+    cursor->objects = subtract_objects(cursor->objects & line->kept, result->left);
     cursor->registers = result->end_registers;
     cursor->line_above = result->line;
     cursor->log += line->count;
@@ -88,7 +87,7 @@ INLINE void pass_line(Cursor *cursor, const LineWrites *line, const LineResult *
 
 INLINE void cursor_to_tia(const uint8_t *arena, const Cursor *cursor, Tia *tia) {
     tia->registers = *(const TiaRegisters *)(arena + cursor->registers);
-    memcpy(&tia->positions, &cursor->positions, sizeof cursor->positions);
+    memcpy(&tia->objects, &cursor->objects, sizeof cursor->objects);
     tia->collisions = cursor->collisions;
 }
 
@@ -96,8 +95,7 @@ INLINE bool matches(const LineWrites *line, const Cursor *cursor, SameWrites *sa
     return line->registers == cursor->registers && same_writes(line, cursor->log, cursor->start);
 }
 
-/* Prefetches the writes of the guess `lines` rows further down, and the result twice as far down.
- */
+/* Prefetches the writes of the guess `lines` rows down, and the result twice as far down. */
 INLINE void prefetch_guesses(const uint8_t *arena, const Ref *guess, int lines) {
     const uint8_t *line = arena + ((const LineResult *)(arena + guess[lines]))->line;
     __builtin_prefetch(line);
@@ -128,7 +126,7 @@ INLINE Ref look_up_line(LineCache *cache, const Replay *replay, int y, const Cur
     prefetch_guesses(cache->arena.bytes, replay->previous + y, 1); /* misses come in runs */
     Ref found;
     if (matches(line_cache_at(cache, second->line), cursor, same_writes)) {
-        if (same_positions(line_cache_at(cache, second->line), second, cursor->positions))
+        if (same_objects(line_cache_at(cache, second->line), second, cursor->objects))
             return replay->previous[y];
         found = second->line;
     } else if (matches(line_cache_at(cache, first->line), cursor, same_writes)) {
@@ -139,10 +137,10 @@ INLINE Ref look_up_line(LineCache *cache, const Replay *replay, int y, const Cur
     LineWrites *line = line_cache_at(cache, found);
     size_t used = cache->arena.used;
     Ref result =
-        line_cache_find_result(cache, found, cursor->positions, replay->frame_use == FRAME_SHOWN);
+        line_cache_find_result(cache, found, cursor->objects, replay->frame_use == FRAME_SHOWN);
     MissKind miss = ALREADY_CACHED;
     if (cache->arena.used != used)
-        miss = line->result ? NEW_POSITIONS : NEW_WRITES;
+        miss = line->result ? NEW_OBJECTS : NEW_WRITES;
     replay->miss_scores[y] += MISS_COSTS[miss];
     line->result = result;
     return result;
@@ -162,7 +160,7 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
     const uint8_t *arena = cache->arena.bytes;
     Cursor cursor = {.log = replay->log, .start = line_start(replay->top + replay->y)};
     cursor.registers = replay->registers ? replay->registers : registers_ref(cache, tia, replay);
-    memcpy(&cursor.positions, &tia->positions, sizeof cursor.positions);
+    memcpy(&cursor.objects, &tia->objects, sizeof cursor.objects);
     Ref *results = replay->results;
     cursor.collisions = tia->collisions;
     int y = replay->y;
@@ -171,7 +169,7 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
         const LineResult *result = (const LineResult *)(arena + results[y]);
         const LineWrites *line = (const LineWrites *)(arena + result->line);
         if (__builtin_expect(!matches(line, &cursor, same_writes) ||
-                                 !same_positions(line, result, cursor.positions),
+                                 !same_objects(line, result, cursor.objects),
                              0)) {
             if (replay->miss_scores[y] >= BYPASS_SCORE)
                 break;
@@ -209,8 +207,8 @@ INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
     prefetch_guesses(arena, guesses + y, LOOKAHEAD);
     if (!same_writes(line, cursor.log, cursor.start))
         return y;
-    memcpy(&cursor.positions, &tia->positions, sizeof cursor.positions);
-    if (!same_positions(line, result, cursor.positions) ||
+    memcpy(&cursor.objects, &tia->objects, sizeof cursor.objects);
+    if (!same_objects(line, result, cursor.objects) ||
         memcmp(arena + line->registers, &tia->registers, sizeof tia->registers))
         return y;
     do {
@@ -219,7 +217,7 @@ INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
         result = (const LineResult *)(arena + guesses[y]);
         line = (const LineWrites *)(arena + result->line);
     } while (y < replay->end && matches(line, &cursor, same_writes) &&
-             same_positions(line, result, cursor.positions));
+             same_objects(line, result, cursor.objects));
     cursor_to_tia(arena, &cursor, tia);
     replay->log = cursor.log;
     return y;

@@ -17,7 +17,7 @@ static unsigned mask_of(const Tia *tia, Object object) {
         shape |= registers->star_shape << 8;
     else if (object != MISSILE1)
         shape = (shape & PLAYER_SIZE_BITS) | registers->first_copy_hidden[object] << 8;
-    return shape << 8 | tia->positions.x[object];
+    return shape << 8 | tia->objects.x[object];
 }
 
 unsigned masks_that_differ(const Tia *one, const Tia *other) {
@@ -43,8 +43,9 @@ static unsigned masks_set_by(const TiaRegisters *registers, Write write) {
 }
 
 static unsigned drawn_objects(const TiaRegisters *registers) {
-    bool playfield = registers->playfield[0] || registers->playfield[1] || registers->playfield[2];
-    return registers->vblank ? 0 : enabled_objects(registers) | playfield << PLAYFIELD;
+    return registers->vblank
+               ? 0
+               : enabled_objects(registers) | playfield_enabled(registers) << PLAYFIELD;
 }
 
 bool stale_masks_show(unsigned *stale, Tia tia, const Write *log, const Video *video) {

@@ -40,7 +40,7 @@ KERNEL uint32_t dot_pattern(unsigned size) {
 KERNEL const Mask *player_coverage(const Tia *tia, int side) {
     const TiaRegisters *registers = &tia->registers;
     return &sweep_tables.coverage[registers->first_copy_hidden[side] & 1]
-                                 [registers->nusiz[side] & COPY_BITS][tia->positions.x[side]];
+                                 [registers->nusiz[side] & COPY_BITS][tia->objects.x[side]];
 }
 
 KERNEL void object_mask(const Tia *tia, Object object, Mask *mask) {
@@ -48,7 +48,7 @@ KERNEL void object_mask(const Tia *tia, Object object, Mask *mask) {
     const TiaRegisters *registers = &tia->registers;
     int side = object % 2;
     unsigned size = registers->nusiz[side], scale = tables->scales[size & COPY_BITS];
-    unsigned position = tia->positions.x[object];
+    unsigned position = object == PLAYFIELD ? 0 : tia->objects.x[object];
     assert(position < LINE_PIXELS);
     if (object == PLAYFIELD) {
         const Mask(*playfields)[256] = tables->playfields[registers->playfield_reflected & 1];
@@ -104,11 +104,10 @@ KERNEL void update_objects(Planes *planes, const Tia *tia, unsigned changed, int
         splice_flag(&planes->vblank, tia->registers.vblank, x, fresh);
 }
 
-KERNEL void update_colour(Planes *planes, const TiaRegisters *registers, ColourRegister colour,
-                          int x) {
+KERNEL void update_colour(Planes *planes, const Tia *tia, ColourRegister colour, int x) {
     typedef uint8_t Lane __attribute__((vector_size(LANE_PIXELS)));
     Lane lane_of_colour =
-        (Lane){0} + (uint8_t)(registers->colours[colour] | registers->colour_loss);
+        (Lane){0} + (uint8_t)(tia->objects.colours[colour] | tia->registers.colour_loss);
 #pragma GCC unroll 5
     for (int lane = 0; lane < USED_LANES; lane++)
         memcpy(planes->colours[colour] + x + lane * LANE_PIXELS, &lane_of_colour,
@@ -162,10 +161,8 @@ KERNEL void note_overdraw(const Tia *tia, Beam *beam, int x) {
     if (group == x || group < pixel_at(beam->clock) || registers->vblank)
         return;
     unsigned on = enabled_objects(registers);
-    bool has_playfield =
-        registers->playfield[0] | registers->playfield[1] | registers->playfield[2];
     bool scores = registers->ctrlpf & SCORE_BIT;
-    bool grouped = has_playfield
+    bool grouped = playfield_enabled(registers)
                        ? !on || (!scores && (on == P0 || on == P1 || on == BL))
                        : __builtin_popcount(on) == 1 || on == (P0 | P1) || on == (M0 | M1) ||
                              on == (BL | M0) || on == (BL | M1) || on == (BL | P1);
@@ -182,7 +179,7 @@ KERNEL void note_overdraw(const Tia *tia, Beam *beam, int x) {
                             : !scores                ? COLOUR_PLAYFIELD
                                                      : COLOUR_PLAYER0 + (group >= LINE_PIXELS / 2);
     beam->overdraw_to = group + GROUP;
-    beam->overdraw_colour = registers->colours[colour] | registers->colour_loss;
+    beam->overdraw_colour = tia->objects.colours[colour] | registers->colour_loss;
 }
 
 KERNEL void move_beam(Tia *tia, Beam *beam, int clock, const Segment *segment, bool overdraws) {
@@ -217,13 +214,13 @@ KERNEL void paint_part(const Planes *planes, const Beam *beam, int from, uint8_t
         memset(row + to, beam->overdraw_colour, beam->overdraw_to - to);
 }
 
-KERNEL void update_colours_and_modes(Planes *planes, const TiaRegisters *registers, Write write,
-                                     unsigned changed, int x) {
+KERNEL void update_colours_and_modes(Planes *planes, const Tia *tia, Write write, unsigned changed,
+                                     int x) {
     enum { BOTH_MODES = SCORE_BIT | PRIORITY_BIT };
     if (changed & CHANGED_COLOUR)
-        update_colour(planes, registers, write_register(write) - COLUP0, x);
-    else if (changed & CHANGED_VBLANK || (registers->ctrlpf & BOTH_MODES) == BOTH_MODES)
-        update_modes(planes, registers, x, false);
+        update_colour(planes, tia, write_register(write) - COLUP0, x);
+    else if (changed & CHANGED_VBLANK || (tia->registers.ctrlpf & BOTH_MODES) == BOTH_MODES)
+        update_modes(planes, &tia->registers, x, false);
 }
 
 KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool draws, bool partly) {
@@ -239,7 +236,7 @@ KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool dr
     if (draws) {
         update_modes(&planes, &tia->registers, 0, true);
         for (int colour = 0; colour < COLOUR_REGISTERS; colour++)
-            update_colour(&planes, &tia->registers, colour, 0);
+            update_colour(&planes, tia, colour, 0);
     }
     for (; write < end; write++) {
         move_beam(tia, &beam, write_clock(tia, *write), segment, partly);
@@ -247,7 +244,7 @@ KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool dr
         unsigned changed = tia_apply(tia, *write, segment->hmove_blanks);
         update_objects(&planes, tia, changed, x, false);
         if (draws)
-            update_colours_and_modes(&planes, &tia->registers, *write, changed, x);
+            update_colours_and_modes(&planes, tia, *write, changed, x);
         if (changed & CHANGED_COLLISIONS)
             counted_from = x;
     }
