@@ -17,6 +17,7 @@ VSYNC, WSYNC, NUSIZ0, COLUP0, RESP0, GRP0 = 0x00, 0x02, 0x04, 0x06, 0x10, 0x1B
 HMP0, HMM0, RESMP0, HMOVE, HMCLR, CXCLR = 0x20, 0x22, 0x28, 0x2A, 0x2B, 0x2C
 COLUBK, CTRLPF, PF0, ENAM0, VDELP0 = 0x09, 0x0A, 0x0D, 0x1D, 0x25
 CXP0FB, ROL_RAM, FRAME_COUNT = 0x02, 0x26, 0x80
+NEW_FRAME = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
 KEEP_PLAYING = [LDA, 0, STA, 0xA3]  # Seaquest's game is over unless this byte is zero
 
 
@@ -32,6 +33,10 @@ def compare(name, rom=None, *, steps, frames=4, portable=False):
 def _rom(code):
     assert len(code) <= 0xFFC
     return bytes(code).ljust(0xFFC, b"\0") + b"\x00\xf0" * 2
+
+
+def _wait(lines):
+    return [LDX, lines % 256, STA, WSYNC, DEX, BNE, 0xFB]
 
 
 def _random_line(rng):
@@ -75,8 +80,8 @@ def changing_objects_rom(seed, moves):
     wrong hit.
     """
     rng = Random(seed)
-    code = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC, INC_RAM, FRAME_COUNT]
-    code += [*KEEP_PLAYING, LDX, 36, STA, WSYNC, DEX, BNE, 0xFB]
+    code = [*NEW_FRAME, INC_RAM, FRAME_COUNT]
+    code += [*KEEP_PLAYING, *_wait(36)]
     for _ in range(16):
         for register in rng.sample(range(COLUP0, COLUP0 + 4), rng.randrange(3)):
             code += [LDA_RAM, FRAME_COUNT, ASL, EOR, rng.randrange(256), STA, register]
@@ -125,8 +130,7 @@ def test_a_loaded_state_shows_a_delayed_player(side):
     graphic = 0x81  # once this byte is poked, the program makes it the old graphic
     start = [*KEEP_PLAYING, STA, graphic, LDA, 1, STA, VDELP0 + side, LDA, 0x0E, STA, COLUP0 + side]
     latch = [STA, GRP0 + side, LDA, 0, STA, GRP0 + 1 - side, STA, GRP0 + side, STA, graphic]
-    frame = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC]
-    frame += [LDA_RAM, graphic, BEQ, len(latch), *latch, LDX, 0, STA, WSYNC, DEX, BNE, 0xFB]
+    frame = [*NEW_FRAME, LDA_RAM, graphic, BEQ, len(latch), *latch, *_wait(256)]
     rom = _rom([*start, *frame, JMP, len(start), 0xF0])
     kept, loaded = started("seaquest", rom), started("seaquest", rom)
     kept.poke(0, graphic - 0x80, 0xFF)
@@ -140,12 +144,11 @@ def test_a_loaded_state_shows_a_delayed_player(side):
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_player_that_only_its_delay_shows_collides_in_a_skipped_frame(side):
-    code = [LDA, 2, STA, VSYNC, STA, WSYNC, STA, WSYNC, LDA, 0, STA, VSYNC, INC_RAM, FRAME_COUNT]
+    code = [*NEW_FRAME, INC_RAM, FRAME_COUNT]
     code += [*KEEP_PLAYING, LDA_RAM, FRAME_COUNT, STA, GRP0 + side]
     code += [LDA, 0, STA, GRP0 + 1 - side, STA, GRP0 + side, STA, CXCLR]
     code += [LDA, 0xFF, STA, PF0, STA, PF0 + 1, STA, PF0 + 2]
-    wait = [LDX, 100, STA, WSYNC, DEX, BNE, 0xFB]
-    code += [*wait, STA, VDELP0 + side, STA, WSYNC, LDA, 0, STA, VDELP0 + side, *wait]
+    code += [*_wait(100), STA, VDELP0 + side, STA, WSYNC, LDA, 0, STA, VDELP0 + side, *_wait(100)]
     code += [LDA_RAM, CXP0FB + side, ASL, ROL_RAM, 0x90]  # a bit for each of the last eight frames
     engine = started("seaquest", _rom([*code, JMP, 0x00, 0xF0]))
     step(engine, 0, frames=8)
