@@ -45,6 +45,10 @@ class StampedBuild(build_ext):
         stamped.sources = [*extension.sources, str(stamp)]
         super().build_extension(stamped)
 
+    def copy_extensions_to_source(self) -> None:
+        self.force = True  # or a binary built within a second of the last may not replace it
+        super().copy_extensions_to_source()
+
 
 setup(
     packages=[

@@ -48,6 +48,8 @@ def test_a_changed_renamed_or_deleted_source_needs_a_build_and_gets_one(tree):
         change()
         (problem,) = problems(tree)
         assert "_core" in problem
+        (stale,) = tree.glob("envserver/native/_core*.so")
+        os.utime(stale, (0, stale.stat().st_mtime + 3600))  # its time must not keep it in place
         build(tree)
         assert problems(tree) == []
 
