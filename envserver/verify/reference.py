@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envserver.engines.ale.original import Action, ALEInterface, LoggerMode
+from envserver.engines.ale.signed_char import make_interface
 from envserver.engines.base import RAM_SIZE, Bytes, ConsoleConfig, PictureSlot
 
 STEP_FRAMES = 4
@@ -119,7 +120,7 @@ class Reference:
 
 def _load(console: ConsoleConfig, seed: int, sticky: float) -> ALEInterface:
     ALEInterface.setLoggerMode(LoggerMode.Error)
-    ale = ALEInterface()
+    ale = make_interface(console.game)
     ale.setInt("random_seed", seed)
     ale.setFloat("repeat_action_probability", sticky)
     ale.loadROM(console.rom_path)

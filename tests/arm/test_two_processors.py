@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import envserver
-from tests.client.runs import STICKY, digest, play
+from tests.client.runs import ENGINES, STICKY, digest, play, script
 
 ARM_PYTHON = os.environ.get("ARM_PYTHON")
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not ARM_PYTHON, reason="needs `make test-arm`")]
@@ -53,6 +53,26 @@ def test_a_checkpoint_crosses_in_both_directions(daemon, arm, look, tmp_path):
             play(saver, 30, 1)
             loader.load(saver.save(tmp_path / "pool.envs"))
             assert play(loader, 50, 2) == play(saver, 50, 2)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_qbert_loses_every_life_on_both(daemon, arm, engine, tmp_path):
+    """Its counter of lives goes below zero, which ale-py's own build for Arm misreads."""
+    options = {"num_envs": 1, "engine": engine, "timeout": 200, **STICKY}
+    with (
+        envserver.connect(daemon.address, "Qbert", **options) as here,
+        envserver.connect(arm, "Qbert", **options) as there,
+    ):
+        assert digest(here.reset(seed=0)) == digest(there.reset(seed=0))
+        seen = [4]
+        for actions in script(here, 500):
+            result = here.step(actions)
+            assert digest(result) == digest(there.step(actions))
+            if (lives := int(result[-1]["lives"][0])) != seen[-1]:
+                seen.append(lives)
+                there.load(here.save(tmp_path / "pool.envs"))
+                here.load(there.save(tmp_path / "pool.envs"))
+        assert seen[:6] == [4, 3, 2, 1, 0, 4]
 
 
 def test_a_pool_across_both_survives_losing_one(daemon):

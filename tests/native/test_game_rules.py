@@ -88,7 +88,8 @@ def rules(tmp_path_factory):
     if not shutil.which(compiler[0]):
         pytest.skip("there is no C compiler")
     library = tmp_path_factory.mktemp("rules") / "rules.so"
-    subprocess.run([*compiler, "-shared", "-fPIC", "-o", library, *SOURCES], check=True)
+    flags = "-shared", "-fPIC", "-funsigned-char"  # as on Arm Linux, where the rules must hold too
+    subprocess.run([*compiler, *flags, "-o", library, *SOURCES], check=True)
     return ctypes.CDLL(str(library))
 
 

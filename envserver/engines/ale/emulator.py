@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.engines.ale.original import ALEInterface, ALEState, LoggerMode
+from envserver.engines.ale.signed_char import make_interface
 from envserver.engines.ale.state import (
     MT_WORDS,
     generator_of,
@@ -67,7 +68,7 @@ class Emulator:
         self.config = config
         self.own_sticky = sticky
         self.draws_in_reset = config.game in DRAWING_GAMES
-        self.ale = ALEInterface()
+        self.ale = make_interface(config.game)
         self.ale.setFloat("repeat_action_probability", sticky)
         self.act: Callable[[int, float], int] = self.ale.act
         self.reload(0)
