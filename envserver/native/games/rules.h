@@ -81,11 +81,6 @@ static inline int high_nibble(Memory m, int address) {
     return peek(m, address) >> 4;
 }
 
-/* ALE keeps two counts in a plain `char`. They are signed here on every machine, as on x86-64. */
-static inline int signed_byte(int value) {
-    return (int8_t)value;
-}
-
 static inline int from_bcd(int byte) {
     return 10 * (byte >> 4) + (byte & 0x0F);
 }

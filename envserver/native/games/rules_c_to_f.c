@@ -110,7 +110,7 @@ static void entombed(GameState *t, Memory m) {
 
 static void et(GameState *t, Memory m) {
     score(t, bcd6(m, 0xDF, 0xE0, 0xE1));
-    t->lives = signed_byte(peek(m, 0xE5) + 1);
+    t->lives = (int8_t)(peek(m, 0xE5) + 1);
     t->over = t->lives == 0 && peek(m, 0x80) == 8;
 }
 

@@ -114,9 +114,9 @@ static void private_eye(GameState *t, Memory m) {
 static void qbert(GameState *t, Memory m) {
     enum { COUNTER };
     int byte = peek(m, 0x88);
-    int32_t before = exchange(&t->memo[COUNTER], signed_byte(byte));
+    int32_t before = exchange(&t->memo[COUNTER], (int8_t)byte);
     t->over = byte == 0xFE || (byte == 2 && before == -1);
-    t->lives = wrapping_subtract(t->lives, before == signed_byte(byte) + 1);
+    t->lives = wrapping_subtract(t->lives, before == (int8_t)byte + 1);
     score(t, t->over ? t->score : bcd6(m, 0xD9, 0xDA, 0xDB));
 }
 
