@@ -26,14 +26,18 @@ from envserver_client.protocol.messages import encode
 
 _GREETING_BYTES = 64  # ZeroMQ's transport (RFC 23): a greeting, then frames of flags, size and body
 _LONG, _COMMAND = 2, 4
-_LOW_PORTS = range(10_000, 30_000)  # below those that the system hands to outgoing connections
+
+
+def low_port() -> int:
+    """A port below those that the system hands out, so that a restart finds its range free."""
+    return secrets.choice(range(10_000, 30_000))
 
 
 class Broker:
     """A broker process on loopback, which comes back on the same ports."""
 
     def __init__(self, **config: Any) -> None:
-        self._config = {"port": secrets.choice(_LOW_PORTS), "max_workers": 8, **config}
+        self._config = {"port": low_port(), "max_workers": 8, **config}
         self.start()
         port = parse_address(self.address).port
         self._config.update(port=port, strict_port=True)

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import envserver
+from benchmarks.faults import low_port
 from benchmarks.namespaces import Network
 from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import WorkerError
@@ -79,7 +80,7 @@ def keys(tmp_path):
 
 
 def test_a_tunnel_with_keys_survives_a_lost_worker_a_cut_and_a_restart(keys):
-    with Daemon("--keys", keys[0]) as daemon, Tunnel(daemon.port) as tunnel:
+    with Daemon("--keys", keys[0], "--port", low_port()) as daemon, Tunnel(daemon.port) as tunnel:
         envs = envserver.connect(tunnel.address, GAME, ENVS, num_workers=2, key=keys[1])
         with envs:
             run = Run(envs)
@@ -91,7 +92,9 @@ def test_a_tunnel_with_keys_survives_a_lost_worker_a_cut_and_a_restart(keys):
             tunnel.cut()
             run.play()
             daemon.kill()
-            with Daemon("--keys", keys[0], "--port", daemon.port, "--max-workers", 2):
+            with Daemon(
+                "--keys", keys[0], "--port", daemon.port, "--strict-port", "--max-workers", 2
+            ):
                 run.play()
 
 

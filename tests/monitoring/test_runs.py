@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 import envserver
+from benchmarks.faults import low_port
 from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import history_path
 from envserver.monitoring import history
 from envserver.monitoring.history import History, SavedRun
-from tests.daemons import Daemon, run, unused_port, wait_until
+from tests.daemons import Daemon, run, wait_until
 from tests.watching import AWKWARD_NAME, pool_named
 
 
@@ -113,10 +114,9 @@ def test_an_ended_run_has_a_pools_keys_and_a_dead_worker_fails_it():
 
 @pytest.mark.parametrize("stop", [Daemon.close, Daemon.kill])
 def test_a_run_goes_on_across_a_restart_and_a_new_worker(stop):
-    flags = "--port", unused_port(), "--strict-port", "--max-workers", 3
     options = {"name": "run", "total_steps": 4000, "max_episode_frames": 200, "num_workers": 2}
     with (
-        Daemon(*flags) as first,
+        Daemon("--port", low_port(), "--max-workers", 3) as first,
         envserver.connect(first.address, "Breakout", 4, **options) as envs,
     ):
         envs.reset(seed=0)
@@ -129,7 +129,7 @@ def test_a_run_goes_on_across_a_restart_and_a_new_worker(stop):
         before = pool_named(first, "run")
         points = charts(first, before)["scores"]["Breakout"]
         stop(first)
-        with Daemon(*flags) as second:
+        with Daemon("--port", first.port, "--strict-port", "--max-workers", 3) as second:
             assert second.status()["ended"][0]["error"] == "The daemon stopped."
             games += sum(map(len, play(envs, 10)))
             after = pool_named(second, "run")
