@@ -1,6 +1,8 @@
 """What is asked of the operating system. Every Linux-only call is here, with a fallback."""
 
 import ctypes
+import gc
+import io
 import os
 import signal
 import sys
@@ -40,6 +42,15 @@ def _watch_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
+
+
+def flush_all_files() -> None:
+    """Write out what Python's files and C's hold, as the end of a program does."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):
+                each.flush()
+    ctypes.CDLL(None).fflush(None)
 
 
 def keep_freed_memory() -> None:

@@ -85,7 +85,7 @@ def _play(
     while True:
         result = envs.step(policy(_observations(result)))
         if pool.settings["engine"] != "gymnasium":
-            yield from pool._results.game_scores().items()
+            yield from pool._operations.results.game_scores().items()
         elif len(result) == 4:  # SB3's own wrappers, whose `Monitor` has the scores
             infos = enumerate(result[3])
             yield from ((env, info["episode"]["r"]) for env, info in infos if "episode" in info)

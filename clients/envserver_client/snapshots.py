@@ -1,4 +1,4 @@
-"""Snapshots: taking them from a pool, and checking and restoring them."""
+"""Snapshots, and the checks that they fit a pool."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -46,15 +46,12 @@ class Snapshot:
         return f"<Snapshot of {len(self)} envs, {sum(map(len, self._states))} bytes>"
 
 
-def take(pool: Pool, ids: Ints | None) -> Snapshot:
-    return Snapshot(tuple(pool.layout.listed(ids).tolist()), pool.snapshot(ids), pool.spec.settings)
+def of(pool: Pool, ids: Ints | None, states: tuple[bytes, ...]) -> Snapshot:
+    return Snapshot(tuple(pool.layout.listed(ids).tolist()), states, pool.spec.settings)
 
 
-def restore(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, bool]:
-    """Restore every one of the envs, or raise and change none.
-
-    Returns the envs, and whether all of the states were this pool's own.
-    """
+def check(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, list[bytes], bool]:
+    """The envs to restore, a state for each, and whether all of those are this pool's own."""
     parts, ours = _parts(snapshot), pool.spec.settings
     if not pool.spec.supports_snapshots:
         raise SnapshotError("Only Atari envs have snapshots.")
@@ -75,9 +72,14 @@ def restore(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None
         _check_games(parts, targets.tolist(), ours)
     for theirs in foreign:
         _check_settings(theirs, ours)
-    own = distinct.keys() <= {id(ours)}
-    pool.restore(ids, states, known_to_fit=own)
-    return ids, own
+    return ids, states, distinct.keys() <= {id(ours)}
+
+
+def are_alike(one: Snapshot, other: Snapshot) -> bool:
+    """Whether the two fit the same pools."""
+    names = (one._settings.keys() | other._settings.keys()) - _FREE
+    same = all(one._settings.get(name) == other._settings.get(name) for name in names)
+    return same and len(one) == len(other)
 
 
 def _parts(snapshot: object) -> Sequence[Snapshot]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,7 +10,9 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import HumanRendering
 
+from envserver_client.operations import Operations
 from envserver_client.pool.base import Pool
+from envserver_client.pool.guard import Guard
 from envserver_client.pool.results import Infos, Step
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError
@@ -40,12 +43,12 @@ class _Picture(gymnasium.Env[Any, Any]):  # type: ignore[misc, unused-ignore]
 
 
 class Window:
-    def __init__(self, envs: RemoteVectorEnv) -> None:
+    def __init__(self, pool: Pool) -> None:
         """Atari is shown at the speed of the real console."""
-        if "frame_skip" in envs.settings:
-            per_second = _ATARI_FRAMES_A_SECOND / envs.settings["frame_skip"]
+        if "frame_skip" in pool.spec.settings:
+            per_second = _ATARI_FRAMES_A_SECOND / pool.spec.settings["frame_skip"]
         else:
-            per_second = envs.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
+            per_second = pool.spec.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
         self._wrapper = HumanRendering(_Picture(per_second))
 
     def show(self, pictures: Sequence[Bytes]) -> None:
@@ -65,22 +68,12 @@ def _tiled(pictures: Sequence[Bytes]) -> Bytes:
     return sheet
 
 
-class WindowedVectorEnv(RemoteVectorEnv):
-    """A pool that shows its first envs after each call that moves any."""
-
-    def __init__(self, pool: Pool) -> None:
-        super().__init__(pool)
-        if self.render_mode != "rgb_array":
-            pool.close(0.0)
-            raise ArgumentError(
-                "With render_mode='human', a factory must make its env with "
-                "render_mode='rgb_array'. The window is then opened on this machine."
-            )
-        self.render_mode = self.settings["render_mode"] = "human"
-        self.metadata["render_modes"] = ["human", "rgb_array"]
-        self._window = Window(self)
+class _ShownOperations(Operations):
+    def __init__(self, pool: Pool, guard: Guard) -> None:
+        super().__init__(pool, guard)
+        self.window = Window(pool)
         self._pictures: dict[int, Bytes] = {}
-        self._shown = np.arange(min(self.num_envs, _MOST_ENVS))
+        self._shown = np.arange(min(pool.layout.num_envs, _MOST_ENVS))
 
     def _show(self, infos: Infos) -> None:
         moved = np.intersect1d(infos.get("env_id", self._shown), self._shown)
@@ -88,26 +81,43 @@ class WindowedVectorEnv(RemoteVectorEnv):
             pictures = self.call("render", env_ids=moved)
             self._pictures.update(zip(moved.tolist(), pictures, strict=True))
             blank = np.zeros_like(pictures[0])
-            self._window.show([self._pictures.get(env, blank) for env in self._shown.tolist()])
+            self.window.show([self._pictures.get(env, blank) for env in self._shown.tolist()])
 
-    def _observe(self, ids: Any, mask: Any = None) -> tuple[Any, Infos]:
-        seen = super()._observe(ids, mask)
+    def observe(self, ids: Any, mask: Any = None) -> tuple[Any, Infos]:
+        seen = super().observe(ids, mask)
         self._show(seen[1])
         return seen
 
-    def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
-        result = super().step(actions, env_ids, out=out)
+    def step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
+        result = super().step(actions, env_ids, out)
         self._show(result[4])
         return result
 
-    def recv(self, *, out: Any = None) -> Step:
-        result = super().recv(out=out)
+    def recv(self, out: Any = None) -> Step:
+        result = super().recv(out)
         self._show(result[4])
         return result
+
+
+class WindowedVectorEnv(RemoteVectorEnv):
+    """A pool that shows its first envs after each call that moves any."""
+
+    _operations: _ShownOperations
+
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool, _ShownOperations)
+        if self.render_mode != "rgb_array":
+            self.close_extras()
+            raise ArgumentError(
+                "With render_mode='human', a factory must make its env with "
+                "render_mode='rgb_array'. The window is then opened on this machine."
+            )
+        self.render_mode = self.settings["render_mode"] = "human"
+        self.metadata["render_modes"] = ["human", "rgb_array"]
 
     def render(self) -> Any:
         """As in Gymnasium, the window is drawn by `step` and `reset`, and this returns None."""
 
     def close_extras(self, **kwargs: Any) -> None:
-        super().close_extras(**kwargs)
-        self._window.close()
+        with closing(self._operations.window):
+            super().close_extras(**kwargs)

@@ -36,6 +36,7 @@ Env = gymnasium.Env[Any, Any]
 Source = str | Callable[[], Env]
 
 _OPTIONS = ("engine", "autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
+_MOST_ERRORS = 8
 _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
 
 
@@ -234,9 +235,17 @@ class GeneralBatch:
             self._frames[row] = np.frombuffer(newest, np.uint8)
 
     def close(self) -> None:
-        for row, env in enumerate(self._envs):
-            with self._user_code(row):
-                env.close()
+        """Close every env, and raise the first error, with the texts of all."""
+        errors, envs, self._envs = [], self._envs, []
+        for row, env in enumerate(envs):
+            try:
+                with self._user_code(row):
+                    env.close()
+            except EnvServerError as error:
+                errors.append(error)
+        if errors:
+            errors[0].args = ("\n".join(map(str, errors[:_MOST_ERRORS])),)
+            raise errors[0]
 
 
 def copy_if_possible(value: Any) -> Any:

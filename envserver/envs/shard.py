@@ -1,6 +1,7 @@
 """A shard: a batch of envs with their autoreset and frame stacks. It knows no socket or clock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +19,7 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
-from envserver_client.protocol.settings import DISABLED, SAME_STEP
+from envserver_client.protocol.settings import DISABLED, RANDOM_STREAMS, SAME_STEP
 from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
@@ -182,6 +183,20 @@ class Shard:
     def load(self, rows: Rows, states: Sequence[Part], trial: bool = False) -> None:
         """Restore all of the envs, or raise and change none. A trial never changes any."""
         self._states.load(self._all[select(rows)], states, trial)
+
+    def reseed(self, rows: Rows, seeds: list[int | None]) -> None:
+        """Give Atari envs new random streams, in the middle of their games."""
+        self.batch.set_attr(self.listed(rows), RANDOM_STREAMS, seeds)
+
+    @contextmanager
+    def rolled_back(self) -> Iterator[None]:
+        """Afterwards, it is as if nothing had been done to the envs in between."""
+        final_stacks = self._final_stacks
+        try:
+            with self._states.undone(self._all, always=True):
+                yield
+        finally:
+            self._final_stacks = final_stacks
 
     def restore(self, rows: Rows, states: Sequence[Part]) -> list[Update]:
         """`load`, and an update with whole stacks."""

@@ -58,7 +58,7 @@ class DocumentStates:
 
     def load(self, rows: Ints, states: Sequence[Part], trial: bool = False) -> None:
         """Load all of the states, or raise and change nothing. A trial never changes anything."""
-        with self._undone(rows, always=trial):
+        with self.undone(rows, always=trial):
             self.overwrite(rows, states)
 
     def overwrite(self, rows: Ints, states: Sequence[Part], pickles: values.Load = None) -> None:
@@ -72,7 +72,7 @@ class DocumentStates:
             self.on_progress()
 
     @contextmanager
-    def _undone(self, rows: Ints, always: bool) -> Iterator[None]:
+    def undone(self, rows: Ints, always: bool) -> Iterator[None]:
         undo, failed = self._undoer(rows), True
         try:
             yield
@@ -116,7 +116,7 @@ class PackedStates(DocumentStates):
         states, numbers = list(states), np.zeros((len(rows), NUMBERS), np.int64)
         rarities, older = self._check(rows, states, numbers)
         if older:  # these can only be checked by loading them
-            with self._undone(rows[older], always=trial):
+            with self.undone(rows[older], always=trial):
                 super().overwrite(rows[older], [states[place] for place in older])
         if trial:
             return

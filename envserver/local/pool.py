@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import fields
 from functools import partial
@@ -69,7 +69,7 @@ class LocalPool(Pool):
             with _engine_for(factory):
                 self._make_shards(factory)
         except BaseException:
-            self.close(0.0)
+            self.close(True)
             raise
 
     def _make_shards(self, factory: ShardFactory) -> None:
@@ -141,15 +141,12 @@ class LocalPool(Pool):
             self.settle()
         self._threads.submit(jobs)
 
-    def wait(self, enough: Callable[[], bool], advice: str) -> None:
-        if not enough():
-            self._wait(enough, self.deadline, advice)
-
     def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
         while not enough():
             self._threads.wait_a_moment(enough)
-            if not deadline.left() and not enough() and (busy := self._threads.busy_shards()):
-                envs = self.layout.shards[busy[0]]
+            busy = self._threads.busy_shards() if not deadline.left() else None
+            if busy is not None and not enough():
+                envs = self.layout.shards[min(busy, default=0)]
                 trouble = f"the thread of envs {envs[0]} to {envs[-1]} is still working"
                 raise timed_out(deadline, trouble, advice)
 
@@ -160,10 +157,12 @@ class LocalPool(Pool):
 
     def _each(self, ids: Ints | None, work: Callable[[Shard, Piece], Any]) -> list[Any]:
         """Do this for each shard that has any of the envs, on its thread."""
-        pieces = self.layout.split(ids)
-        tasks = [Task(p.shard, partial(work, self._shards[p.shard], p)) for p in pieces]
-        self.run(tasks)
+        self.run(tasks := self._tasks(ids, work))
         return [task.result for task in tasks]
+
+    def _tasks(self, ids: Ints | None, work: Callable[[Shard, Piece], Any]) -> list[Task]:
+        pieces = self.layout.split(ids)
+        return [Task(p.shard, partial(work, self._shards[p.shard], p)) for p in pieces]
 
     def _gather(self, ids: Ints | None, work: Callable[[Shard, Piece], Any]) -> tuple[Any, ...]:
         results = self._each(ids, work)
@@ -180,7 +179,21 @@ class LocalPool(Pool):
     def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
         return self._gather(ids, lambda shard, piece: shard.snapshot(piece.rows))
 
-    def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
+    def peek(self, ids: Ints | None) -> tuple[bytes, ...]:
+        """Only the call that stands still could give the threads more work, so they stay idle."""
+        deadline = Deadline(self.options.timeout)
+        self._wait(lambda: not self._threads.busy_shards(), deadline, NOT_BEGUN)
+        pieces = self.layout.split(ids)
+        states = [self._shards[piece.shard].snapshot(piece.rows) for piece in pieces]
+        return in_call_order(pieces, states, len(self.layout.listed(ids)))
+
+    def restore_jobs(
+        self,
+        ids: Ints | None,
+        states: list[bytes],
+        seeds: list[int | None] | None,
+        known_to_fit: bool,
+    ) -> list[Job]:
         if not known_to_fit and len(self.layout.split(ids)) > 1:
             self._each(
                 ids, lambda shard, piece: shard.load(piece.rows, piece.pick(states), trial=True)
@@ -189,10 +202,12 @@ class LocalPool(Pool):
         def restore(shard: Shard, piece: Piece) -> None:
             rows, cache = piece.rows, self.observations.shards[piece.shard]
             shard.load(rows, piece.pick(states))  # the cache has the very same stacks
+            if seeds is not None:
+                shard.reseed(rows, piece.pick(seeds))
             cache.drop_endings(rows)
             cache.take_results(rows, shard.results(rows), shard.batch.extras(rows))
 
-        self._each(ids, restore)
+        return [*self._tasks(ids, restore)]
 
     def stats(self) -> Stats:
         return Stats(steps=self._core.count() if self._core else sum(self._steps))
@@ -200,16 +215,16 @@ class LocalPool(Pool):
     def workers(self) -> list[dict[str, Any]]:
         return []
 
-    def _close(self, grace: float) -> None:
-        try:
-            if grace and not self.spec.supports_snapshots and not self._threads.busy_shards():
-                tasks = [Task(k, shard.batch.close) for k, shard in enumerate(self._shards)]
-                with suppress(EnvServerError):
-                    self._threads.submit(tasks)
-                    self._wait(lambda: all(task.finished for task in tasks), Deadline(grace), "")
-        finally:
-            self._threads.close(_JOIN_SECONDS)
-            self._shards = []
+    def _close_jobs(self) -> list[Job]:
+        return [*self._tasks(None, lambda shard, _: shard.batch.close())]
+
+    def _unfinished(self) -> Sequence[Job]:
+        assert isinstance(self._threads, PythonThreads)
+        return self._threads.unfinished()
+
+    def _release(self) -> None:
+        self._threads.close(_JOIN_SECONDS)
+        self._shards = []
 
 
 def _engine_for(factory: ShardFactory) -> AbstractContextManager[None]:

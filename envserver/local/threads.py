@@ -91,14 +91,17 @@ class PythonThreads:
                 self._progress.put(None)
 
     def submit(self, tasks: list[Task]) -> None:
-        unfinished = [task for task in self._tasks if not task.finished]
+        unfinished = self.unfinished()
         puts = map(SimpleQueue.put, [self._queues[task.shard] for task in tasks], tasks)
         # No Python code runs between the flag and the last put, so no interrupt can come there.
         self._tasks, tasks[0].submitted = unfinished + tasks, True
         list(puts)
 
+    def unfinished(self) -> list[Task]:
+        return [task for task in self._tasks if not task.finished]
+
     def busy_shards(self) -> list[int]:
-        return [task.shard for task in self._tasks if not task.finished]
+        return [task.shard for task in self.unfinished()]
 
     def wait_a_moment(self, enough: Callable[[], bool]) -> None:
         if not enough():

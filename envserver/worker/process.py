@@ -1,5 +1,6 @@
 """The worker process: one socket loop around one session."""
 
+import io
 import json
 import socket
 import sys
@@ -85,4 +86,6 @@ def main() -> None:
     exit_with_parent(config["parent"])
     keep_freed_memory()
     log_to_stderr("worker")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whole lines, since workers share the log
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)
     Worker(config).run()

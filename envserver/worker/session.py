@@ -4,6 +4,7 @@ import logging
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from time import perf_counter
 from typing import Any
@@ -14,6 +15,7 @@ from gymnasium import spaces
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
+from envserver.system import flush_all_files
 from envserver.worker.objects import ObjectPacker
 from envserver.worker.shards import WorkerLimits, make_shard
 from envserver_client.pool.base import PoolSpec
@@ -57,6 +59,7 @@ Outcome = Message | list[Update]
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _WITHOUT_MOVES = ("init", "call", "snapshot", "finish")
+_PREVIEWED = ("step", "reset", "restore", "set_attr", "call", "snapshot")
 _LONG_AGO = 1e12
 
 
@@ -93,6 +96,8 @@ class Session:
         seq = request.field("seq", int)
         if seq < 1:
             raise ProtocolError(f"Sequence numbers start at 1, and this is {seq}.")
+        if request.header.get("op") == "preview":
+            return encode({"seq": seq}, self._preview(request))
         if seq < self._seq:
             return None
         started = perf_counter()
@@ -291,10 +296,19 @@ class Session:
         return Message({}, shard.snapshot(_rows(shard, request)))
 
     def _restore(self, shard: Shard, request: Message) -> Outcome:
-        if not request.header.get("trial"):
-            return shard.restore(_rows(shard, request), request.parts[1:])
-        shard.load(_rows(shard, request), request.parts[1:], trial=True)
-        return Message({})
+        rows, states, seeds = _rows(shard, request), request.parts[1:], None
+        if request.header.get("seeded"):
+            states, given = states[:-1], self._read(request.part(len(states)))
+            if not isinstance(given, list) or len(given) != len(states):
+                raise ArgumentError(f"Expected a list of seeds for {len(states)} states.")
+            seeds = list(map(check_seed, given))
+        if request.header.get("trial"):
+            shard.load(rows, states, trial=True)
+            return Message({})
+        updates = shard.restore(rows, states)
+        if seeds is not None:
+            shard.reseed(rows, seeds)
+        return updates
 
     def _rebuild(self, shard: Shard, request: Message) -> Message:
         shard.rebuild(_rows(shard, request), request.parts[1:], self._load_pickle)
@@ -314,9 +328,33 @@ class Session:
             self._replaying = False
         return Message({"checksum": checksum(shard.batch.table, shard.stacks)})
 
+    def _preview(self, request: Message) -> list[bytes]:
+        """The envs' states as they will be after some requests. It leaves no trace."""
+        if (shard := self.shard) is None:
+            raise CallOrderError("This worker has no envs yet: send init before preview.")
+        rows, coming = _rows(shard, request), [decode(part) for part in request.parts[1:]]
+        if any(message.header.get("op") not in _PREVIEWED for message in coming):
+            raise ProtocolError(f"A preview can hold only {', '.join(_PREVIEWED)}.")
+        if 0 < request.field("first_seq", int, 0) <= self._seq:
+            coming = coming[1:]
+        if not coming:
+            return shard.snapshot(rows)
+        self._replaying = True
+        try:
+            with shard.rolled_back():
+                for message in coming:
+                    with suppress(EnvServerError):  # the real request will fail in the same way
+                        self._perform(message)
+                return shard.snapshot(rows)
+        finally:
+            self._replaying = False
+
     def _finish(self, shard: Shard, request: Message) -> Message:
         self.shard = None
-        shard.batch.close()
+        try:
+            shard.batch.close()
+        finally:
+            flush_all_files()  # this process is about to be killed
         return Message({})
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from inspect import CO_GENERATOR
 from itertools import count
 
 import numpy as np
@@ -11,6 +12,8 @@ from envserver_client.protocol.errors import CallOrderError
 
 ENGINES = ["native", "ale"]
 STICKY = {"repeat_action_probability": 0.25, "info_ram": True}
+_EVENTS = "call", "return", "c_return"
+_FINALIZERS = "__del__", "_remove"
 
 
 def digest(*results):
@@ -30,24 +33,38 @@ def play(envs, steps, seed=0):
     return digest([digest(envs.step(actions)) for actions in script(envs, steps, seed)])
 
 
-def interrupted(call, place):
-    """Run `call`, with a Ctrl-C at the nth point of the client where Python looks for signals."""
-    places = count()
+def at_point(call, point, handler):
+    """Run `call`, and `handler` at the nth point of our code where Python may look for signals.
+
+    Those are the starts and ends of calls. Returns the call's result and its count of points.
+    """
+    points = count()
 
     def watch(frame, event, _):
         caller = frame if event == "c_return" else frame.f_back
         ours = caller.f_globals.get("__name__", "").startswith("envserver")
-        swallowed = frame.f_code.co_name in ("__del__", "_remove") or frame.f_code.co_flags & 0x20
-        if event in ("call", "c_return") and ours and not swallowed and next(places) == place:
-            raise KeyboardInterrupt
+        swallowed = frame.f_code.co_name in _FINALIZERS or frame.f_code.co_flags & CO_GENERATOR
+        if event in _EVENTS and ours and not swallowed and next(points) == point:
+            handler()
 
     sys.setprofile(watch)
     try:
-        return call()
-    except KeyboardInterrupt:
-        return None
+        result = call()
     finally:
         sys.setprofile(None)
+    return result, next(points)
+
+
+def ctrl_c():
+    raise KeyboardInterrupt
+
+
+def interrupted(call, point):
+    """The result of `call`, or None if there is a Ctrl-C at that point of it."""
+    try:
+        return at_point(call, point, ctrl_c)[0]
+    except KeyboardInterrupt:
+        return None
 
 
 def go_on(envs, actions):

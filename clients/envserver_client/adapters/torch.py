@@ -92,7 +92,7 @@ class Transfer:
     def result(self, result: Any, stepped: bool) -> Any:
         if self._pool is None:
             return _replace(result, iter(self.upload(list(_leaves(result)))))
-        stacks, rest, results = result[0], result[1:], self._pool._results
+        stacks, rest, results = result[0], result[1:], self._pool._operations.results
         ids = np.asarray(result[-1].get("env_id", np.arange(len(stacks))), np.int64)
         if results.count != self._results_seen + 1:  # someone has used the pool itself
             self._known[:] = False

@@ -3,8 +3,9 @@
 import logging
 import secrets
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -181,6 +182,17 @@ class Placement:
         asked = self.assignments[shard]
         report: dict[str, Any] = self._ask(asked.server, "check", timeout, of=asked.worker)
         return report
+
+    @contextmanager
+    def copied(self) -> Iterator["Placement"]:
+        """A copy with its own connections, which can `check` while this one is in use."""
+        other = copy(self)
+        other.assignments, other._brokers, other._failures = [*self.assignments], {}, {}
+        try:
+            yield other
+        finally:
+            for link in other._brokers.values():
+                link.close()
 
     def failover_target(self, server: Server, silence: float, timeout: float) -> Server | None:
         """Another broker for a shard of one that has been no use for `silence` seconds."""

@@ -84,7 +84,7 @@ def launch(
     program = f"import sys; sys.path[:] = {path!r}; import {__name__} as m; m.run_main{arguments!r}"
     try:
         process = Child(
-            [sys.executable, "-c", program],
+            [sys.executable, "-u", "-c", program],  # or a kill would lose what C code has printed
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,

@@ -3,7 +3,8 @@
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,11 +21,16 @@ from envserver_client.protocol.errors import (
     CallOrderError,
     DeadlineError,
     EnvServerError,
+    WorkerError,
 )
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.spaces import is_same_space
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.shard.connection import Stats
+
+log = logging.getLogger("envserver")
+
+_HURRIED_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ def check_same_spaces(specs: Sequence[PoolSpec]) -> None:
 
 def warn_of(specs: Sequence[PoolSpec]) -> None:
     for text in dict.fromkeys(text for spec in specs for text in spec.warnings):
-        logging.getLogger("envserver").warning("%s", text)
+        log.warning("%s", text)
     for spec in specs:
         note_slow_path(spec.settings)
 
@@ -153,6 +159,9 @@ class Pool(ABC):
     def __init__(self, options: ClientOptions) -> None:
         self.options = options
         self.closed = False
+        """From here on every call is refused, and every wait of a call ends."""
+        self._closing: list[Job] = []
+        self._released = False
         self.failure: str | None = None
         self._pid = os.getpid()
         self._deadline: Deadline | None = None
@@ -165,13 +174,18 @@ class Pool(ABC):
         return self._deadline
 
     def begin_call(self) -> None:
-        if self.barrier:
-            self.barrier()
         self._deadline = None
+        if self.closed or os.getpid() != self._pid:
+            self.check_open()
+
+    def check_open(self) -> None:
+        if self.is_inherited():
+            raise CallOrderError("This pool belongs to the process that opened it, not to a fork.")
         if self.closed:
             raise CallOrderError("This pool is closed.")
-        if os.getpid() != self._pid:
-            raise CallOrderError("This pool belongs to the process that opened it, not to a fork.")
+
+    def is_inherited(self) -> bool:
+        return os.getpid() != self._pid
 
     @abstractmethod
     def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Job:
@@ -186,9 +200,14 @@ class Pool(ABC):
     def submit(self, jobs: list[Any]) -> None:
         """Start the jobs and return at once. Each shard does its own in order."""
 
-    @abstractmethod
     def wait(self, enough: Callable[[], bool], advice: str) -> None:
         """Wait until `enough` jobs are done. At the deadline, raise an error with this advice."""
+        self._wait(lambda: enough() or self.closed, self.deadline, advice)
+        if self.closed and not enough():
+            self.check_open()
+
+    @abstractmethod
+    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None: ...
 
     @abstractmethod
     def settle(self) -> None:
@@ -196,13 +215,10 @@ class Pool(ABC):
 
     def run(self, jobs: list[Any], advice: str = REPEAT) -> None:
         """Carry out the jobs, and raise the first error among them."""
-        if not jobs:
-            return
-        self.submit(jobs)
-        self.wait(lambda: all(job.done() for job in jobs), advice)
-        for job in jobs:
-            if error := job.error():
-                raise error
+        if jobs:
+            self.submit(jobs)
+            self.wait(lambda: all(job.done() for job in jobs), advice)
+            raise_first_error(jobs)
 
     @abstractmethod
     def call(
@@ -216,8 +232,21 @@ class Pool(ABC):
     def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]: ...
 
     @abstractmethod
-    def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
-        """Restore every one of the envs, or raise and change none."""
+    def peek(self, ids: Ints | None) -> tuple[bytes, ...]:
+        """`snapshot`, from within another call that stands still at any point and will go on.
+
+        It changes nothing that this call uses. The states are those after every submitted job.
+        """
+
+    @abstractmethod
+    def restore_jobs(
+        self,
+        ids: Ints | None,
+        states: list[bytes],
+        seeds: list[int | None] | None,
+        known_to_fit: bool,
+    ) -> list[Job]:
+        """Jobs that restore, and seed, either all of the envs or none."""
 
     @abstractmethod
     def stats(self) -> Stats: ...
@@ -225,14 +254,65 @@ class Pool(ABC):
     @abstractmethod
     def workers(self) -> list[dict[str, Any]]: ...
 
-    def close(self, grace: float, cause: BaseException | None = None) -> None:
-        """`grace` is the seconds that users' own envs are given to finish, as a video must.
+    def close(self, hurried: bool, cause: BaseException | None = None) -> None:
+        """Close users' own envs, free everything, and raise what their `close` has raised.
 
-        `cause` is the exception that the learner is ending with, if the caller knows of one.
+        If `hurried`, a step that is under way is not waited for long. `cause` is the exception that
+        the learner is ending with, if the caller knows of one. A second call finishes a first one
+        that was interrupted.
         """
-        if not self.closed and os.getpid() == self._pid:
-            self.closed, self.failure = True, failures.describe(cause or failures.uncaught())
-            self._close(grace)
+        if self._released:
+            return
+        self.closed = True
+        self.failure = self.failure or failures.describe(cause or failures.uncaught())
+        if hasattr(self, "spec") and not self.spec.supports_snapshots:
+            with suppress(EnvServerError):  # `_report_closing` says which envs it has cost
+                self._close_envs(hurried)
+        self._release()
+        self._released = True
+        self._report_closing()
+
+    def _close_envs(self, hurried: bool) -> None:
+        if not (self._closing and self._closing[0].submitted):
+            self._closing = self._close_jobs()
+            self.submit(self._closing)
+        timeout, jobs = self.options.timeout, self._closing
+
+        def busy() -> set[int]:
+            """The shards that have yet to get to their closing."""
+            return {job.shard for job in self._unfinished() if job not in jobs}
+
+        def closed() -> bool:
+            stuck = busy()
+            return all(job.done() or job.shard in stuck for job in jobs)
+
+        patience = min(_HURRIED_SECONDS, timeout) if hurried else timeout
+        for enough, seconds in ((lambda: not busy(), patience), (closed, timeout)):
+            with suppress(DeadlineError):
+                self._wait(enough, Deadline(seconds), "")
+
+    def _report_closing(self) -> None:
+        jobs, self._closing = self._closing, []
+        for job in jobs:
+            if not job.done() or isinstance(job.error(), WorkerError):
+                envs, why = self.layout.shards[job.shard], job.error() or "They did not answer."
+                log.warning("Envs %d to %d could not be closed. %s", envs[0], envs[-1], why)
+        raise_first_error(job for job in jobs if not isinstance(job.error(), WorkerError))
 
     @abstractmethod
-    def _close(self, grace: float) -> None: ...
+    def _close_jobs(self) -> list[Job]:
+        """For each shard, a job that closes its envs."""
+
+    @abstractmethod
+    def _unfinished(self) -> Sequence[Job]:
+        """In a pool of users' own envs, the jobs that are not done."""
+
+    @abstractmethod
+    def _release(self) -> None:
+        """End the workers or threads. This may be called again."""
+
+
+def raise_first_error(jobs: Iterable[Job]) -> None:
+    for job in jobs:
+        if error := job.error():
+            raise error

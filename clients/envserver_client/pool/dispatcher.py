@@ -53,9 +53,13 @@ class Dispatcher:
         keys = any(each.server.key for each in placement.assignments)
         self.poller = Poller(may_spin=not keys and len(self.exchanges) < usable_cores())
         self.submissions = 0
+        self._closing = False
 
     def idle(self) -> bool:
         return all(map(_REPLY, self._queue))
+
+    def unanswered(self) -> list[Request]:
+        return [request for request in self._queue if request.reply is None]
 
     def submit(self, requests: list[Request]) -> None:
         """Queue the requests, and send what can be sent without waiting."""
@@ -95,7 +99,7 @@ class Dispatcher:
     def _dispatch(self) -> bool:
         """Give each free shard its next request, and return whether any is left waiting."""
         waiting = False
-        self._queue = [request for request in self._queue if request.reply is None]
+        self._queue = self.unanswered()
         for request in self._queue:
             exchange = self.exchanges[request.shard]
             if exchange.request is None:
@@ -180,12 +184,14 @@ class Dispatcher:
             self._watchdog(shard).probe(seconds_left)
         except WorkerError as error:
             # A step stays pending, since other shards have taken it. A query is dropped.
-            if exchange.request is None or exchange.request.message.header["op"] not in _QUERIES:
+            request = exchange.request
+            if request is None or not (self._closing or request.message.header["op"] in _QUERIES):
                 raise
             exchange.abandon(error_reply(error))
 
     def stop_recovering(self) -> None:
-        self._options = replace(self._options, recover=False)
+        """From here on, the requests of a lost worker fail, and the others go on."""
+        self._options, self._closing = replace(self._options, recover=False), True
         self._watchdogs.clear()
 
     def close(self) -> None:

@@ -4,7 +4,6 @@ import logging
 import secrets
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
@@ -19,6 +18,7 @@ from envserver_client.pool.base import (
     OPEN_AGAIN,
     REPEAT,
     ClientOptions,
+    Job,
     Pool,
     PoolSpec,
     check_same_spaces,
@@ -28,9 +28,10 @@ from envserver_client.pool.direct_steps import DirectSteps
 from envserver_client.pool.dispatcher import Dispatcher
 from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
+from envserver_client.pool.preview import preview
 from envserver_client.protocol import fixed, limits, values
 from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Header, Message, Part, check_request_size
 from envserver_client.protocol.pickles import load_in_learner
@@ -81,7 +82,7 @@ class RemotePool(Pool):
             )
             self._make_envs(sources, env_options)
         except BaseException as error:
-            self.close(0.0, error)
+            self.close(True, error)
             raise
 
     def _make_envs(self, sources: list[Any], options: dict[str, Any]) -> None:
@@ -166,8 +167,8 @@ class RemotePool(Pool):
     def submit(self, jobs: list[Request]) -> None:
         self._dispatcher.submit(jobs)
 
-    def wait(self, enough: Callable[[], bool], advice: str) -> None:
-        self._dispatcher.wait(enough, self.deadline, advice)
+    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
+        self._dispatcher.wait(enough, deadline, advice)
 
     def settle(self) -> None:
         self.wait(self._dispatcher.idle, NOT_BEGUN)
@@ -217,18 +218,30 @@ class RemotePool(Pool):
         states = [map(bytes, reply.parts) for reply in self._replies(requests)]
         return in_call_order(pieces, states, len(self.layout.listed(ids)))
 
-    def restore(self, ids: Ints | None, states: list[bytes], known_to_fit: bool) -> None:
-        requests = []
+    def peek(self, ids: Ints | None) -> tuple[bytes, ...]:
+        pieces = self.layout.split(ids)
+        replies = preview(self._dispatcher, self._placement, self.options, pieces)
+        states = [map(bytes, reply.parts) for reply in replies]
+        return in_call_order(pieces, states, len(self.layout.listed(ids)))
+
+    def restore_jobs(
+        self,
+        ids: Ints | None,
+        states: list[bytes],
+        seeds: list[int | None] | None,
+        known_to_fit: bool,
+    ) -> list[Job]:
+        requests, header = [], {"op": "restore", "compress": True, "seeded": seeds is not None}
         for piece in self.layout.split(ids):
             theirs = piece.pick(states)
             rows = np.arange(len(theirs)) if piece.rows is None else piece.rows
             for run in journal.chunks(theirs):
-                header = {"op": "restore", "compress": True}
-                requests.append(_request(header, piece.shard, rows[run], *theirs[run]))
+                last = [] if seeds is None else [self._pack(piece.pick(seeds)[run])]
+                requests.append(_request(header, piece.shard, rows[run], *theirs[run], *last))
         if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
-            trial = {"op": "restore", "trial": True}
+            trial = {**header, "trial": True}
             self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])
-        self.run(requests)
+        return [*requests]
 
     def stats(self) -> Stats:
         return self._stats
@@ -249,25 +262,20 @@ class RemotePool(Pool):
 
     # Closing
 
-    def _close(self, grace: float) -> None:
-        try:
-            if grace and not self.spec.supports_snapshots and self._dispatcher.idle():
-                self._finish_envs(grace)
-        finally:
-            if hasattr(self, "_dispatcher"):
-                self._dispatcher.close()
-            for shard in self.observations.shards if hasattr(self, "observations") else ():
-                shard.stacks.rings.close()
-            if self._placement.close(self.failure):
-                self._context.destroy()
+    def _close_jobs(self) -> list[Job]:
+        self._dispatcher.stop_recovering()
+        return [Request(k, Message({"op": "finish"})) for k in range(len(self.layout.shards))]
 
-    def _finish_envs(self, grace: float) -> None:
-        dispatcher = self._dispatcher
-        dispatcher.stop_recovering()
-        finish = Message({"op": "finish"})
-        with suppress(EnvServerError):
-            dispatcher.submit([Request(shard, finish) for shard in range(len(self.layout.shards))])
-            dispatcher.wait(dispatcher.idle, Deadline(grace), "")
+    def _unfinished(self) -> Sequence[Job]:
+        return self._dispatcher.unanswered()
+
+    def _release(self) -> None:
+        if hasattr(self, "_dispatcher"):
+            self._dispatcher.close()
+        for shard in self.observations.shards if hasattr(self, "observations") else ():
+            shard.stacks.rings.close()
+        if not self._context.closed and self._placement.close(self.failure):
+            self._context.destroy()
 
 
 def _request(header: Header, shard: int, rows: Rows, *parts: Part) -> Request:

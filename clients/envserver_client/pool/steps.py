@@ -1,11 +1,22 @@
 """The step queue: steps and resets that have been sent, and whose results are yet to be taken."""
 
+from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.pool.base import RECEIVE, DirectStepper, Job, Pool
+from envserver_client.pool.base import (
+    NOT_BEGUN,
+    RECEIVE,
+    REPEAT,
+    DirectStepper,
+    Job,
+    Pool,
+    raise_first_error,
+)
+from envserver_client.pool.guard import Guard
 from envserver_client.pool.results import Results, Step, check_out
 from envserver_client.protocol import table as t
 from envserver_client.protocol.actions import check_actions
@@ -35,8 +46,9 @@ class PendingStep(NamedTuple):
 
 
 class StepQueue:
-    def __init__(self, pool: Pool, results: Results) -> None:
+    def __init__(self, pool: Pool, results: Results, guard: Guard) -> None:
         self._pool, self._results, self._layout = pool, results, pool.layout
+        self._guard = guard
         self._space = pool.spec.action_space
         counts = pool.spec.settings.get("action_counts")
         self._counts = None if counts is None else np.array(counts)
@@ -47,6 +59,7 @@ class StepQueue:
         self.latest: Ints | None = None
         """With `first_ready`, the envs of the latest result."""
         self._pending: list[PendingStep] = []
+        """The list is replaced and never changed, so that an earlier one can be put back."""
         self._late_reset: PendingStep | None = None
         """A reset whose call gave up waiting. `receive` can take its result, but need not."""
         self._direct = None if self.first_ready else pool.direct
@@ -72,8 +85,7 @@ class StepQueue:
             raise CallOrderError(f"Env {min(busy)} has a result waiting. Call recv() first.")
 
     def step(self, actions: Any, ids: Ints | None, out: Out) -> Step:
-        if self._late_reset:
-            self._drop_late_reset()
+        self._late_reset = None
         if self.first_ready:
             ids = self.latest if ids is None else ids
             if out is not None:
@@ -94,32 +106,24 @@ class StepQueue:
                 or self._counts is not None
             ):
                 actions = check_actions(self._space, actions, count, self._counts)
-            before = direct.count()
-            try:
-                if direct.step(actions, stacks):
-                    return self._results.step(None, stacks)
-                self._adopt(direct, before, stacks)
-            except BaseException:  # such as a Ctrl-C, after which the result must still be there
-                self._adopt(direct, before, stacks)
-                raise
+            self._guard.cleanup = adopt = partial(self._adopt, direct, direct.count(), stacks)
+            if direct.step(actions, stacks):
+                return self._results.step(None, stacks)
+            adopt()
+            self._guard.cleanup = None
         if not self._pending:
             self._send(actions, ids, stacks, fill=True)
         return self._receive_oldest(None)
 
     def _adopt(self, direct: DirectStepper, before: int, stacks: Out) -> None:
+        """Make a direct step pending, if the pool has taken it on."""
         if direct.count() != before:
             self._lives_when_sent[:] = _UNKNOWN
             self._pending = [PendingStep(None, direct.jobs(), stacks)]
 
     def send(self, actions: Any, ids: Ints | None) -> None:
-        if self._late_reset:
-            self._drop_late_reset()
-        ids = self.latest if ids is None else ids
+        self._late_reset, ids = None, self.latest if ids is None else ids
         self._send(actions, ids, None, fill=not self._caller_gives_out)
-
-    def _drop_late_reset(self) -> None:
-        self._pool.settle()
-        self._late_reset = None
 
     def _send(self, actions: Any, ids: Ints | None, stacks: Out, fill: bool) -> None:
         """With `fill`, the jobs write their stacks as they go: into `stacks`, or a new array."""
@@ -127,7 +131,7 @@ class StepQueue:
         if not len(listed):
             if np.size(actions):
                 raise ArgumentError("There are actions, and env_ids names no env for them.")
-            return self._start(PendingStep(listed, [], stacks))
+            return self._start(PendingStep(listed, [], stacks), self._pending)
         if self._pending:
             self.check_not_pending(listed)
         counts = None if self._counts is None else self._counts[listed]
@@ -142,22 +146,60 @@ class StepQueue:
             if fill and self.first_ready and len(theirs) == self.batch_size:
                 out = cache.new_stacks(self.batch_size)
             jobs.append(pool.step_job(piece, theirs, out, places))
-        self._start(PendingStep(ids, jobs, stacks))
+        self._start(PendingStep(ids, jobs, stacks), self._pending)
+
+    def named(self, ids: Ints | None) -> Ints | None:
+        """With `first_ready`, a result names its envs even if it has them all."""
+        return self._layout.listed(ids) if self.first_ready else ids
 
     def reset(
-        self, ids: Ints | None, seeds: list[int | None], options: Any, may_continue: bool
+        self,
+        ids: Ints | None,
+        seeds: list[int | None],
+        options: Any,
+        may_continue: bool,
+        shown: Ints | None,
     ) -> None:
-        """Reset these envs, and drop their waiting results. `seeds` is for the whole pool."""
+        """Reset these envs, and drop their waiting results. `seeds` is for the whole pool.
+
+        `shown` are the envs that the call returns.
+        """
         jobs = self._reset_jobs(ids, seeds, options, may_continue)
         try:
-            self._pool.run(jobs, RECEIVE)
+            self._run(jobs, partial(self._forget, ids, shown), RECEIVE)
         except (DeadlineError, WorkerError):
             self._late_reset = PendingStep(ids, jobs)
             raise
 
+    def restore(self, ids: Ints | None, jobs: list[Job], then: Callable[[], None]) -> None:
+        """Run the jobs that restore these envs. If they succeed, drop the envs' waiting results."""
+
+        def if_restored() -> None:
+            if not any(job.error() for job in jobs):
+                self._late_reset = None
+                self._forget(ids, ids)
+                then()
+
+        self._run(jobs, if_restored, REPEAT)
+
+    def _run(self, jobs: list[Job], then: Callable[[], None], advice: str) -> None:
+        """If this call does not get to `then`, and the pool has the jobs, the next call does."""
+
+        def finish(advice: str = NOT_BEGUN) -> None:
+            if not jobs or jobs[0].submitted:
+                self._pool.wait(PendingStep(None, jobs).done, advice)
+                then()
+
+        self._guard.cleanup = finish
+        if jobs:
+            self._pool.submit(jobs)
+        finish(advice)
+        self._guard.cleanup = None
+        raise_first_error(jobs)
+
     def send_resets(self, ids: Ints | None, seeds: list[int | None]) -> None:
         jobs = self._reset_jobs(ids, seeds, None, may_continue=False)
-        self._start(PendingStep(ids, jobs))
+        self._start(PendingStep(ids, jobs), self._pending_without(ids))
 
     def _reset_jobs(
         self, ids: Ints | None, seeds: list[int | None], options: Any, may_continue: bool
@@ -167,22 +209,26 @@ class StepQueue:
             self._pool.reset_job(piece, piece.pick(chosen), options, may_continue)
             for piece in self._layout.split(ids)
         ]
-        self.forget(ids)
+        self._pool.settle()
+        self._late_reset = None
         return jobs
 
-    def forget(self, ids: Ints | None) -> None:
-        """Wait for what is under way, and drop the results of these envs."""
-        self._drop_late_reset()
+    def _forget(self, ids: Ints | None, shown: Ints | None) -> None:
+        self._pending = self._pending_without(ids)
+        self.latest = self.named(shown) if self.first_ready else None
+
+    def _pending_without(self, ids: Ints | None) -> list[PendingStep]:
         kept = []
         for step in self._pending:
             listed = self._layout.listed(step.ids)
             if len(rest := listed[~np.isin(listed, self._layout.listed(ids))]):
                 kept.append(step if len(rest) == len(listed) else PendingStep(rest, step.jobs))
-        self._pending = kept
+        return kept
 
-    def _start(self, step: PendingStep) -> None:
+    def _start(self, step: PendingStep, earlier: list[PendingStep]) -> None:
+        """Submit a step, which is then pending behind the `earlier` ones."""
         if not step.jobs:  # it names no env
-            self._pending += [] if self.first_ready and self._pending else [step]
+            self._pending = earlier if self.first_ready and earlier else [*earlier, step]
             return
         steps, envs = [step], t.select(step.ids)
         self._lives_when_sent[envs] = self._cache.table[t.LIVES, envs]
@@ -193,7 +239,7 @@ class StepQueue:
             self._pool.submit(step.jobs)
         finally:  # after a Ctrl-C too, a step is pending if and only if the pool has taken it on
             if step.jobs[0].submitted:
-                self._pending += steps
+                self._pending = earlier + steps
 
     def receive(self, out: Out) -> Step:
         if self._late_reset and not self._pending:
@@ -215,8 +261,16 @@ class StepQueue:
         self._pool.wait(step.done, RECEIVE)
         self._raise_errors(step)
         result = self._result(step.ids, step.stacks, out)
-        del self._pending[0]
+        self._take(self._pending[1:], None)
         return result
+
+    def _take(self, left: list[PendingStep], latest: Ints | None) -> None:
+        """A result that does not get as far as the learner becomes pending again."""
+        self._guard.cleanup = partial(self._put_back, self._pending, self.latest)
+        self._pending, self.latest = left, latest
+
+    def _put_back(self, pending: list[PendingStep], latest: Ints | None) -> None:
+        self._pending, self.latest = pending, latest
 
     def _result(self, ids: Ints | None, filled: Out, out: Out) -> Step:
         if filled is None or (out is not None and out is not filled):
@@ -243,7 +297,7 @@ class StepQueue:
                 left.append(PendingStep(listed(step.ids)[share:], step.jobs))
         ids = np.concatenate(taken)
         result = self._result(ids, stacks, out)
-        self._pending, self.latest = left, ids
+        self._take(left, ids)
         return result
 
     def _raise_errors(self, step: PendingStep) -> None:

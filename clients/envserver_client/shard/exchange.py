@@ -85,6 +85,11 @@ class Exchange:
         return bool(self._replays) and self.request is not None
 
     @property
+    def is_up_to_date(self) -> bool:
+        """Whether there is a worker, and it has carried out every finished request."""
+        return self.connection.channel is not None and not self._replays
+
+    @property
     def is_moving(self) -> bool:
         """Whether the message in flight is a step or a reset."""
         request = None if self._replays else self.request

@@ -81,7 +81,7 @@ class PoolFunctions:
             options = None if mask is None else {"reset_mask": mask}
             observations, infos = envs.reset(seed=seed, options=options)
             if mask is not None:  # which would hide the other envs' infos
-                observations, infos = envs._observe(None)
+                observations, infos = envs._operations.observe(None)
         return observations, self._infos(infos)
 
     def _step_on_host(self, actions: Any) -> Any:

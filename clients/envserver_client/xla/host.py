@@ -25,7 +25,8 @@ _AFTER_AN_ERROR = "If JAX goes on repeating this error, call the envs' xla() aga
 def new_handle(pool: Pool) -> Any:
     """From now on, the pool's own methods wait for the calls that JAX has yet to make."""
     pool.barrier = _wait_for_jax
-    pool.begin_call()
+    pool.check_open()
+    _wait_for_jax()
     return jax.numpy.asarray(_HANDLE)
 
 

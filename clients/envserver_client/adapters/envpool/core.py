@@ -40,7 +40,7 @@ class EnvPool:
         if windowed := self.config["render_mode"] == "human":
             require_pygame()
         self.pool = pool = open_atari(task_id, **options)
-        self._window = Window(pool) if windowed else None
+        self._window = Window(pool._pool) if windowed else None
         self.num_envs = count = pool.num_envs
         self.all_env_ids = np.arange(count, dtype=np.int32)
         self.is_async, self.is_vector_env = pool.batch_size < count, True
