@@ -23,6 +23,7 @@ from envserver_client.protocol.settings import DISABLED, NEXT_STEP, SAME_STEP
 from envserver_client.protocol.spaces import batch_observations
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_base import VectorEnv
+from envserver_client.whole_files import read_path
 
 if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode
@@ -46,6 +47,7 @@ class RemoteVectorEnv(VectorEnv):
         self._pool, self._guard = pool, Guard(pool)
         self._finalizer = weakref.finalize(self, self._guard.close, partial(pool.close, True))
         self._operations = operations(pool, self._guard)
+        self._checkpoints = checkpoint.Checkpoints()
         self.closed = False
         self.num_envs = pool.layout.num_envs
         self.single_observation_space = spec.observation_space
@@ -167,19 +169,31 @@ class RemoteVectorEnv(VectorEnv):
         """
         return self._operations.restore(snapshot, env_ids, seed)
 
-    def save(self, path: str | os.PathLike[str], keep: int | None = None) -> Path:
-        """Write a checkpoint and return its path. A folder keeps the newest `keep`, or 3."""
-        return checkpoint.save(self.snapshot(), path, keep)
+    def save(
+        self, path: str | os.PathLike[str], keep: int | None = None, *, data: Any = None
+    ) -> Path:
+        """Write a checkpoint and return its path. A folder keeps this pool's newest `keep`, or 3.
 
-    def load(self, path: str | os.PathLike[str]) -> tuple[Any, Infos]:
-        """Restore a checkpoint, or the newest whole one in a folder."""
-        file, snapshot = checkpoint.load(checkpoint.read_path(path))
+        `data` is any plain data of your own, such as a step count. `load` gives it back.
+        """
+        return self._checkpoints.save(self.snapshot(), path, keep, data)
+
+    @guarded
+    def load(self, path: str | os.PathLike[str]) -> checkpoint.Loaded:
+        """Restore a checkpoint, or the newest whole one in a folder.
+
+        It returns `(obs, info)`. That pair also has the file's `path`, and the `data` saved in it.
+        """
+        file, (snapshot, data) = checkpoint.load(read_path(path))
         try:
             if len(snapshot) != self.num_envs:
                 raise SnapshotError(f"It has {len(snapshot)} envs, and the pool {self.num_envs}.")
-            return self.restore(snapshot)
+            loaded = checkpoint.Loaded(self._operations.restore(snapshot))
         except SnapshotError as error:
             raise SnapshotError(f"Cannot load {file}. {error}") from None
+        loaded.path, loaded.data = file, data
+        self._checkpoints.resume(file, snapshot)
+        return loaded
 
     # Closing
 

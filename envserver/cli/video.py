@@ -1,9 +1,8 @@
 """Writing pictures to an .mp4 or a .gif file."""
 
 import math
-import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from envserver.engines.base import Bytes
 from envserver_client.protocol.errors import ArgumentError, LimitError
+from envserver_client.whole_files import draft_of
 
 _LONGEST_SIDE = 8192
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M
@@ -33,19 +33,23 @@ def mosaic(pictures: Sequence[Bytes]) -> Bytes:
     return whole
 
 
+class _EmptyError(Exception):
+    """Keeps a video without frames from replacing a file."""
+
+
 class Video:
     """The file appears whole when it is closed, or not at all."""
 
     def __init__(self, path: Path, fps: int, zoom: int) -> None:
         self.frames = 0
-        self._path, self._fps, self._zoom = path, fps, zoom
+        self._fps, self._zoom = fps, zoom
         self._gif = path.suffix.lower() == ".gif"
-        self._temporary = path.with_name(f".envserver-{os.getpid()}{path.suffix}")
+        self._draft = ExitStack()
         try:
-            self._temporary.touch()
+            draft = self._draft.enter_context(draft_of(path.resolve()))
         except OSError as error:
             raise ArgumentError(f"Cannot write {path}: {error.strerror}.") from None
-        self._file = av.open(f"file:{self._temporary}", "w", "gif" if self._gif else "mp4")
+        self._file = av.open(f"file:{draft}", "w", "gif" if self._gif else "mp4")
         self._stream: Any = None
         self._graph = av.filter.Graph()
 
@@ -97,13 +101,9 @@ class Video:
 
     def close(self) -> None:
         """Keep whatever has been added."""
-        try:
-            with self._file:
-                if self.frames:
-                    self._graph.push(None)
-                    self._write()
-                    self._file.mux(self._stream.encode())
-            if self.frames:
-                self._temporary.replace(self._path)
-        finally:
-            self._temporary.unlink(missing_ok=True)
+        with suppress(_EmptyError), self._draft, self._file:
+            if not self.frames:
+                raise _EmptyError
+            self._graph.push(None)
+            self._write()
+            self._file.mux(self._stream.encode())

@@ -3,7 +3,6 @@
 The digests cover everything that `Comparison` compares, on every frame.
 """
 
-import os
 import struct
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -30,6 +29,7 @@ from envserver.verify.reference import (
     captured_pictures,
 )
 from envserver_client.protocol.errors import EnvServerError
+from envserver_client.whole_files import write_whole
 
 # A move is a kind and two bytes: an action and its frames, an address and a value, or zeros.
 STEP, POKE, NEW_GAME = range(3)
@@ -47,9 +47,7 @@ class Recording:
     games_ended: int
 
     def write(self, path: Path) -> None:
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(msgpack.packb(asdict(self)))
-        unfinished.replace(path)
+        write_whole(path, msgpack.packb(asdict(self)))
 
     @classmethod
     def read(cls, path: Path) -> "Recording":

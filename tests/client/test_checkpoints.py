@@ -3,10 +3,12 @@ import os
 import pickle
 import resource
 import struct
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import msgpack
+import numpy as np
 import pytest
 
 import envserver
@@ -75,6 +77,74 @@ def test_a_folder_rotates_and_gives_its_newest_whole_file(envs, tmp_path, caplog
         envs.load(tmp_path)
 
 
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:-1])
+
+
+def replaced_by(make):
+    return lambda file: (file.unlink(), make(file))
+
+
+DAMAGE = {
+    "cut short": cut_short,
+    "empty": lambda file: file.write_bytes(b""),
+    "a dangling link": replaced_by(lambda file: file.symlink_to("gone")),
+    "a link to itself": replaced_by(lambda file: file.symlink_to(file.name)),
+    "a folder": replaced_by(Path.mkdir),
+    "a pipe": replaced_by(os.mkfifo),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_load_says_which_file_it_took_and_gives_back_its_data(envs, tmp_path, damage):
+    data = {"step": 2**70, "weights": np.arange(6.0).reshape(2, 3), "log": [*range(100_000), ()]}
+    older = envs.save(tmp_path, data=data)
+    play(envs, 1)
+    newer = envs.save(tmp_path, data=0)
+    assert (envs.load(tmp_path).path, envs.load(tmp_path).data) == (newer, 0)
+    damage(newer)
+    _, info = loaded = envs.load(tmp_path)
+    assert (loaded.path, digest(loaded.data), "lives" in info) == (older, digest(data), True)
+    assert envs.load(envs.save(tmp_path)).data is None
+
+
+@pytest.mark.parametrize("data", [object(), {"counts": defaultdict(int)}, {1}, Path("run")])
+def test_data_that_would_not_come_back_as_it_is_is_refused(envs, tmp_path, data):
+    with pytest.raises(TypeError, match="data can hold only"):
+        envs.save(tmp_path, data=data)
+    assert names(tmp_path) == []
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o400])
+def test_saving_again_keeps_the_permissions(envs, tmp_path, mode):
+    for path in (tmp_path / "run.envs", f"{tmp_path}/run/"):
+        envs.save(path).chmod(mode)
+        assert envs.save(path).stat().st_mode & 0o777 == mode
+    (tmp_path / "usual").touch()
+    assert envs.save(tmp_path / "new").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+def test_rotation_deletes_only_this_pools_files(open_pool, tmp_path):
+    def save_twice(*arguments, resume=False, **options):
+        envs = open_pool(*arguments, **options)
+        envs.load(tmp_path) if resume else envs.reset(seed=0)
+        return [envs.save(tmp_path, keep=1) for _ in range(2)][-1]
+
+    kept = [save_twice("Breakout"), save_twice("Pong", 2), save_twice("Pong", frame_skip=2)]
+    (foreign := tmp_path / "checkpoint-000007.envs").write_text("not ours")
+    first_run = save_twice("Pong")
+    assert sorted(tmp_path.iterdir()) == [*kept, foreign, first_run]
+    resumed = save_twice("Pong", resume=True)
+    unrelated = save_twice("Pong")
+    assert sorted(tmp_path.iterdir()) == [*kept, foreign, resumed, unrelated]
+
+
+def test_rotation_spares_another_file_under_a_name_that_it_once_had(envs, tmp_path):
+    (file := envs.save(tmp_path)).write_bytes(b"something else" * 9)
+    envs.save(tmp_path, keep=1)
+    assert file.exists()
+
+
 def test_keep_or_a_slash_makes_a_folder(envs, tmp_path):
     for _ in range(2):
         envs.save(tmp_path / "a", keep=1)
@@ -95,7 +165,7 @@ def test_a_save_that_fails_halfway_leaves_the_old_file(envs, tmp_path, keep):
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, usual[1]))
     try:
         with pytest.raises(SnapshotError, match=r"Cannot save to .*run: File too large"):
-            checkpoint.save(snapshot, path, keep)
+            checkpoint.Checkpoints().save(snapshot, path, keep, None)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (names(file.parent), file.read_bytes()) == ([file.name], before)
@@ -136,7 +206,7 @@ def with_last_state(change):
 
 def cut_console(state):
     """A state of format 1, which can only be checked by loading it."""
-    released = checkpoint.load(Path(__file__).parents[1] / "released/breakout/v1-native.envs")[1]
+    released = checkpoint.load(Path(__file__).parents[1] / "released/breakout/v1-native.envs")[1][0]
     env, stack = unpack_state(released._states[0], 4, 84 * 84)
     return pack_state({**env, "console": env["console"][:-9]}, stack)
 
