@@ -148,7 +148,7 @@ class Session:
         whole = asked.get("encoding") == STACKS
         try:
             updates = self.shard.whole(updates) if whole or self._no_deltas else updates
-            header, parts = pack_updates(updates, self._objects.pack, bool(asked.get("compress")))
+            header, parts = pack_updates(updates, self._objects.pack, not whole)
             return Message({**header, **self._objects.take_warnings()}, parts)
         except EnvServerError as error:
             self._no_deltas = True

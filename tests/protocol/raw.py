@@ -153,6 +153,7 @@ class Shard(Peer):
         for update in range(reply.header["updates"]):
             listed, *rest = reply.parts[4 * update : 4 * update + 4]
             table, pixels, extras = (each if whole or not each else inflate(each) for each in rest)
+            pixels = inflate(pixels) if reply.header.get("compressed") else pixels
             envs = np.frombuffer(listed, "<u4").tolist() or list(range(self.count))
             self.table[:, envs] = np.frombuffer(table, "<i8").reshape(13, len(envs))
             if not whole:

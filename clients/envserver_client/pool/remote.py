@@ -223,8 +223,7 @@ class RemotePool(Pool):
             theirs = piece.pick(states)
             rows = np.arange(len(theirs)) if piece.rows is None else piece.rows
             for run in journal.chunks(theirs):
-                header = {"op": "restore", "compress": True}
-                requests.append(_request(header, piece.shard, rows[run], *theirs[run]))
+                requests.append(_request({"op": "restore"}, piece.shard, rows[run], *theirs[run]))
         if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
             trial = {"op": "restore", "trial": True}
             self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])

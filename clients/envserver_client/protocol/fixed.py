@@ -1,6 +1,6 @@
 """The fixed form of the two commonest messages: a step with discrete actions, and its reply.
 
-They are ordinary messages, which any client, worker or broker of any release can read. But their
+They are ordinary messages, which the broker's relay and the journal treat as any other. But their
 headers are always packed the same way, with `seq` last and eight bytes wide. So whoever knows the
 form makes one with a `struct`, and recognises one by its first bytes.
 """

@@ -7,7 +7,6 @@ its classes, and the worker's pickles refer to them by those numbers.
 
 import io
 import pickle
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -48,8 +47,7 @@ def load_in_worker(data: bytes) -> Any:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     try:
         value = unpickler.load()
-        with suppress(EOFError):  # an older client numbers no classes
-            _received.update({kind: name for name, kind in unpickler.load().items()})
+        _received.update({kind: name for name, kind in unpickler.load().items()})
     except Exception as error:
         raise ArgumentTypeError(
             f"The worker could not unpickle what was sent: {error!r}. "

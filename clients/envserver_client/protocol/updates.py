@@ -51,7 +51,7 @@ def unpack_rows(data: Part, count: int) -> Rows:
 def pack_updates(
     updates: Sequence[Update], pack: Pack = values.pack, small_stacks: bool = False
 ) -> Message:
-    """With `small_stacks`, whole stacks are compressed. Only a client that asks can read that."""
+    """With `small_stacks`, whole stacks are compressed. A delta always is."""
     encoding = DELTA if isinstance(updates[0].pixels, bytes) else STACKS
     parts = [part for update in updates for part in pack_update(update, pack, small_stacks)]
     marks = {"compressed": True} if small_stacks and encoding == STACKS else {}
