@@ -59,7 +59,8 @@ class LocalPool(Pool):
         factory = ShardFactory(
             sources, env_options, secrets.randbits(30), True, partial(_check_memory, num_envs)
         )
-        count = min(options.num_threads or usable_cores(), num_envs)
+        # Users' envs may share state, such as NumPy's global generator, so their order is fixed.
+        count = min(options.num_threads or (usable_cores() if factory.atari else 1), num_envs)
         self.layout = Layout(divide(num_envs, count))
         self._steps = [0] * count
         """Taken by each shard's tasks. The core counts its own."""

@@ -10,6 +10,7 @@ from gymnasium.vector import SyncVectorEnv
 
 import envserver
 from envserver_client.protocol.errors import RemoteError
+from tests.client.runs import digest
 from tests.daemons import Daemon
 
 gymnasium.register_envs(ale_py)
@@ -97,6 +98,27 @@ def test_a_factory_with_wrappers_and_their_attributes(open_pool):
         envs.get_attr("gravity")
     with pytest.raises(ValueError, match="own reset"):
         envs.call("reset")
+
+
+def test_envs_that_share_a_generator_take_turns_in_process(monkeypatch):
+    class Noisy(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return shared.random()
+
+    def factory():
+        return Noisy(gymnasium.make("CartPole-v1"))
+
+    def run(envs):
+        shared.seed(0)
+        return digest(envs.reset(seed=0), [envs.step([0] * 4) for _ in range(50)])
+
+    shared = np.random.RandomState()
+    monkeypatch.setattr("envserver.local.pool.usable_cores", lambda: 4)
+    with envserver.make(factory, 4, num_workers=0) as envs:
+        assert envs.settings["num_threads"] == 1
+        assert run(envs) == run(SyncVectorEnv([factory] * 4))
+    with envserver.make(factory, 4, num_workers=0, num_threads=2) as envs:
+        assert envs.settings["num_threads"] == 2
 
 
 FIXED = {
