@@ -14,6 +14,7 @@ from envserver.envs.shard import Shard
 from envserver_client.games import parse_id
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, LimitError
+from envserver_client.protocol.settings import refuse_none
 
 _STACK_COPIES = 3  # the ring, a reply and a snapshot
 _RGB_BYTES = 250 * SCREEN_WIDTH * 3
@@ -36,7 +37,9 @@ class ShardFactory:
         """
         self._sources, self._options, self._entropy = sources, options, entropy
         self._trusted, self._check_memory = trusted, check_memory
-        self._plan = plan = make_plan(sources, options) if _is_atari(sources) else None
+        if atari := _is_atari(sources):
+            refuse_none(options)
+        self._plan = plan = make_plan(sources, options) if atari else None
         if plan is not None:
             settings = plan.settings
             stack = settings["frame_stack"] * prod(plan.frame_shape)

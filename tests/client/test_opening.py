@@ -1,10 +1,13 @@
 """Opening and closing pools, from programs written as users write them."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
+import gymnasium
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +16,7 @@ import envserver
 from envserver import EnvServerError
 from envserver_client.games import GAMES, find_game
 from envserver_client.protocol.addresses import parse_address
+from tests.client.runs import digest
 from tests.daemons import Daemon, is_gone, unused_port, wait_until
 
 
@@ -69,6 +73,42 @@ def test_a_bad_argument_is_named_and_leaves_no_pool(daemon, arguments, says):
         envserver.connect(**{"address": daemon.address, "env_id": "Pong", **arguments})
     assert isinstance(caught.value, EnvServerError)
     assert len(daemon.status()["pools"]) == before
+
+
+def test_none_is_refused_with_the_value_for_off(open_pool):
+    off = {"pooling": "none", "frame_stack": 1, "frame_skip": 1, "noop_max": 0}
+    off |= {"repeat_action_probability": 0, "autoreset_mode": "Disabled"}
+    off |= dict.fromkeys(["fire_reset", "episodic_life", "clip_rewards", "info_ram"], False)
+    for name, value in off.items():
+        with pytest.raises(TypeError, match=re.escape(f"Pass {name}={value!r} to turn it off")):
+            open_pool("Pong", **{name: None})
+    assert off.items() <= open_pool("Pong", **off).settings.items()
+
+
+def test_none_is_refused_by_make_vec():
+    with pytest.raises(TypeError, match="repeat_action_probability=0"):
+        gymnasium.make_vec("envserver/Pong-v5", num_workers=0, repeat_action_probability=None)
+
+
+def test_none_works_where_it_is_a_value_or_the_default(open_pool):
+    unset = dict.fromkeys(["engine", "render_mode", "name", "batch_size", "env_kwargs"])
+    atari = dict.fromkeys(["profile", "mode", "difficulty", "ram_labels", "max_episode_frames"])
+    envs = open_pool("Pong", screen_size=None, **atari, **unset)
+    assert envs.single_observation_space.shape == (4, 210, 160)
+    assert envs.settings["max_episode_frames"] is None
+    envs = open_pool("CartPole-v1", frame_stack=None, **unset)
+    assert envs.single_observation_space.shape == (4,)
+
+
+@pytest.mark.parametrize("env_id", ["Pong", "CartPole-v1"])
+def test_numpy_seeds_mean_what_pythons_do(open_pool, env_id):
+    envs = open_pool(env_id, 2)
+    for seed in (np.uint8(255), np.int32(2**31 - 1), np.uint64(2**64 - 1)):
+        first = digest(envs.reset(seed=seed)[0])
+        assert envs.np_random_seed == (int(seed), int(seed) + 1)
+        assert digest(envs.reset(seed=int(seed))[0]) == first
+    envs.reset(seed=np.array([2**32 + 5, 7]))
+    assert envs.np_random_seed == (2**32 + 5, 7)
 
 
 @pytest.mark.parametrize("name", ["combat", "Joust", "ALE/MazeCraze-v5", "warlords"])

@@ -138,7 +138,29 @@ ENV_OPTIONS: dict[str, Check] = {
     "render_mode": one_of("rgb_array"),
     "env_kwargs": _keywords,
 }
-_NONE_IS_A_VALUE = ("screen_size", "max_episode_frames")
+_NONE_IS_A_VALUE = ("screen_size", "max_episode_frames", "frame_stack")
+"""Only for envs that are not Atari does `frame_stack` take it."""
+_OFF: dict[str, object] = {
+    "autoreset_mode": DISABLED,
+    "frame_skip": 1,
+    "frame_stack": 1,
+    "pooling": "none",
+    "noop_max": 0,
+    "repeat_action_probability": 0,
+    "timeout": 10**9,
+    **{name: False for name, check in ENV_OPTIONS.items() if check is flag},
+    **dict.fromkeys(("recover", "pin_workers", "allow_pickle"), False),
+}
+"""The value that turns each option off. None could be taken for that, or for the default."""
+
+
+def refuse_none(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if value is None and name in _OFF:
+            raise ArgumentTypeError(
+                f"{name} cannot be None. Pass {name}={_OFF[name]!r} to turn it off, or leave it "
+                "out for the default."
+            )
 
 
 def check_options(
@@ -157,6 +179,8 @@ def check_options(
             checked[name] = ENV_OPTIONS[name](name, value)
         elif name in _NONE_IS_A_VALUE:
             checked[name] = None
+        else:
+            refuse_none({name: value})
     return checked
 
 
