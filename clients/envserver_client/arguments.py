@@ -1,6 +1,7 @@
 """Checks on the arguments of a vector env's methods, made before any env moves."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,15 @@ def read_seeds(seed: Any, num_envs: int) -> list[int | None]:
     return list(range(first, first + num_envs))
 
 
-def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, dict[str, Any] | None]:
+def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, Any]:
     """The mask, and the options that are left for the envs. The caller's dict is not changed."""
     if options is None:
         return None, None
     if not isinstance(options, Mapping):
         raise ArgumentTypeError(f"options must be a dict, not {type(options).__name__}.")
-    rest = dict(options)
-    if "reset_mask" not in rest:
-        return None, rest
+    if "reset_mask" not in options:
+        return None, copy(options) if isinstance(options, dict) else options
+    rest = copy(options) if isinstance(options, dict) else dict(options)
     mask = rest.pop("reset_mask")
     if not isinstance(mask, np.ndarray) or mask.dtype != bool:
         raise ArgumentTypeError("options['reset_mask'] must be a NumPy array of dtype bool.")

@@ -5,14 +5,12 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import fields
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium.vector
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from gymnasium.vector.utils import batch_space
 
 from envserver_client import checkpoint, snapshots
@@ -172,8 +170,7 @@ class RemoteVectorEnv(VectorEnv):
             return (None,) * count
         if name == "render_mode" and self._pool.options.window:
             return (self.render_mode,) * count
-        results = self._pool.call(ids, _name(name), args, kwargs)
-        return tuple(map(_as_spec, results)) if name == "spec" else results
+        return self._pool.call(ids, _name(name), args, kwargs)
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
         return self.call(name, env_ids=env_ids)
@@ -276,22 +273,7 @@ class RemoteVectorEnv(VectorEnv):
         raise ArgumentTypeError("A pool cannot be pickled or copied. Use snapshot() or save().")
 
 
-def _as_spec(described: Any) -> Any:
-    """An `EnvSpec` travels as plain data, so that it needs no pickle."""
-    if not isinstance(described, dict):
-        return described
-    given = {
-        each.name: described[each.name]
-        for each in fields(EnvSpec)
-        if each.init and each.name in described
-    }
-    wrappers = (each for each in described.get("additional_wrappers", ()) if isinstance(each, dict))
-    return EnvSpec(
-        **{**given, "additional_wrappers": tuple(WrapperSpec(**each) for each in wrappers)}
-    )
-
-
 def _name(name: object) -> str:
     if not isinstance(name, str) or len(name) > NAME_LENGTH:
         raise ArgumentTypeError(f"An attribute's name is a short string, not {name!r:.80}.")
-    return name
+    return str.__str__(name)  # the text of a subclass, such as an enum

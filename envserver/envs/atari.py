@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from envserver.engines.base import Bytes, ConsoleConfig, HasCore, PictureSlot
@@ -168,8 +169,8 @@ class AtariBatch:
             raise ArgumentError(f"{name} takes no arguments.")
         return attributes[name]()  # type: ignore[no-untyped-call]
 
-    def _spec(self, config: GameConfig) -> dict[str, Any]:
-        """The fields of an `EnvSpec` for the raw env that lies under the preprocessing."""
+    def _spec(self, config: GameConfig) -> EnvSpec:
+        """The spec of the raw env that lies under the preprocessing."""
         same = "repeat_action_probability", "full_action_space", "continuous"
         keywords = {
             "game": config.game.rom_id,
@@ -179,7 +180,7 @@ class AtariBatch:
             "max_num_frames_per_episode": self.settings["max_episode_frames"],
             **{name: self.settings[name] for name in same},
         }
-        return {"id": config.spec_id, "entry_point": "ale_py.env:AtariEnv", "kwargs": keywords}
+        return EnvSpec(config.spec_id, "ale_py.env:AtariEnv", kwargs=keywords)
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         if name == RANDOM_STREAMS:

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
+from numpy.typing import NDArray
 
 from envserver.envs.batch import FastPath
 from envserver_client.games import GAMES, retired_id, unknown_game
@@ -29,6 +29,7 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import NEXT_STEP
+from envserver_client.protocol.specs import SPEC_OUTLINE, outline
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
 
@@ -165,10 +166,11 @@ class GeneralBatch:
         self.table[t.MARK, row], self.table[t.PHASE, row] = t.REFILL, t.RUNNING
 
     def _record(self, row: int, observation: Any, info: dict[str, Any]) -> None:
-        self._infos[row] = info
+        self._infos[row] = info if type(info) is dict else dict(info)
         if self.frame_bytes:
             space = self._frame_space
-            frame = np.asarray(observation, space.dtype)
+            given = np.asarray(observation)
+            frame = given if given.dtype == space.dtype else _cast(given, space)
             if frame.shape != space.shape:
                 raise ValueError(f"an observation of shape {frame.shape} is not in {space}")
             self._frames[row] = np.frombuffer(frame.tobytes(), np.uint8)
@@ -194,17 +196,13 @@ class GeneralBatch:
         env = self._envs[row]
         if name == "observation_space":
             return self.observation_space
+        if name == SPEC_OUTLINE:
+            return outline(env.spec)
         if not env.has_wrapper_attr(name):
             raise UnknownAttributeError(f"Env {self._first_env + row} has no attribute {name!r}.")
         with self._user_code(row):
             attribute = env.get_wrapper_attr(name)
-            result = attribute(*args, **kwargs) if callable(attribute) else attribute
-        if name == "spec" and isinstance(result, EnvSpec):
-            return {
-                **vars(result),
-                "additional_wrappers": tuple(map(vars, result.additional_wrappers)),
-            }
-        return result
+            return attribute(*args, **kwargs) if callable(attribute) else attribute
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         self._check_name(name)
@@ -237,6 +235,15 @@ class GeneralBatch:
         for row, env in enumerate(self._envs):
             with self._user_code(row):
                 env.close()
+
+
+def _cast(observation: NDArray[Any], space: spaces.Space[Any]) -> NDArray[Any]:
+    """Floats are rounded to the space's own, as in Gymnasium. Nothing else may change."""
+    frame = observation.astype(space.dtype)
+    rounded = frame.dtype.kind == "f" and observation.dtype.kind in "biuf"
+    if not rounded and not np.array_equal(frame, observation):
+        raise ValueError(f"an observation of dtype {observation.dtype} does not fit {space}")
+    return frame
 
 
 def copy_if_possible(value: Any) -> Any:

@@ -1,20 +1,32 @@
 """What users' envs return, made safe to keep: the envs may reuse their own arrays and dicts."""
 
-from collections.abc import Callable
 from typing import Any
 
+from envserver.envs.general import copy_if_possible
+from envserver_client.environment import warn_once
 from envserver_client.protocol import limits, values
+from envserver_client.protocol.entries import sift
+from envserver_client.protocol.errors import ArgumentTypeError
 
 
-def copy_of(value: Any, copy_object: Callable[[Any], Any] = lambda item: item) -> Any:
+def copy_of(value: Any) -> Any:
     """Plain data is copied exactly as it would arrive from a worker. Other objects are not sent
-    anywhere, so they need not be picklable.
+    anywhere, so they stay themselves, and need not be picklable.
     """
     objects: dict[bytes, Any] = {}
 
-    def set_aside(item: object) -> Any:
-        objects[ticket := b"%d" % len(objects)] = copy_object(item)
-        return values.pickled(ticket)
+    def set_aside(item: object) -> bytes:
+        objects[ticket := b"%d" % len(objects)] = item
+        return ticket
 
-    packed = values.pack(value, set_aside, exact=True)
+    packed = values.pack_exactly(value, set_aside, with_spaces=True)
     return values.unpack(packed, limits.EXTRAS_BYTES, pickles=objects.__getitem__, with_spaces=True)
+
+
+def copy_of_extras(extras: dict[str, Any]) -> Any:
+    """Infos and observations. The next step must not change them, so objects are copied too."""
+    try:
+        return values.unpack(values.pack_exactly(extras), limits.EXTRAS_BYTES)
+    except ArgumentTypeError:
+        infos = [sift(info, "infos", copy_if_possible, warn_once) for info in extras["infos"]]
+        return {**copy_if_possible({**extras, "infos": None}), "infos": infos}

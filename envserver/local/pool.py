@@ -13,9 +13,8 @@ import numpy as np
 from envserver import native
 from envserver.engines.base import RAM_SIZE
 from envserver.envs.factory import ShardFactory
-from envserver.envs.general import copy_if_possible
 from envserver.envs.shard import Shard
-from envserver.local.copies import copy_of
+from envserver.local.copies import copy_of, copy_of_extras
 from envserver.local.threads import PythonThreads, Task
 from envserver.system import usable_memory
 from envserver_client.clock import Deadline
@@ -128,13 +127,7 @@ class LocalPool(Pool):
 
     def _keep(self, shard: int, updates: list[Update], out: Out, places: Rows) -> None:
         if not self.spec.supports_snapshots:
-            try:
-                updates = [
-                    update._replace(extras=copy_of(update.extras, copy_if_possible))
-                    for update in updates
-                ]
-            except EnvServerError as error:
-                raise RemoteError(f"An env's info or observation is at fault. {error}") from None
+            updates = [update._replace(extras=copy_of_extras(update.extras)) for update in updates]
         self.observations.shards[shard].apply(updates, out, places, prepared=False)
 
     def submit(self, jobs: list[Any]) -> None:

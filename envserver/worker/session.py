@@ -148,12 +148,12 @@ class Session:
         whole = asked.get("encoding") == STACKS
         try:
             updates = self.shard.whole(updates) if whole or self._no_deltas else updates
-            header, parts = pack_updates(updates, self._objects.pack, not whole)
+            header, parts = pack_updates(updates, self._objects.pack_extras, not whole)
             return Message({**header, **self._objects.take_warnings()}, parts)
         except EnvServerError as error:
             self._no_deltas = True
             self.shard.abandon(updates[0].rows)
-            return error_reply(RemoteError(f"An env's info or observation is at fault. {error}"))
+            return error_reply(RemoteError(str(error)))
 
     def _outcome_of(self, request: Message) -> Outcome:
         """Any other exception in a move leaves the frame stacks in doubt, and ends the worker."""
@@ -206,21 +206,23 @@ class Session:
         return values.unpack(part, pickles=self._load_pickle)
 
     def _load_pickle(self, data: bytes) -> Any:
+        if refusal := self._why_no_pickles():
+            raise AccessError(refusal)
+        return load_in_worker(data)
+
+    def _why_no_pickles(self) -> str:
         if not self._limits.pickles:
-            raise AccessError(
+            return (
                 "Factories and other objects travel as pickles, which run code on the server. "
                 "It must be started with --allow-pickle."
             )
         if self._client_python != _PYTHON:
-            raise AccessError(
-                f"A pickle from Python {self._client_python} may crash this server's Python "
-                f"{_PYTHON}. Use the same minor version on both, or an id that the server has."
+            return (
+                f"A pickle from Python {self._client_python!s:.20} may crash this server's Python "
+                f"{_PYTHON}. Use the same minor version on both, or only plain data and ids that "
+                "the server has."
             )
-        return load_in_worker(data)
-
-    def _document(self, content: object, name: str = "") -> Message:
-        packed = self._objects.pack(content, name)
-        return Message(self._objects.take_warnings(), [packed])
+        return ""
 
     def _init(self, request: Message) -> Message:
         self._client_python = request.header.get("python")
@@ -232,14 +234,18 @@ class Session:
         except MemoryError:
             raise LimitError("The server has too little memory for this pool.") from None
         self._objects, batch = ObjectPacker(allowed, self._client_python == _PYTHON), shard.batch
-        for name in ("observation_space", "action_space"):
-            self._objects.check_space(getattr(batch, name), name)
+        for name in ("observation_space", "action_space"):  # so that an error says which
+            self._objects.pack(getattr(batch, name), name)
         atari = batch.settings["engine"] != "gymnasium"
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
         self._meter.name_games(batch.games)
         self.shard = shard
         shard.report_progress_to(self._meter.note_progress)
-        return self._document({each.name: getattr(batch, each.name) for each in fields(PoolSpec)})
+        described = {each.name: getattr(batch, each.name) for each in fields(PoolSpec)}
+        metadata = self._objects.sendable(described.pop("metadata"), "metadata")
+        parts = [self._objects.pack(described, "spaces"), self._objects.pack(metadata, "metadata")]
+        header = {"no_pickles": self._why_no_pickles(), **self._objects.take_warnings()}
+        return Message(header, parts)
 
     def _step(self, shard: Shard, request: Message) -> Outcome:
         rows = _rows(shard, request)
@@ -278,7 +284,7 @@ class Session:
         rows, content = _rows(shard, request), self._read(request.part(1))
         name = field(content, "name", str)
         args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
-        return self._document(shard.call(rows, name, args, kwargs), name)
+        return Message({}, [self._objects.pack(shard.call(rows, name, args, kwargs), name)])
 
     def _set_attr(self, shard: Shard, request: Message) -> Message:
         listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))

@@ -1,19 +1,27 @@
 """Values from users' own envs, and ids that their programs register."""
 
+import copy
 import dataclasses
 import datetime
 import enum
+import re
 import subprocess
 import sys
 import threading
-from collections import namedtuple
+from collections import OrderedDict, defaultdict, namedtuple
+from contextlib import suppress
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
 
 import envserver
+from envserver import EnvServerError
 from envserver_client.protocol.errors import AccessError
 from tests.client.runs import digest
 from tests.daemons import Daemon
@@ -67,30 +75,242 @@ def test_objects_arrive_as_themselves(open_pool, caplog, mode):
     assert not caplog.messages
 
 
-def test_without_consent_one_warning_names_each_key_and_type(connect, caplog):
-    envs = connect(carrying(when=WHEN), 2, num_workers=2)
+def test_without_consent_an_info_is_left_out_and_a_result_is_an_error(connect, caplog):
+    envs = connect(carrying(when=WHEN, steps=1, more={"when": WHEN, "steps": 2}), 2, num_workers=2)
     envs.reset(seed=0)
     for _ in range(3):
-        assert envs.step([0, 0])[4]["when"].tolist() == [repr(WHEN)] * 2
-    envs.set_attr("born", WHEN)
-    assert envs.get_attr("born") == envs.get_attr("born") == (repr(WHEN),) * 2
+        infos = envs.step([0, 0])[4]
+        assert infos.keys() == {"steps", "_steps", "more", "_more", "nested", "_nested"}
+        assert (infos["more"].keys(), infos["nested"]) == ({"steps", "_steps"}, {})
     names = [text.split()[2] for text in caplog.messages]
-    assert names == ["infos['when']", "infos['nested']['inner']", "born"]
+    assert names == ["infos['when']", "infos['more']['when']", "infos['nested']['inner']"]
     assert all("datetime" in text and "allow_pickle=True" in text for text in caplog.messages)
+    envs.set_attr("born", WHEN)
+    with pytest.raises(AccessError, match=r"born.*datetime.*allow_pickle=True"):
+        envs.get_attr("born")
 
 
-def test_an_object_that_cannot_be_pickled_costs_no_step(open_pool, place, caplog):
-    class Locked(gymnasium.Wrapper):
+def awkward():
+    """Its step returns what the attributes `shown` and `told` name."""
+
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    class Awkward(gymnasium.Env):
+        observation_space, action_space = spaces.Sequence(spaces.Discrete(2)), spaces.Discrete(2)
+        shown = told = "plain"
+
+        def __init__(self):
+            self.plain, self.lock, self.unloadable = 1, threading.Lock(), [Unloadable()]
+            self.when, self.loop = WHEN, {}
+            self.loop["loop"] = self.loop
+            self.metadata = {"plain": 1, "lock": self.lock, "unloadable": self.unloadable}
+
+        def reset(self, seed=None, options=None):
+            return (), {}
+
         def step(self, action):
-            return *super().step(action)[:4], {"lock": threading.Lock()}
+            info = {"told": getattr(self, self.told), "action": action}
+            return (getattr(self, self.shown),), 1.0, False, False, info
 
-    envs = open_pool(lambda: Locked(gymnasium.make("CartPole-v1")), allow_pickle=True)
-    envs.reset(seed=0)
-    locks = [envs.step([0])[4].get("lock", [None])[0] for _ in range(30)]
-    assert isinstance(locks[0], str if place.address else type(threading.Lock()))
-    assert [text[-21:] for text in caplog.messages] == ["It cannot be pickled."] * bool(
-        place.address
+    return Awkward
+
+
+@pytest.mark.parametrize(
+    ("name", "consent", "words"),
+    [
+        ("when", False, "datetime.*allow_pickle=True"),
+        ("lock", True, "lock cannot be pickled"),
+        ("unloadable", True, "pickle raised ValueError"),
+    ],
+)
+def test_what_cannot_arrive_is_never_replaced(connect, caplog, name, consent, words):
+    envs = connect(awkward(), allow_pickle=consent)
+    assert envs.metadata.keys() == {"plain", "autoreset_mode"}
+    assert [text.split()[2][:8] for text in caplog.messages] == ["metadata"] * 2
+    caplog.clear()
+    envs.reset()
+    envs.set_attr("told", name)
+    for _ in range(2):
+        assert envs.step([1])[4].keys() == {"action", "_action"}
+    (warning,) = caplog.messages
+    assert re.search(rf"infos\['told'\] is left out.*{words}", warning)
+    with pytest.raises(EnvServerError, match=f"{name} cannot be.*{words}"):
+        envs.get_attr(name)
+    envs.set_attr("shown", name)
+    with pytest.raises(EnvServerError, match=f"observation cannot be.*{words}"):
+        envs.step([1])
+
+
+def test_an_info_that_holds_itself_costs_no_step(open_pool):
+    envs = open_pool(awkward(), allow_pickle=True)
+    envs.reset()
+    envs.set_attr("told", "loop")
+    assert envs.step([1])[4]["told"] == {}
+    (loop,) = envs.get_attr("loop")
+    assert loop["loop"]["loop"] is loop["loop"]
+
+
+def test_in_process_an_object_need_not_be_picklable():
+    with envserver.make(awkward(), num_workers=0) as envs:
+        envs.reset()
+        envs.set_attr("told", "lock")
+        assert envs.step([1])[4]["told"][0] is envs.get_attr("lock")[0] is envs.metadata["lock"]
+
+
+def test_an_observation_is_not_cut_to_fit_its_space(open_pool):
+    def factory():
+        space = spaces.Box(0, 255, (1,), np.uint8)
+        env = gymnasium.make("CartPole-v1")
+        return gymnasium.wrappers.TransformObservation(env, lambda _: np.array([300]), space)
+
+    with pytest.raises(ValueError, match="dtype int64 does not fit"):
+        open_pool(factory).reset()
+
+
+def special_values():
+    """Their classes are local, as those of a script are to a worker."""
+    kinds = [(str, "a"), (int, 1), (float, 0.5), (bytes, b"a"), (list, [1]), (dict, {1: 2})]
+    tagged = np.arange(2).view(type("Tagged", (np.ndarray,), {}))
+    tagged.unit = "m"
+    return [
+        *(type("Special", (kind,), {})(value) for kind, value in kinds),
+        *(value for name, value in objects().items() if name != "point"),
+        *(defaultdict(list, a=[1]), frozenset([1]), bytearray(b"a"), range(3), tagged),
+        *(np.ma.array([1, 2], mask=[True, False]), np.zeros(2, [("x", "i4"), ("y", "f4")])),
+        *(np.zeros(1, "i4,i4")[0], "\udc80", 1 << 13_000),
+        *(spaces.Discrete(9, seed=1), spaces.Dict({"a": spaces.Box(0, 1)}, seed=2)),
+    ]
+
+
+def anatomy(value):
+    """Equal for two values only if their types and contents are, at every level."""
+    if isinstance(value, dict):
+        content = [anatomy(list(pair)) for pair in value.items()]
+    elif isinstance(value, list | tuple):
+        content = list(map(anatomy, value))
+    elif isinstance(value, np.ndarray):
+        items = anatomy(value.tolist()) if value.dtype == object else value.tobytes()
+        content = value.dtype, value.shape, items, getattr(value, "unit", None)
+    elif isinstance(value, spaces.Space):
+        content = repr(value), repr(copy.deepcopy(value).sample())
+    else:
+        content = hex(value) if type(value) is int else repr(value)
+    return type(value), content, getattr(value, "default_factory", None)
+
+
+def containers(inner):
+    keys = st.integers() | st.text(max_size=2) | st.tuples(st.booleans())
+    lists, dicts = st.lists(inner, max_size=3), st.dictionaries(keys, inner, max_size=3)
+    arrays = lists.map(lambda items: np.fromiter(items, object, len(items)))
+    return st.one_of(lists, lists.map(tuple), arrays, dicts, dicts.map(OrderedDict))
+
+
+DTYPES = npst.scalar_dtypes() | npst.unicode_string_dtypes() | npst.byte_string_dtypes()
+PLAIN = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(), st.complex_numbers()),
+    *(st.text(), st.binary(), st.text().map(np.str_), st.binary().map(np.bytes_)),
+    st.sampled_from([np.longlong(-1), np.ulonglong(2**64 - 1), 2**70]),
+    npst.arrays(DTYPES, npst.array_shapes(min_dims=0, min_side=0, max_side=2)),
+    npst.arrays(npst.scalar_dtypes(), ()).map(lambda array: array[()]),
+)
+SPECIAL = special_values()
+
+
+@pytest.fixture(scope="module")
+def strict():
+    with Daemon() as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize("where", ["strict", "no consent", "make", "in process"])
+def test_values_come_back_with_exactly_their_types_or_raise(daemon, strict, where):
+    def round_trip(envs, value):
+        envs.set_attr("note", [None, value])
+        assert anatomy(envs.get_attr("note")[1]) == anatomy(value)
+
+    @settings(max_examples=60)
+    @given(st.recursive(PLAIN, containers, max_leaves=4))
+    def plain(value):
+        round_trip(envs, value)
+
+    @settings(max_examples=40)
+    @given(st.recursive(st.sampled_from(SPECIAL), containers, max_leaves=3))
+    def special(value):
+        if where in ("make", "in process"):
+            return round_trip(envs, value)
+        with suppress(AccessError):
+            round_trip(envs, value)
+
+    if where in ("make", "in process"):
+        envs = envserver.make("CartPole-v1", 2, num_workers=int(where == "make"))
+    else:
+        address = (strict if where == "strict" else daemon).address
+        envs = envserver.connect(address, "CartPole-v1", 2, num_workers=1)
+    with envs:
+        plain()
+        special()
+        for value in SPECIAL:
+            special.hypothesis.inner_test(value)
+
+
+def test_what_the_learner_sends_arrives_as_itself(open_pool):
+    class Listener(gymnasium.Env):
+        observation_space = spaces.Discrete(2)
+        action_space = spaces.Tuple([spaces.Text(3)])
+
+        def __init__(self):
+            self.note = None
+
+        def heard(self, *args, **kwargs):
+            return [type(each).__name__ for each in (self.note, *args, *kwargs.values())]
+
+        def reset(self, seed=None, options=None):
+            return 0, {"heard": self.heard(options, *options.values())}
+
+        def step(self, action):
+            return 0, 0.0, False, False, {"heard": self.heard(*action)}
+
+    envs, names = open_pool(Listener), [type(each).__name__ for each in SPECIAL]
+    envs.set_attr("note", defaultdict(int))
+    assert envs.call("heard", *SPECIAL[1:], last=SPECIAL[0]) == (
+        ["defaultdict", *names[1:], names[0]],
     )
+    options = defaultdict(int, enumerate(SPECIAL))
+    for extra in ({}, {"reset_mask": np.ones(1, bool)}):
+        assert envs.reset(options=options | extra)[1]["heard"][0] == ["defaultdict"] * 2 + names
+    assert envs.step(((SPECIAL[0],),))[4]["heard"][0] == ["defaultdict", "Special"]
+
+
+def test_a_daemon_without_pickles_refuses_an_object_before_anything_moves(strict):
+    mode, level = gymnasium.vector.AutoresetMode.SAME_STEP, objects()["level"]
+    with envserver.connect(
+        strict.address, "Pendulum-v1", 2, num_workers=2, autoreset_mode=mode
+    ) as envs:
+        envs.reset(seed=0)
+        envs.send(np.zeros((2, 1)))
+        for attempt in (
+            lambda: envs.set_attr("g", [1.0, level]),
+            lambda: envs.call("set_wrapper_attr", "g", level),
+            lambda: envs.reset(options={"x_init": level}),
+        ):
+            with pytest.raises(AccessError, match=r"Level.HIGH.*--allow-pickle"):
+                attempt()
+        assert len(envs.recv()[1]) == 2
+        assert envs.get_attr("g") == (10.0, 10.0)
+        with pytest.raises(ValueError, match="masked"):
+            envs.step(np.ma.array([[0.0], [0.0]], mask=[[False], [True]]))
+
+
+def test_a_seeded_space_comes_back_seeded_without_pickles(connect):
+    def factory():
+        env = gymnasium.make("Blackjack-v1")
+        env.observation_space.seed(3)
+        return env
+
+    (space,) = connect(factory).get_attr("observation_space")
+    assert anatomy(space) == anatomy(factory().observation_space)
 
 
 def words():
@@ -125,8 +345,14 @@ def test_a_custom_space_is_as_in_gymnasium(open_pool):
         assert (ours[0], digest(ours[1:])) == (theirs[0], digest(theirs[1:]))
 
 
+def test_without_consent_a_spec_that_holds_code_is_an_error(connect):
+    envs = connect(lambda: gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), abs))
+    with pytest.raises(AccessError, match=r"spec.*function.*allow_pickle"):
+        envs.get_attr("spec")
+
+
 def test_without_consent_a_custom_space_is_refused(connect):
-    with pytest.raises(AccessError, match=r"observation_space has a custom Words.*allow_pickle"):
+    with pytest.raises(AccessError, match=r"observation_space.*Words.*allow_pickle"):
         connect(words())
 
 

@@ -348,15 +348,17 @@ def test_other_envs_restart_as_flagged_truncations(connect, fault, env_id, mode)
     assert envs.get_attr("note") == ("first", "second")
 
 
-def test_a_slow_env_is_no_fault_and_an_unsendable_info_costs_no_frame(connect, caplog, monkeypatch):
+def test_a_slow_env_is_no_fault_and_an_unsendable_observation_needs_a_reset(
+    connect, caplog, monkeypatch
+):
     class Awkward(gymnasium.Wrapper):
         def step(self, action):
-            *outcome, info = super().step(action)
+            observation, *outcome = super().step(action)
             time.sleep(0 if action else 1.5)
-            return *outcome, {"loop": info.setdefault("loop", info)} if action else info
+            return {observation} if action else observation, *outcome
 
     monkeypatch.setattr(recovery, "STALLED_SECONDS", 0.2)
-    envs = connect(lambda: Awkward(gymnasium.make("CartPole-v1")), 1)
+    envs = connect(lambda: Awkward(gymnasium.make("FrozenLake-v1")), 1)
     first = envs.reset(seed=0)[0]
     assert not envs.step([0])[3].any()
     with pytest.raises(RemoteError, match="cannot be sent"):

@@ -1,6 +1,7 @@
 """The observation cache: the client's copy of each env's latest stack, results and extras."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from envserver_client.protocol.deltas import Bytes, most_bytes
 from envserver_client.protocol.errors import ProtocolError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decompress
+from envserver_client.protocol.pickles import dump_for_worker
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.states import pack_state
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.protocol.updates import WIRE_INT, Update, checksum
+from envserver_client.protocol.values import pack_exactly
 
 _CACHE_BYTES = 3 << 20
 """Larger results, with the last one and the rings, leave a usual processor's cache anyway."""
@@ -147,10 +150,10 @@ class ShardCache:
     def placeholder_states(self) -> list[bytes]:
         """States for envs that have no snapshots: only what the learner last saw of them."""
         observations = self._extras.get("observations")
-        states = []
+        states, pack = [], partial(pack_exactly, dump=dump_for_worker)
         for row, stack in enumerate(self.stacks.read(None)):
             newest = stack[-1].tobytes() if observations is None else observations[self.envs[row]]
             states.append(
-                pack_state({"phase": int(self._table[t.PHASE, row]), "newest": newest}, stack)
+                pack_state({"phase": int(self._table[t.PHASE, row]), "newest": newest}, stack, pack)
             )
         return states

@@ -1,11 +1,9 @@
 """A pool whose envs run in workers: each of its methods becomes a request to each shard."""
 
-import logging
 import secrets
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -27,13 +25,13 @@ from envserver_client.pool.base import (
 from envserver_client.pool.direct_steps import DirectSteps
 from envserver_client.pool.dispatcher import Dispatcher
 from envserver_client.pool.layout import Layout, Piece, in_call_order
+from envserver_client.pool.objects import Objects
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol import fixed, limits, values
+from envserver_client.protocol import fixed, limits
 from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.protocol.errors import EnvServerError
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Header, Message, Part, check_request_size
-from envserver_client.protocol.pickles import load_in_learner
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.settings import DISABLED
 from envserver_client.protocol.table import Ints, Rows
@@ -58,8 +56,7 @@ class RemotePool(Pool):
     ) -> None:
         super().__init__(options)
         self._stats = stats = Stats()
-        self._warned: set[str] = set()
-        self._load = self._load_object if options.allow_pickle else None
+        self._objects = Objects(options.allow_pickle)
         reserve_files(_FILES_TO_BEGIN, "This program")
         self._context = new_context()
         description = {
@@ -94,7 +91,7 @@ class RemotePool(Pool):
 
         def init(envs: range, options: dict[str, Any]) -> Message:
             content = {**common, "options": options, "first": envs.start, "count": len(envs)}
-            return _sized(Message({"op": "init", "python": _PYTHON}, [self._pack(content)]))
+            return _sized(Message({"op": "init", "python": _PYTHON}, [self._objects.pack(content)]))
 
         requests = [Request(k, init(envs, options)) for k, envs in enumerate(shards)]
         spec, *others = map(self._read_spec, self._replies(requests, OPEN_AGAIN))
@@ -119,34 +116,10 @@ class RemotePool(Pool):
             self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)
 
     def _read_spec(self, reply: Message) -> PoolSpec:
-        document = self._unpack(reply.part(0))
-        names = document.keys() & {field.name for field in fields(PoolSpec)}
-        spec = PoolSpec(**{name: document[name] for name in names})
-        for space in (spec.observation_space, spec.action_space):
-            if not isinstance(space, spaces.Space):
-                raise ArgumentError(f"The envs have a space that cannot be used here: {space}")
-        return spec
-
-    # Values
-
-    def _pack(self, content: object) -> bytes:
-        return values.pack(content, values.as_pickle, exact=self.options.allow_pickle)
-
-    def _unpack(self, document: Part) -> Any:
-        return values.unpack(document, limits.EXTRAS_BYTES, pickles=self._load, with_spaces=True)
-
-    def _load_object(self, data: bytes) -> Any:
-        """A step must not be lost for the sake of one object in its infos."""
-        try:
-            return load_in_learner(data)
-        except Exception as error:
-            self._warn(f"An object from the envs arrives as a text. Loading it raised {error!r}.")
-            return f"<an object that could not be loaded: {error!r}>"
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            logging.getLogger("envserver").warning("%s", text)
+        objects = self._objects
+        objects.refusal = objects.refusal or reply.field("no_pickles", str, "")
+        metadata = objects.unpack_entries(reply.part(1), "metadata")
+        return PoolSpec(**objects.unpack(reply.part(0), "spaces"), metadata=metadata)
 
     # Steps and resets
 
@@ -154,14 +127,15 @@ class RemotePool(Pool):
         if self._discrete:
             message = Message(STEP, (pack_rows(piece.rows), actions.tobytes()))
         else:
-            message = _sized(Message(STEP, (pack_rows(piece.rows), self._pack(actions))))
+            message = _sized(Message(STEP, (pack_rows(piece.rows), self._objects.pack(actions))))
         return Request(piece.shard, message, piece.rows, out, places)
 
     def reset_job(
         self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
     ) -> Request:
+        options = None if self.spec.supports_snapshots else options  # Atari takes none
         content = {"seeds": seeds, "options": options, "may_continue": may_continue}
-        return _request({"op": "reset"}, piece.shard, piece.rows, self._pack(content))
+        return _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
 
     def submit(self, jobs: list[Request]) -> None:
         self._dispatcher.submit(jobs)
@@ -181,14 +155,16 @@ class RemotePool(Pool):
 
     def _use_reply(self, request: Request, reply: Message) -> None:
         for text in reply.header.get("warnings", ()):
-            self._warn(text)
+            self._objects.warn(text)
         if "updates" in reply.header:
             cache = self.observations.shards[request.shard]
             if reply.header is fixed.REPLY_HEADER:
-                updates = [unpack_update(reply.parts, cache.stacks, False, self._load)]
+                updates = [unpack_update(reply.parts, cache.stacks, False, self._objects.load)]
             else:
-                updates = unpack_updates(reply, cache.stacks, self._load)
-            cache.apply(updates, request.out, request.places, request.prepared)
+                updates = unpack_updates(reply, cache.stacks, self._objects.load)
+            cache.apply(
+                self._objects.sifted(updates), request.out, request.places, request.prepared
+            )
         elif reply.header.get("error") == "remote" and request.message.header["op"] in MOVES:
             self.observations.shards[request.shard].abandon(request.rows)
 
@@ -201,15 +177,17 @@ class RemotePool(Pool):
     def call(
         self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Any, ...]:
-        content = self._pack({"name": name, "args": list(args), "kwargs": kwargs})
+        content = self._objects.pack({"name": name, "args": list(args), "kwargs": kwargs})
         pieces = self.layout.split(ids)
         requests = [_request({"op": "call"}, p.shard, p.rows, content) for p in pieces]
-        results = [self._unpack(reply.part(0)) for reply in self._replies(requests)]
+        results = [self._objects.unpack(reply.part(0), name) for reply in self._replies(requests)]
         return in_call_order(pieces, results, len(self.layout.listed(ids)))
 
     def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
         header, pieces = {"op": "set_attr", "name": name}, self.layout.split(ids)
-        self.run([_request(header, p.shard, p.rows, self._pack(p.pick(values))) for p in pieces])
+        self.run(
+            [_request(header, p.shard, p.rows, self._objects.pack(p.pick(values))) for p in pieces]
+        )
 
     def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
         pieces = self.layout.split(ids)

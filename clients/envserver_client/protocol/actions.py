@@ -82,6 +82,8 @@ def _fits(space: spaces.Space[Any], action: Any) -> bool:
 
 
 def _numbers(actions: Any, shape: tuple[int, ...], kinds: str, what: str) -> NDArray[Any]:
+    if type(actions) is not np.ndarray and np.ma.is_masked(actions):
+        raise ArgumentError("Some of the actions are masked. Fill them in first.")
     try:
         array = np.asarray(actions)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
+import numpy as np
 
 from envserver_client.protocol.errors import ArgumentTypeError
 
@@ -20,7 +21,31 @@ _received: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 """In a worker."""
 
 
-class _ToWorker(cloudpickle.Pickler):  # type: ignore[misc]
+def _reduce_array(item: Any) -> Any:
+    """NumPy's own pickle of an array drops the attributes that a subclass has given it."""
+    if isinstance(item, np.ndarray) and getattr(item, "__dict__", None):
+        kind = type(item)
+        if (
+            kind.__reduce__ is np.ndarray.__reduce__
+            and kind.__reduce_ex__ is np.ndarray.__reduce_ex__
+        ):
+            make, arguments, state = item.__reduce__()
+            return make, arguments, (state, vars(item)), None, None, _fill
+    return NotImplemented
+
+
+def _fill(array: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    array.__setstate__(state[0])
+    vars(array).update(state[1])
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: object) -> Any:
+        reduced = _reduce_array(item)
+        return super().reducer_override(item) if reduced is NotImplemented else reduced
+
+
+class _ToWorker(_Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.classes: dict[str, type] = {}
@@ -61,12 +86,13 @@ class _Numbered:
         return _received.get(item) if isinstance(item, type) else None
 
 
-class _ToLearner(_Numbered, cloudpickle.Pickler):  # type: ignore[misc]
+class _ToLearner(_Numbered, _Pickler):
     pass
 
 
 class _ToLearnerWithoutCode(_Numbered, pickle.Pickler):
-    pass
+    def reducer_override(self, item: object) -> Any:
+        return _reduce_array(item)
 
 
 def dump_for_learner(value: object, same_python: bool) -> bytes:

@@ -99,7 +99,7 @@ def _screen_size(name: str, value: Any) -> list[int]:
 def _keywords(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise ArgumentTypeError(f"{name} must be a dict with string keys, not {value!r}.")
-    return dict(value)
+    return {str.__str__(key): item for key, item in value.items()}
 
 
 def _ram_labels(name: str, value: Any) -> dict[str, int]:

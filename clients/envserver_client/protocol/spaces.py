@@ -10,6 +10,9 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 _LARGE_BOX = 1 << 20
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+}
 _NAMES = "Box Discrete MultiDiscrete MultiBinary Text Dict Tuple Sequence Graph OneOf"
 STANDARD = {getattr(spaces, name) for name in _NAMES.split() if hasattr(spaces, name)}
 
@@ -65,6 +68,19 @@ def build(name: str, *arguments: Any) -> spaces.Space[Any]:
         case "OneOf", (inner,) if hasattr(spaces, "OneOf"):
             return spaces.OneOf(inner)
     raise ValueError(f"this Gymnasium has no space {name!r} of {len(arguments)} arguments")
+
+
+def generator_state(space: spaces.Space[Any]) -> Any:
+    """None until the space is seeded or sampled. Asking for `np_random` would seed it."""
+    return None if space._np_random is None else space._np_random.bit_generator.state
+
+
+def build_seeded(description: list[Any], state: dict[str, Any]) -> spaces.Space[Any]:
+    """Undo `describe` and `generator_state`."""
+    space, bits = build(*description), _BIT_GENERATORS[state["bit_generator"]]()
+    bits.state = state
+    space._np_random = np.random.Generator(bits)
+    return space
 
 
 def _bound(array: Any) -> Any:

@@ -1,6 +1,7 @@
 """The state of one env in format 1. The native engine's core has format 2."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ _MARK_AT, _MARK = 7, b"\xff"
 """What tells format 2 apart."""
 
 
-def pack_state(env: dict[str, Any], stack: Bytes) -> bytes:
+def pack_state(
+    env: dict[str, Any], stack: Bytes, pack: Callable[[object], bytes] = values.pack
+) -> bytes:
     """`stack` is `(depth, size)`. Each layer is stored XORed with the one before."""
     layers = stack.copy()
     layers[1:] ^= stack[:-1]
-    body = compress(values.pack({"env": env, "stack": layers.tobytes()}, values.as_pickle))
+    body = compress(pack({"env": env, "stack": layers.tobytes()}))
     return zlib.crc32(body).to_bytes(4, "little") + body
 
 
