@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from importlib import import_module
+from inspect import ismethod
 from typing import Any
 
 import gymnasium
@@ -20,6 +21,7 @@ from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (
     AccessError,
     ArgumentError,
+    ArgumentTypeError,
     EnvServerError,
     NotAtariError,
     SnapshotError,
@@ -37,6 +39,9 @@ Env = gymnasium.Env[Any, Any]
 Source = str | Callable[[], Env]
 
 _OPTIONS = ("engine", "autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
+_SETTER = "set_wrapper_attr"
+_ACCESSORS = ("get_wrapper_attr", "has_wrapper_attr", _SETTER)
+_ONLY_IF_TRUSTED = "only on a server started with --allow-pickle"
 _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
 
 
@@ -194,6 +199,8 @@ class GeneralBatch:
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self._check_name(name)
         env = self._envs[row]
+        if name in _ACCESSORS and not self._trusted:
+            self._check_reach(row, args[0] if args else kwargs.get("name"), name == _SETTER)
         if name == "observation_space":
             return self.observation_space
         if name == SPEC_OUTLINE:
@@ -206,6 +213,8 @@ class GeneralBatch:
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         self._check_name(name)
+        for row in () if self._trusted else rows:
+            self._check_reach(row, name, setting=True)
         for row, value in zip(rows, values, strict=True):
             with self._user_code(row):
                 self._envs[row].set_wrapper_attr(name, value)
@@ -213,8 +222,20 @@ class GeneralBatch:
     def _check_name(self, name: str) -> None:
         if name in ("reset", "step", "close"):
             raise ArgumentError(f"Use the vector env's own {name}(), which keeps the envs in step.")
-        if name.startswith("__") and not self._trusted:
-            raise AccessError(f"{name} is reachable only on a server started with --allow-pickle.")
+        if not self._trusted and any(part.startswith("__") for part in name.split(".")):
+            raise AccessError(f"{name} is reachable {_ONLY_IF_TRUSTED}.")
+
+    def _check_reach(self, row: int, name: object, setting: bool) -> None:
+        """For the name that a client without trust gives to one of Gymnasium's accessors."""
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"An attribute's name is a string, not {name!r:.80}.")
+        self._check_name(name)
+        if name in _ACCESSORS:
+            raise AccessError(f"{name} itself is reachable {_ONLY_IF_TRUSTED}.")
+        env = self._envs[row]
+        with self._user_code(row):
+            if setting and env.has_wrapper_attr(name) and ismethod(env.get_wrapper_attr(name)):
+                raise AccessError(f"The method {name} can be replaced {_ONLY_IF_TRUSTED}.")
 
     def save(self, row: int) -> dict[str, Any]:
         raise SnapshotError(_NO_SNAPSHOTS)

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections import OrderedDict, defaultdict, namedtuple
 from contextlib import suppress
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -301,6 +302,27 @@ def test_a_daemon_without_pickles_refuses_an_object_before_anything_moves(strict
         assert envs.get_attr("g") == (10.0, 10.0)
         with pytest.raises(ValueError, match="masked"):
             envs.step(np.ma.array([[0.0], [0.0]], mask=[[False], [True]]))
+
+
+def test_without_pickles_no_accessor_gets_round_the_guards(strict):
+    with envserver.connect(strict.address, "Pendulum-v1") as envs:
+        hidden = "__dict__", np.str_("__class__"), "unwrapped.__dict__", "get_wrapper_attr"
+        for name in (*hidden, "reset", "step", "close"):
+            for attempt in (
+                partial(envs.call, "get_wrapper_attr", name),
+                partial(envs.call, "has_wrapper_attr", name),
+                partial(envs.call, "set_wrapper_attr", name, {}),
+                partial(envs._pool.call, None, "get_wrapper_attr", (), {"name": name}),
+                partial(envs._pool.call, None, "set_wrapper_attr", (), {"value": {}, "name": name}),
+                partial(envs.set_attr, name, {}),
+            ):
+                with pytest.raises(EnvServerError, match=r"--allow-pickle|vector env's own"):
+                    attempt()
+        for attempt in (envs.set_attr, partial(envs.call, "set_wrapper_attr")):
+            with pytest.raises(AccessError, match="method render"):
+                attempt("render", None)
+        assert envs.call("set_wrapper_attr", "g", 3.0) == envs.call("has_wrapper_attr", "g")
+        assert envs.call("get_wrapper_attr", "g") == (3.0,)
 
 
 def test_a_seeded_space_comes_back_seeded_without_pickles(connect):
