@@ -1,8 +1,10 @@
 """A batch of any Gymnasium envs, from registered ids or from factories."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from importlib import import_module
 from inspect import ismethod
 from typing import Any
@@ -30,7 +32,7 @@ from envserver_client.protocol.errors import (
     nearest,
 )
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import NEXT_STEP
+from envserver_client.protocol.settings import NEXT_STEP, check_seed
 from envserver_client.protocol.specs import SPEC_OUTLINE, outline
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
@@ -40,7 +42,10 @@ Source = str | Callable[[], Env]
 
 _OPTIONS = ("engine", "autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
 _SETTER = "set_wrapper_attr"
-_ACCESSORS = ("get_wrapper_attr", "has_wrapper_attr", _SETTER)
+_GETTERS = ("get_wrapper_attr", "has_wrapper_attr")
+_ACCESSORS = (*_GETTERS, _SETTER)
+_READERS = (*_GETTERS, "render")
+"""The methods that are known to change no setting."""
 _ONLY_IF_TRUSTED = "only on a server started with --allow-pickle"
 _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
 
@@ -101,6 +106,10 @@ class GeneralBatch:
         self._observations: list[Any] = [None] * count
         self._infos: list[dict[str, Any]] = [{} for _ in range(count)]
         self._lost: set[int] = set()
+        self._new_seeds: dict[int, int | None] = {}
+        """For the next reset of each env that stands in for a lost one."""
+        self.effect: str | None = None
+        """Says "changed" once a method or a setter has run, and "random" once one has drawn."""
         self._returns = [0.0] * count
         self.games: Sequence[str] = [_name_of(env.unwrapped) for env in self._envs]
 
@@ -164,6 +173,9 @@ class GeneralBatch:
         return None if row in self._lost else self._returns[row]
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        if self._new_seeds:
+            new_seed = self._new_seeds.pop(row, None)
+            seed = new_seed if seed is None else seed
         with self._user_code(row):
             self._record(row, *self._envs[row].reset(seed=seed, options=options))
         self._lost.discard(row)
@@ -209,7 +221,20 @@ class GeneralBatch:
             raise UnknownAttributeError(f"Env {self._first_env + row} has no attribute {name!r}.")
         with self._user_code(row):
             attribute = env.get_wrapper_attr(name)
-            return attribute(*args, **kwargs) if callable(attribute) else attribute
+            if not callable(attribute):
+                return attribute
+            method = partial(attribute, *args, **kwargs)
+            return method() if name in _READERS else self._noting_effect(env, method)
+
+    def _noting_effect(self, env: Env, method: Callable[[], Any]) -> Any:
+        """A new env's generator is in another state, so a draw from it cannot be repeated."""
+        generator = env.unwrapped.np_random
+        before, self.effect = _state_of(generator), self.effect or "changed"
+        try:
+            return method()
+        finally:
+            if _state_of(generator) != before:
+                self.effect = "random"
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         self._check_name(name)
@@ -217,7 +242,10 @@ class GeneralBatch:
             self._check_reach(row, name, setting=True)
         for row, value in zip(rows, values, strict=True):
             with self._user_code(row):
-                self._envs[row].set_wrapper_attr(name, value)
+                if _is_property(env := self._envs[row], name):
+                    self._noting_effect(env, partial(env.set_wrapper_attr, name, value))
+                else:
+                    env.set_wrapper_attr(name, value)
 
     def _check_name(self, name: str) -> None:
         if name in ("reset", "step", "close"):
@@ -244,6 +272,7 @@ class GeneralBatch:
         """Stand in for a lost worker's env: a running episode ends, truncated, at its next step."""
         if state.get("phase") not in (t.UNSTARTED, t.RUNNING, t.ENDED):
             raise SnapshotError(_NO_SNAPSHOTS)
+        self._new_seeds[row] = check_seed(state.get("seed"))
         self.table[t.PHASE, row] = state["phase"]
         if state["phase"] == t.RUNNING:
             self._lost.add(row)
@@ -256,6 +285,19 @@ class GeneralBatch:
         for row, env in enumerate(self._envs):
             with self._user_code(row):
                 env.close()
+
+
+def _state_of(generator: object) -> bytes:
+    """An env may keep any kind of generator as its `np_random`."""
+    if not isinstance(generator, np.random.Generator):
+        return b""
+    return pickle.dumps(generator.bit_generator.state)
+
+
+def _is_property(env: Env, name: str) -> bool:
+    """In any of its layers."""
+    found = isinstance(getattr(type(env), name, None), property)
+    return found or (isinstance(env, gymnasium.Wrapper) and _is_property(env.env, name))
 
 
 def _cast(observation: NDArray[Any], space: spaces.Space[Any]) -> NDArray[Any]:

@@ -5,12 +5,14 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from envserver.envs.general import GeneralBatch
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
@@ -284,14 +286,33 @@ class Session:
         rows, content = _rows(shard, request), self._read(request.part(1))
         name = field(content, "name", str)
         args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
-        return Message({}, [self._objects.pack(shard.call(rows, name, args, kwargs), name)])
+        call = partial(shard.call, rows, name, args, kwargs)
+        return self._with_effect(shard, call, lambda results: [self._objects.pack(results, name)])
 
     def _set_attr(self, shard: Shard, request: Message) -> Message:
         listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))
         if not isinstance(given, list) or len(given) != len(listed):
             raise ArgumentError(f"Expected a list of values for {len(listed)} envs.")
-        shard.batch.set_attr(listed, request.field("name", str), given)
-        return Message({})
+        set_attr = partial(shard.batch.set_attr, listed, request.field("name", str), given)
+        return self._with_effect(shard, set_attr, lambda _: [])
+
+    def _with_effect(
+        self, shard: Shard, work: Callable[[], Any], pack: Callable[[Any], list[bytes]]
+    ) -> Message:
+        """For envs without snapshots, the reply says what the client's journal must know."""
+        if self._replaying:
+            work()
+            return Message({})
+        if not isinstance(batch := shard.batch, GeneralBatch):
+            return Message({}, pack(work()))
+        batch.effect, failed = None, True
+        try:
+            result, failed = work(), False
+            header, parts = Message({}, pack(result))
+        except EnvServerError as error:  # methods may have run all the same
+            header, parts = error_reply(error)
+        effect = "failed" if failed and batch.effect == "changed" else batch.effect
+        return Message({**header, "effect": effect}, parts)
 
     def _snapshot(self, shard: Shard, request: Message) -> Message:
         return Message({}, shard.snapshot(_rows(shard, request)))
@@ -314,11 +335,24 @@ class Session:
         self._replaying = True
         try:
             for message in earlier:
-                self._perform(message)
-                self._meter.note_progress()
+                for _ in range(message.field("times", int, 1)):
+                    self._repeat(message)
+                    self._meter.note_progress()
         finally:
             self._replaying = False
         return Message({"checksum": checksum(shard.batch.table, shard.stacks)})
+
+    def _repeat(self, request: Message) -> None:
+        """A request in which an env raised must end the same way."""
+        fails = request.header.get("fails")
+        try:
+            self._perform(request)
+        except EnvServerError:
+            if not fails:
+                raise
+        else:
+            if fails:
+                raise RemoteError(f"A {request.header['op']} that had failed has now succeeded.")
 
     def _finish(self, shard: Shard, request: Message) -> Message:
         self.shard = None

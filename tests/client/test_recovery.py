@@ -348,6 +348,131 @@ def test_other_envs_restart_as_flagged_truncations(connect, fault, env_id, mode)
     assert envs.get_attr("note") == ("first", "second")
 
 
+def levelled():
+    class Levelled(gymnasium.Wrapper):
+        level, stride = 0, 1
+
+        def reset(self, *, seed=None, options=None):
+            self.level = (options or {}).get("level", self.level)
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            return *super().step(action)[:4], {"level": self.level}
+
+        def set_level(self, level):
+            self.level = level
+
+        def climb(self, cue=None):
+            self.level += self.stride
+            if cue and os.path.exists(cue):
+                os.remove(cue)
+                os._exit(3)
+
+        def climb_and_fall(self):
+            self.climb()
+            raise KeyError("the rope")
+
+        def climb_and_boast(self):
+            self.climb()
+            return {self.level}
+
+        def draw_level(self):
+            self.level = int(self.np_random.integers(1000))
+
+        strides = property(fset=lambda self, count: self.set_level(count * self.stride), fget=id)
+
+        def position(self):
+            return self.unwrapped.state[0]  # there is none before a reset
+
+        def need(self, path):
+            os.stat(path)
+
+    return lambda: Levelled(gymnasium.make("CartPole-v1"))
+
+
+def levels_after_a_kill(envs):
+    kill(envs)
+    infos = [envs.step([0] * envs.num_envs)[4] for _ in range(3)]
+    return infos[-1]["level"].tolist()
+
+
+def test_other_envs_get_their_settings_again_in_order(connect, tmp_path):
+    envs = connect(levelled(), 2)
+    envs.call("set_level", 3)
+    envs.reset(seed=0)
+    envs.call("position")
+    assert levels_after_a_kill(envs) == [3, 3]
+    envs.reset(options={"level": 100}, env_ids=[1])
+    for stride in (10, 20):
+        envs.set_attr("stride", stride)
+        envs.call("climb")
+        envs.call("climb", env_ids=[0])
+        envs.call("climb", env_ids=[0])
+    with pytest.raises(KeyError):
+        envs.call("climb_and_fall")
+    with pytest.raises(PermissionError, match="allow_pickle"):
+        envs.call("climb_and_boast")
+    assert list(envs.get_attr("level")) == levels_after_a_kill(envs) == [133, 150]
+    envs.set_attr("stride", 5)
+    envs.set_attr("strides", 2, [0])
+    envs.set_attr("stride", 20)
+    assert levels_after_a_kill(envs) == [10, 150]
+    (cue := tmp_path / "cue").touch()
+    envs.call("climb", str(cue))
+    assert (envs.get_attr("level"), envs.stats()["recoveries"]) == ((30, 170), 4)
+
+
+def test_other_envs_go_on_from_the_pools_seed(connect):
+    def starts(seed, faults):
+        envs = connect("CartPole-v1", 2, autoreset_mode="same_step")
+        seen = [envs.reset(seed=seed)[0]]
+        for _ in range(faults):
+            kill(envs)
+            seen.append(envs.step([0, 0])[0])
+        return [tuple(row) for row in np.concatenate(seen)]
+
+    first = starts(0, 2)
+    assert len({*first, *starts(2, 1)}) == 10
+    assert starts(0, 2) == first
+
+
+def test_what_is_done_at_every_step_does_not_fill_the_journal(connect, monkeypatch):
+    monkeypatch.setattr(journal, "REQUESTS", 8)
+    envs = connect(levelled(), 2)
+    envs.reset(seed=0)
+    for step in range(20):
+        envs.set_attr("note", step)
+        envs.set_attr("stride", [step % 2, 2])
+        envs.reset(seed=step)
+    for _ in range(20):
+        envs.step([0, 0])
+        envs.get_attr("level"), envs.call("get_wrapper_attr", "stride"), envs.render()
+        envs.call("climb", env_ids=[0])
+        envs.call("climb", env_ids=[1])
+    assert levels_after_a_kill(envs) == [20, 40]
+
+
+@pytest.mark.parametrize("cause", ["more calls", "random generators", "FileNotFoundError"])
+def test_settings_that_cannot_be_made_again_are_an_error(connect, monkeypatch, tmp_path, cause):
+    monkeypatch.setattr(journal, "REQUESTS", 8)
+    envs = connect(levelled())
+    envs.reset(seed=0)
+    if cause == "more calls":
+        for level in range(20):
+            envs.call("set_level", level)
+        assert not envs._pool._dispatcher.exchanges[0].changes.entries
+    elif cause == "random generators":
+        envs.call("draw_level")
+    else:
+        envs.call("need", str(tmp_path))
+        tmp_path.rmdir()
+    envs.step([0])
+    kill(envs)
+    for call in (lambda: envs.step([0]), envs.recv):
+        with pytest.raises(WorkerError, match=cause):
+            call()
+
+
 def test_a_slow_env_is_no_fault_and_an_unsendable_observation_needs_a_reset(
     connect, caplog, monkeypatch
 ):

@@ -147,13 +147,12 @@ class ShardCache:
     def checksum(self) -> int:
         return checksum(self._table, self.stacks)
 
-    def placeholder_states(self) -> list[bytes]:
-        """States for envs that have no snapshots: only what the learner last saw of them."""
+    def placeholder_states(self, seeds: Sequence[int | None]) -> list[bytes]:
+        """States for envs that have no snapshots: what the learner last saw, and a new seed."""
         observations = self._extras.get("observations")
         states, pack = [], partial(pack_exactly, dump=dump_for_worker)
         for row, stack in enumerate(self.stacks.read(None)):
             newest = stack[-1].tobytes() if observations is None else observations[self.envs[row]]
-            states.append(
-                pack_state({"phase": int(self._table[t.PHASE, row]), "newest": newest}, stack, pack)
-            )
+            env = {"phase": int(self._table[t.PHASE, row]), "newest": newest, "seed": seeds[row]}
+            states.append(pack_state(env, stack, pack))
         return states

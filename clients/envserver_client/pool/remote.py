@@ -135,7 +135,9 @@ class RemotePool(Pool):
     ) -> Request:
         options = None if self.spec.supports_snapshots else options  # Atari takes none
         content = {"seeds": seeds, "options": options, "may_continue": may_continue}
-        return _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
+        request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
+        request.seeds, request.has_options = seeds, bool(options)
+        return request
 
     def submit(self, jobs: list[Request]) -> None:
         self._dispatcher.submit(jobs)

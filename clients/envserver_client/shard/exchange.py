@@ -4,16 +4,17 @@ A KeyboardInterrupt may strike between any two calls here. So a request is finis
 assignment, and whatever was cut short before that is made good by sending the request again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from envserver_client.protocol import fixed
 from envserver_client.protocol.errors import EnvServerError
-from envserver_client.protocol.messages import Message, decode
+from envserver_client.protocol.messages import Message
 from envserver_client.protocol.rings import Out
 from envserver_client.protocol.table import Rows
 from envserver_client.protocol.updates import STACKS, UPDATE_PARTS, states_of
+from envserver_client.shard.changes import Change, Changes
 from envserver_client.shard.connection import Connection, Stats
 from envserver_client.shard.journal import Journal
 
@@ -35,6 +36,9 @@ class Request:
     """Whether all but the new frames' changes has been written there."""
     submitted: bool = False
     reply: Message | None = None
+    seeds: Sequence[int | None] = ()
+    """Those of a reset."""
+    has_options: bool = False
 
     def done(self) -> bool:
         return self.reply is not None
@@ -48,7 +52,7 @@ class ShardView(Protocol):
 
     def checksum(self) -> int: ...
 
-    def placeholder_states(self) -> list[bytes]: ...
+    def placeholder_states(self, seeds: Sequence[int | None]) -> list[bytes]: ...
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ class Exchange:
         self.journal = Journal()
         self._stats, self._keeps_journal = stats, keeps_journal
         self._num_envs = len(connection.assignment.envs)
+        self.changes = Changes((None,) * self._num_envs)
+        """In the journal's place, for envs that have no snapshots."""
         self._replays: list[Message] = []
         """What a new worker must still be sent before the request."""
         self._sent = b""
@@ -130,17 +136,18 @@ class Exchange:
         """Count the request as done, and note it in the journal."""
         request, journal, steps = self.request, self.journal, self._stats.steps
         assert request is not None
-        op = request.message.header["op"]
-        if "updates" in reply.header:
-            moved = self._num_envs if request.rows is None else len(request.rows)
-            steps += moved if op == "step" else 0
-            if self._keeps_journal and self.supports_snapshots:
-                states = states_of(reply) if len(reply.parts) > UPDATE_PARTS else None
-                journal = Journal(states) if states else journal.after(self._sent, moved)
-        elif op == "set_attr" and "error" not in reply.header and self._keeps_journal:
+        op, changes = request.message.header["op"], self.changes
+        moved = self._num_envs if request.rows is None else len(request.rows)
+        steps += moved if op == "step" and "updates" in reply.header else 0
+        if self._keeps_journal and not self.supports_snapshots:
+            changes = self._changes_after(request, reply)
+        elif self._keeps_journal and "updates" in reply.header:
+            states = states_of(reply) if len(reply.parts) > UPDATE_PARTS else None
+            journal = Journal(states) if states else journal.after(self._sent, moved)
+        elif self._keeps_journal and op == "set_attr" and "error" not in reply.header:
             states = states_of(reply)
-            journal = Journal(states) if states else self._journal_with_attribute(request)
-        self.journal, self._torn, self._stats.steps = journal, False, steps
+            journal = Journal(states) if states else journal.after(self._sent, 0)
+        self.journal, self.changes, self._torn, self._stats.steps = journal, changes, False, steps
         request.reply, self.request = reply, None
 
     def take_plain_step(self, data: bytes, use: Callable[[Request, bytes, bytes], None]) -> bool:
@@ -168,17 +175,23 @@ class Exchange:
         assert self.request is not None
         self.request.reply, self.request = reply, None
 
-    def _journal_with_attribute(self, request: Request) -> Journal:
-        """Envs without snapshots never empty their journal, so it keeps only the last values."""
-        journal = self.journal
-        if not self.supports_snapshots:
-            header, parts = request.message
-            journal = Journal()
-            for entry in self.journal.entries():
-                earlier = decode(entry)
-                if (earlier.header["name"], earlier.parts[0]) != (header["name"], parts[0]):
-                    journal = journal.after(entry, 0)
-        return journal.after(self._sent, 0)
+    def _changes_after(self, request: Request, reply: Message) -> Changes:
+        changes, op, error = self.changes, request.message.header["op"], reply.header.get("error")
+        if op == "step":
+            return changes.after_step()
+        listed = range(self._num_envs) if request.rows is None else request.rows.tolist()
+        if (effect := reply.header.get("effect")) == "random":
+            return changes.with_gap("a call has drawn from its envs' random generators")
+        if op == "call" and effect:  # only the worker knows a method from a value
+            return changes.after(Change(request.message, frozenset(listed), effect == "failed"))
+        if op not in ("reset", "set_attr") or error not in (None, "remote"):
+            return changes
+        change = Change(request.message, frozenset(listed), error is not None)
+        if op == "set_attr":
+            return changes.after(change._replace(runs_code=bool(error or effect)))
+        pairs = zip(listed, request.seeds, strict=True)
+        seeds = {row: seed for row, seed in pairs if seed is not None}
+        return changes.after_reset(change, seeds, request.has_options)
 
     def restart(self) -> None:
         """Make ready to talk to a new worker, which first has to catch up."""
@@ -186,8 +199,8 @@ class Exchange:
         if (setup := self.setup) is not None:
             journal = self.journal
             if not setup.supports_snapshots:
-                journal = journal._replace(states=setup.view.placeholder_states())
-            replays = [setup.init, *journal.replays()]
+                journal = Journal(setup.view.placeholder_states(self.changes.new_seeds()))
+            replays = [setup.init, *self.changes.replays(), *journal.replays()]
         self.connection.advance()
         self._replays = replays
 

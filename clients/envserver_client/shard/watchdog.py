@@ -193,7 +193,8 @@ class Watchdog:
         setup = self._exchange.setup
         kept = setup is None or setup.supports_snapshots
         outcome = "No step is lost." if kept else "Its episodes end as truncations."
-        text = f"The {self._worker} {fate}. A new one takes over. {outcome}"
+        sequel = "" if self._exchange.changes.gap else f" A new one takes over. {outcome}"
+        text = f"The {self._worker} {fate}.{sequel}"
         self._report(fault, text, running_time())
 
     def _report(self, kind: str, text: str, at: float) -> None:
@@ -208,6 +209,11 @@ class Watchdog:
     def _replace(self, budget: float) -> None:
         if not self._policy.recover:
             raise _GivenUp(f"The {self._worker} is lost.")
+        if gap := self._exchange.changes.gap:
+            raise _GivenUp(
+                f"The {self._worker} is lost, and a new one might have other settings: {gap}. "
+                "Open a new pool, and set its envs up again."
+            )
         connection = self._connection
         connection.close()
         self._placement.start_workers([self._shard], budget)
