@@ -6,7 +6,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envserver_client.connecting import Addresses, connect_or_make
-from envserver_client.games import GAMES
+from envserver_client.games import GAMES, ID_KEYWORDS
 from envserver_client.vector_env import RemoteVectorEnv
 
 
@@ -14,15 +14,8 @@ class _Unasked(float):
     """A default of the single env's. In a pool the profile decides, unless the caller does."""
 
 
-_EVERY_ID: dict[str, Any] = {"full_action_space": False, "max_num_frames_per_episode": 108_000}
-_V5: dict[str, Any] = {**_EVERY_ID, "frameskip": 4, "repeat_action_probability": _Unasked(0.25)}
-_ENDINGS = {
-    "-v0": {**_EVERY_ID, "frameskip": (2, 5), "repeat_action_probability": 0.25},
-    "-v4": {**_EVERY_ID, "frameskip": (2, 5), "repeat_action_probability": 0.0},
-    "-v5": _V5,
-    "NoFrameskip-v0": {**_EVERY_ID, "frameskip": 1, "repeat_action_probability": 0.25},
-    "NoFrameskip-v4": {**_EVERY_ID, "frameskip": 1, "repeat_action_probability": 0.0},
-}
+_V5: dict[str, Any] = {**ID_KEYWORDS["-v5"], "repeat_action_probability": _Unasked(0.25)}
+_ENDINGS = {**ID_KEYWORDS, "-v5": _V5}
 
 
 def open_pool(

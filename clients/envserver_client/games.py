@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from envserver_client.protocol.errors import ArgumentError, EnvServerError, nearest
 
@@ -24,6 +24,16 @@ _TWO_PLAYER = ("combat", "joust", "mazecraze", "warlords")
 _ID = re.compile(r"(?:ale/|envserver/)?(.*?)(-v5|noframeskip-v[04])?", re.DOTALL)
 _ROM_FILE = re.compile(r"(.*)#([0-9a-f]{32})", re.DOTALL)
 _RETIRED_ID = re.compile(r"(?:ale/)?(.*?)(-ram)?(deterministic|noframeskip)?-v([045])")
+
+_EVERY_ID: dict[str, Any] = {"full_action_space": False, "max_num_frames_per_episode": 108_000}
+ID_KEYWORDS: dict[str, dict[str, Any]] = {
+    "-v0": {**_EVERY_ID, "frameskip": (2, 5), "repeat_action_probability": 0.25},
+    "-v4": {**_EVERY_ID, "frameskip": (2, 5), "repeat_action_probability": 0.0},
+    "-v5": {**_EVERY_ID, "frameskip": 4, "repeat_action_probability": 0.25},
+    "NoFrameskip-v0": {**_EVERY_ID, "frameskip": 1, "repeat_action_probability": 0.25},
+    "NoFrameskip-v4": {**_EVERY_ID, "frameskip": 1, "repeat_action_probability": 0.0},
+}
+"""What ale-py registers a game with, by the ending of the id."""
 
 
 @dataclass(frozen=True)

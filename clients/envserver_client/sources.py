@@ -11,14 +11,17 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from envserver_client.games import GAMES, ID_KEYWORDS, parse_id
 from envserver_client.protocol import limits, pickles
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.protocol.settings import text
+from envserver_client.protocol.specs import ATARI_ENV, essence, fingerprint
 
 _ROM_SUFFIXES = (".bin", ".a26", ".rom")
 _LARGEST_ROM = 1 << 20
 _LARGEST_UNNAMED_SPEC = 1 << 20
 _FILE_NAME_LENGTH = 100
+_OUR_ATARI_ENV = "envserver.ale.env:AtariEnv"
 
 
 def read_sources(env_id: Any) -> list[Any]:
@@ -29,7 +32,32 @@ def read_sources(env_id: Any) -> list[Any]:
     ):
         raise ArgumentTypeError(f"Expected an env id, a factory or a list of them, not {env_id!r}.")
     ids = {each: _read_id(each) for each in {each for each in given if not callable(each)}}
+    for each in ids:
+        if isinstance(each, str) and parse_id(each)[0] is not None:
+            check_stock_game(each)
     return [each if callable(each) else ids[each] for each in given]
+
+
+def check_stock_game(env_id: str) -> None:
+    """An Atari pool plays the game that an id names, and never asks Gymnasium's registry."""
+    spec = gymnasium.registry.get(env_id)
+    if spec is not None and not _is_stock_game(spec):
+        raise ArgumentError(
+            f"Your program has registered {env_id!r} in its own way, and an Atari pool would "
+            "ignore that. Leave the id as ale-py has it and give the changes as options, or pass "
+            f"the factory lambda: gymnasium.make({env_id!r})."
+        )
+
+
+def _is_stock_game(spec: EnvSpec) -> bool:
+    """Whether it is as ale-py or envserver registers it."""
+    entry_point, keywords, limit, wrappers = essence(spec)
+    game = GAMES.get(str(keywords.pop("game", None)))
+    if game is None or entry_point not in (ATARI_ENV, _OUR_ATARI_ENV) or limit or wrappers:
+        return False
+    stock = ID_KEYWORDS.get(f"{spec.name.removeprefix(game.name)}-v{spec.version}", {})
+    named_so = spec.name.startswith(game.name) and bool(stock)
+    return named_so and repr(keywords) == repr(dict(sorted(stock.items())))
 
 
 def _read_id(given: str | os.PathLike[str]) -> str:
@@ -60,19 +88,24 @@ def label(sources: Sequence[Any]) -> str:
     return ", ".join(dict.fromkeys(names))[: limits.NAME_LENGTH]
 
 
-def registered_specs(sources: Sequence[Any]) -> dict[str, bytes]:
-    """What this program has registered and the workers may need, pickled, by id.
+def registered_specs(sources: Sequence[Any]) -> dict[str, list[Any]]:
+    """What this program has registered and the workers may need, by id.
 
-    A factory may ask for any id. A spec that cannot be pickled is empty.
+    Each has its fingerprint, its pickle or nothing, and whether the pool names it. A factory may
+    ask for any id.
     """
-    named = {each for each in sources if isinstance(each, str)}
+    ids = {each for each in sources if isinstance(each, str)}
+    after_modules = {each.rpartition(":")[2] for each in ids if ":" in each}
     any_id = any(map(callable, sources))
     specs = {}
     for env_id, spec in gymnasium.registry.copy().items():
-        if spec.namespace != "envserver" and (env_id in named or any_id):
+        # After a module, an id may leave out its version.
+        named = env_id in ids or not after_modules.isdisjoint((env_id, env_id.rpartition("-v")[0]))
+        if (named or any_id) and not (spec.namespace == "envserver" and _is_stock_game(spec)):
             data = _pickled(spec)
-            if env_id in named or len(data) <= _LARGEST_UNNAMED_SPEC:
-                specs[env_id] = data
+            small = named or len(data) <= _LARGEST_UNNAMED_SPEC
+            mark = fingerprint(spec)
+            specs[env_id] = [mark, data, named] if small else [b"", b"", named]
     return specs
 
 

@@ -37,6 +37,8 @@ class ShardFactory:
         """
         self._sources, self._options, self._entropy = sources, options, entropy
         self._trusted, self._check_memory = trusted, check_memory
+        self.restore_specs: Callable[[], bool] = lambda: False
+        """Registers the learner's specs again, and says whether any had been replaced."""
         if atari := _is_atari(sources):
             refuse_none(options)
         self._plan = plan = make_plan(sources, options) if atari else None
@@ -68,6 +70,7 @@ class ShardFactory:
             self._options,
             self._trusted,
             lambda stack_bytes: self._check_estimate(_GENERAL_ENV_BYTES, stack_bytes),
+            self.restore_specs,
         )
         return Shard(batch, envs)
 

@@ -1,6 +1,7 @@
 """A batch of any Gymnasium envs, from registered ids or from factories."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -60,9 +61,11 @@ class GeneralBatch:
         options: dict[str, Any],
         trusted: bool,
         check_memory: Callable[[int], None],
+        restore_specs: Callable[[], bool],
     ) -> None:
         """`trusted` clients may name modules to import and call any method, as a pickle could."""
         self._first_env, self._trusted = first_env, trusted
+        self._restore_specs = restore_specs
         self._stack: int | None = options.get("frame_stack")
         self._envs = [self._make(0, sources[0], options)]
         if unfit := sorted(set(options) - set(_OPTIONS)):
@@ -114,8 +117,17 @@ class GeneralBatch:
         self.games: Sequence[str] = [_name_of(env.unwrapped) for env in self._envs]
 
     def _make(self, row: int, source: Source, options: dict[str, Any]) -> Env:
+        def make() -> object:
+            return self._make_registered(source, options) if isinstance(source, str) else source()
+
         with self._user_code(row):
-            env = self._make_registered(source, options) if isinstance(source, str) else source()
+            modules = len(sys.modules)
+            env = make()
+            # A package that the learner imported long ago may have just registered its ids here.
+            if len(sys.modules) != modules and self._restore_specs():
+                if isinstance(env, gymnasium.Env):
+                    env.close()
+                env = make()
             if not isinstance(env, gymnasium.Env):
                 raise ArgumentError(f"A factory must return a gymnasium.Env, not {env!r}.")
             if self._stack and not isinstance(env.observation_space, spaces.Box):

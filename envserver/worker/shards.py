@@ -7,7 +7,7 @@ from typing import Any
 from envserver.envs.factory import ShardFactory
 from envserver.envs.shard import Shard
 from envserver.system import pin_to_core
-from envserver.worker.registered import adopt_specs
+from envserver.worker.registered import LearnersSpecs, import_modules
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import ArgumentError, LimitError
 from envserver_client.protocol.messages import field
@@ -59,8 +59,10 @@ def make_shard(request: Any, allowed: WorkerLimits, load: Callable[[bytes], Any]
     if factory.atari and allowed.core is not None:
         pin_to_core(allowed.core)
     if not factory.atari:
-        named = {each for each in sources if isinstance(each, str)}
-        adopt_specs(field(request, "registry", dict, {}), named, load, allowed.private)
+        if allowed.pickles:
+            import_modules(each for each in sources if isinstance(each, str))
+        specs = LearnersSpecs(field(request, "registry", dict, {}), load, allowed.private)
+        factory.restore_specs = specs.restore
     if (namespaces := factory.namespaces_to_patch) is not None:
         from envserver.ale.patch import patch
 

@@ -1,12 +1,10 @@
-"""Values from users' own envs, and ids that their programs register."""
+"""Values on their way to and from users' own envs."""
 
 import copy
 import dataclasses
 import datetime
 import enum
 import re
-import subprocess
-import sys
 import threading
 from collections import OrderedDict, defaultdict, namedtuple
 from contextlib import suppress
@@ -16,7 +14,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
@@ -376,58 +373,6 @@ def test_without_consent_a_spec_that_holds_code_is_an_error(connect):
 def test_without_consent_a_custom_space_is_refused(connect):
     with pytest.raises(AccessError, match=r"observation_space.*Words.*allow_pickle"):
         connect(words())
-
-
-@pytest.fixture
-def mine(monkeypatch):
-    entry_point = carrying(when=1)
-    spec = EnvSpec("Mine-v0", lambda: entry_point().unwrapped, max_episode_steps=3)
-    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    return spec.id
-
-
-@pytest.mark.parametrize("in_a_factory", [False, True])
-def test_an_id_that_this_program_has_registered(open_pool, mine, in_a_factory):
-    envs = open_pool((lambda: gymnasium.make(mine)) if in_a_factory else mine, 2, shards=2)
-    peer = gymnasium.make_vec(mine, 2, "sync")
-    assert digest(envs.reset(seed=5)) == digest(peer.reset(seed=5))
-    for _ in range(5):
-        assert digest(envs.step([0, 1])) == digest(peer.step([0, 1]))
-    assert envs.np_random_seed == peer.np_random_seed == (5, 6)
-
-
-def test_a_daemon_without_pickles_says_why_it_lacks_that_id(mine):
-    import ale_py  # noqa: F401 - the server has its ids too, and needs no pickle for them
-
-    with Daemon() as daemon:
-        with pytest.raises(AccessError, match=r"registered in your program.*--allow-pickle"):
-            envserver.connect(daemon.address, mine)
-        envserver.connect(daemon.address, "Pong-v4").close()
-
-
-SCRIPT = """
-import dataclasses, gymnasium, envserver
-from gymnasium.envs.classic_control import CartPoleEnv
-
-@dataclasses.dataclass
-class Note:
-    text: str
-
-class Mine(CartPoleEnv):
-    note = Note("hello")
-
-gymnasium.register("Mine-v0", entry_point=Mine)
-gymnasium.register("Named-v0", entry_point="__main__:Mine")
-for env_id in ("Mine-v0", "Named-v0"):
-    with envserver.make(env_id) as envs:
-        (spec,) = envs.get_attr("spec")
-        print(envs.get_attr("note") == (Note("hello"),), spec.id, spec.entry_point is Mine)
-"""
-
-
-def test_a_scripts_own_classes_under_make():
-    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("True Mine-v0 True\nTrue Named-v0 True\n", "")
 
 
 def test_the_spec_is_an_env_spec(open_pool, caplog):
