@@ -168,10 +168,13 @@ class GeneralBatch:
                 self._infos[row] = {"worker_restarted": True}
                 reward, terminated, truncated = 0.0, False, True
             else:
-                with self._user_code(row):
+                try:  # entering `_user_code` would cost each env a microsecond
                     observation, earned, terminated, truncated, info = self._envs[row].step(action)
                     self._record(row, observation, info)
                     reward, terminated, truncated = float(earned), bool(terminated), bool(truncated)
+                except BaseException:
+                    with self._user_code(row):
+                        raise
             column = self.table[:, row]
             self._rewards[row] = reward
             self._returns[row] += reward

@@ -29,8 +29,8 @@ def _reduce_array(item: Any) -> Any:
             kind.__reduce__ is np.ndarray.__reduce__
             and kind.__reduce_ex__ is np.ndarray.__reduce_ex__
         ):
-            make, arguments, state = item.__reduce__()
-            return make, arguments, (state, vars(item)), None, None, _fill
+            reduced: Any = item.__reduce__()
+            return *reduced[:2], (reduced[2], vars(item)), None, None, _fill
     return NotImplemented
 
 

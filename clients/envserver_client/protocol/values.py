@@ -30,7 +30,7 @@ _FEWEST_ITEMS = 1 << 16
 _BYTES_AN_ITEM = 16
 _MAX_HEX_DIGITS = 3000  # Python refuses to print an int that is much longer
 _PLAIN_KINDS = "biufcSUmM"
-_FAMILIES: dict[type, type] = {
+_FAMILIES: dict[Any, Any] = {
     Mapping: dict,
     **{each: each for each in (list, tuple, str, bytes, int, float)},
 }
@@ -116,6 +116,8 @@ def pack_exactly(value: object, dump: Dump = refuse, with_spaces: bool = False) 
         """msgpack's own hook would miss a bytearray or a memoryview, which it packs as bytes."""
         kind = type(item)
         if kind is dict:
+            if not item:
+                return item
             if _ATOMS.issuperset(map(type, item)):
                 return {
                     key: each if type(each) in _ATOMS else convert(each, depth)
