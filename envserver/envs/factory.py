@@ -41,6 +41,8 @@ class ShardFactory:
         """Registers the learner's specs again, and says whether any had been replaced."""
         if atari := _is_atari(sources):
             refuse_none(options)
+        elif options.get("env_kwargs") and all(map(callable, sources)):
+            raise ArgumentError("env_kwargs is for an id. Give a factory its keywords yourself.")
         self._plan = plan = make_plan(sources, options) if atari else None
         if plan is not None:
             settings = plan.settings

@@ -179,6 +179,7 @@ def test_an_exception_comes_back_with_its_traceback(open_pool):
     [
         ("CartPol-v1", {}, "CartPole-v1"),
         ("CartPole-v1", {"frame_skip": 2}, "option for Atari"),
+        (lambda: gymnasium.make("Pendulum-v1"), {"env_kwargs": {"g": 1.0}}, "is for an id"),
         (lambda: 7, {}, "must return a gymnasium.Env"),
         (["CartPole-v1", "Acrobot-v1"], {}, "differ in spaces"),
     ],
