@@ -19,7 +19,7 @@ _ATARI_ALIASES = ("ale_py:AtariEnv", "shimmy.atari_env:AtariEnv")
 def essence(spec: EnvSpec) -> list[Any]:
     """The entry point, keywords, time limit and wrappers: all that decides how an env behaves.
 
-    For an id that nobody has changed, they are the same in every release of Gymnasium.
+    Gymnasium's releases differ in the other fields, even for an id that nobody has changed.
     """
     entry_point, keywords = _name_of(spec.entry_point), dict(spec.kwargs)
     if entry_point in _ATARI_ALIASES:
