@@ -56,7 +56,7 @@ def to_bytes(snapshot: Snapshot, data: Any = None) -> bytes:
 
 def _pack_data(data: Any) -> bytes:
     try:
-        packed = values.pack(data, exact=True)
+        packed = values.pack_exactly(data)
         values.unpack(packed, limits.EXTRAS_BYTES)  # what would not load is refused now
     except EnvServerError as error:
         raise ArgumentTypeError(

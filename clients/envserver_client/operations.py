@@ -5,12 +5,10 @@ An adapter holds it for the whole of its own call, and so uses these in place of
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 from envserver_client import snapshots
 from envserver_client.arguments import read_env_ids, read_reset_options, read_seeds
@@ -89,8 +87,7 @@ class Operations:
             return (None,) * count
         if name == "render_mode" and self._pool.options.window:
             return ("human",) * count
-        results = self._pool.call(ids, _name(name), args, kwargs)
-        return tuple(map(_as_spec, results)) if name == "spec" else results
+        return self._pool.call(ids, _name(name), args, kwargs)
 
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
         ids = self._ids(env_ids)
@@ -137,22 +134,7 @@ class Operations:
         return self.observe(ids)
 
 
-def _as_spec(described: Any) -> Any:
-    """An `EnvSpec` travels as plain data, so that it needs no pickle."""
-    if not isinstance(described, dict):
-        return described
-    given = {
-        each.name: described[each.name]
-        for each in fields(EnvSpec)
-        if each.init and each.name in described
-    }
-    wrappers = (each for each in described.get("additional_wrappers", ()) if isinstance(each, dict))
-    return EnvSpec(
-        **{**given, "additional_wrappers": tuple(WrapperSpec(**each) for each in wrappers)}
-    )
-
-
 def _name(name: object) -> str:
     if not isinstance(name, str) or len(name) > NAME_LENGTH:
         raise ArgumentTypeError(f"An attribute's name is a short string, not {name!r:.80}.")
-    return name
+    return str.__str__(name)  # the text of a subclass, such as an enum

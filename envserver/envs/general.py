@@ -1,17 +1,21 @@
 """A batch of any Gymnasium envs, from registered ids or from factories."""
 
+import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from importlib import import_module
+from inspect import ismethod
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
+from numpy.typing import NDArray
 
 from envserver.envs.batch import FastPath
 from envserver_client.games import GAMES, retired_id, unknown_game
@@ -20,6 +24,7 @@ from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import (
     AccessError,
     ArgumentError,
+    ArgumentTypeError,
     EnvServerError,
     NotAtariError,
     SnapshotError,
@@ -28,7 +33,8 @@ from envserver_client.protocol.errors import (
     nearest,
 )
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import NEXT_STEP
+from envserver_client.protocol.settings import NEXT_STEP, check_seed
+from envserver_client.protocol.specs import SPEC_OUTLINE, outline
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
 
@@ -37,6 +43,12 @@ Source = str | Callable[[], Env]
 
 _OPTIONS = ("engine", "autoreset_mode", "frame_stack", "render_mode", "env_kwargs")
 _MOST_ERRORS = 8
+_SETTER = "set_wrapper_attr"
+_GETTERS = ("get_wrapper_attr", "has_wrapper_attr")
+_ACCESSORS = (*_GETTERS, _SETTER)
+_READERS = (*_GETTERS, "render")
+"""The methods that are known to change no setting."""
+_ONLY_IF_TRUSTED = "only on a server started with --allow-pickle"
 _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their state."
 
 
@@ -50,9 +62,11 @@ class GeneralBatch:
         options: dict[str, Any],
         trusted: bool,
         check_memory: Callable[[int], None],
+        restore_specs: Callable[[], bool],
     ) -> None:
         """`trusted` clients may name modules to import and call any method, as a pickle could."""
         self._first_env, self._trusted = first_env, trusted
+        self._restore_specs = restore_specs
         self._stack: int | None = options.get("frame_stack")
         self._envs = [self._make(0, sources[0], options)]
         if unfit := sorted(set(options) - set(_OPTIONS)):
@@ -96,12 +110,25 @@ class GeneralBatch:
         self._observations: list[Any] = [None] * count
         self._infos: list[dict[str, Any]] = [{} for _ in range(count)]
         self._lost: set[int] = set()
+        self._new_seeds: dict[int, int | None] = {}
+        """For the next reset of each env that stands in for a lost one."""
+        self.effect: str | None = None
+        """Says "changed" once a method or a setter has run, and "random" once one has drawn."""
         self._returns = [0.0] * count
         self.games: Sequence[str] = [_name_of(env.unwrapped) for env in self._envs]
 
     def _make(self, row: int, source: Source, options: dict[str, Any]) -> Env:
+        def make() -> object:
+            return self._make_registered(source, options) if isinstance(source, str) else source()
+
         with self._user_code(row):
-            env = self._make_registered(source, options) if isinstance(source, str) else source()
+            modules = len(sys.modules)
+            env = make()
+            # A package that the learner imported long ago may have just registered its ids here.
+            if len(sys.modules) != modules and self._restore_specs():
+                if isinstance(env, gymnasium.Env):
+                    env.close()
+                env = make()
             if not isinstance(env, gymnasium.Env):
                 raise ArgumentError(f"A factory must return a gymnasium.Env, not {env!r}.")
             if self._stack and not isinstance(env.observation_space, spaces.Box):
@@ -142,10 +169,13 @@ class GeneralBatch:
                 self._infos[row] = {"worker_restarted": True}
                 reward, terminated, truncated = 0.0, False, True
             else:
-                with self._user_code(row):
+                try:  # entering `_user_code` would cost each env a microsecond
                     observation, earned, terminated, truncated, info = self._envs[row].step(action)
                     self._record(row, observation, info)
                     reward, terminated, truncated = float(earned), bool(terminated), bool(truncated)
+                except BaseException:
+                    with self._user_code(row):
+                        raise
             column = self.table[:, row]
             self._rewards[row] = reward
             self._returns[row] += reward
@@ -159,6 +189,9 @@ class GeneralBatch:
         return None if row in self._lost else self._returns[row]
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+        if self._new_seeds:
+            new_seed = self._new_seeds.pop(row, None)
+            seed = new_seed if seed is None else seed
         with self._user_code(row):
             self._record(row, *self._envs[row].reset(seed=seed, options=options))
         self._lost.discard(row)
@@ -166,10 +199,11 @@ class GeneralBatch:
         self.table[t.MARK, row], self.table[t.PHASE, row] = t.REFILL, t.RUNNING
 
     def _record(self, row: int, observation: Any, info: dict[str, Any]) -> None:
-        self._infos[row] = info
+        self._infos[row] = info if type(info) is dict else dict(info)
         if self.frame_bytes:
             space = self._frame_space
-            frame = np.asarray(observation, space.dtype)
+            given = np.asarray(observation)
+            frame = given if given.dtype == space.dtype else _cast(given, space)
             if frame.shape != space.shape:
                 raise ValueError(f"an observation of shape {frame.shape} is not in {space}")
             self._frames[row] = np.frombuffer(frame.tobytes(), np.uint8)
@@ -193,31 +227,59 @@ class GeneralBatch:
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self._check_name(name)
         env = self._envs[row]
+        if name in _ACCESSORS and not self._trusted:
+            self._check_reach(row, args[0] if args else kwargs.get("name"), name == _SETTER)
         if name == "observation_space":
             return self.observation_space
+        if name == SPEC_OUTLINE:
+            return outline(env.spec)
         if not env.has_wrapper_attr(name):
             raise UnknownAttributeError(f"Env {self._first_env + row} has no attribute {name!r}.")
         with self._user_code(row):
             attribute = env.get_wrapper_attr(name)
-            result = attribute(*args, **kwargs) if callable(attribute) else attribute
-        if name == "spec" and isinstance(result, EnvSpec):
-            return {
-                **vars(result),
-                "additional_wrappers": tuple(map(vars, result.additional_wrappers)),
-            }
-        return result
+            if not callable(attribute):
+                return attribute
+            method = partial(attribute, *args, **kwargs)
+            return method() if name in _READERS else self._noting_effect(env, method)
+
+    def _noting_effect(self, env: Env, method: Callable[[], Any]) -> Any:
+        """A new env's generator is in another state, so a draw from it cannot be repeated."""
+        generator = env.unwrapped.np_random
+        before, self.effect = _state_of(generator), self.effect or "changed"
+        try:
+            return method()
+        finally:
+            if _state_of(generator) != before:
+                self.effect = "random"
 
     def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
         self._check_name(name)
+        for row in () if self._trusted else rows:
+            self._check_reach(row, name, setting=True)
         for row, value in zip(rows, values, strict=True):
             with self._user_code(row):
-                self._envs[row].set_wrapper_attr(name, value)
+                if _is_property(env := self._envs[row], name):
+                    self._noting_effect(env, partial(env.set_wrapper_attr, name, value))
+                else:
+                    env.set_wrapper_attr(name, value)
 
     def _check_name(self, name: str) -> None:
         if name in ("reset", "step", "close"):
             raise ArgumentError(f"Use the vector env's own {name}(), which keeps the envs in step.")
-        if name.startswith("__") and not self._trusted:
-            raise AccessError(f"{name} is reachable only on a server started with --allow-pickle.")
+        if not self._trusted and any(part.startswith("__") for part in name.split(".")):
+            raise AccessError(f"{name} is reachable {_ONLY_IF_TRUSTED}.")
+
+    def _check_reach(self, row: int, name: object, setting: bool) -> None:
+        """For the name that a client without trust gives to one of Gymnasium's accessors."""
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"An attribute's name is a string, not {name!r:.80}.")
+        self._check_name(name)
+        if name in _ACCESSORS:
+            raise AccessError(f"{name} itself is reachable {_ONLY_IF_TRUSTED}.")
+        env = self._envs[row]
+        with self._user_code(row):
+            if setting and env.has_wrapper_attr(name) and ismethod(env.get_wrapper_attr(name)):
+                raise AccessError(f"The method {name} can be replaced {_ONLY_IF_TRUSTED}.")
 
     def save(self, row: int) -> dict[str, Any]:
         raise SnapshotError(_NO_SNAPSHOTS)
@@ -226,6 +288,7 @@ class GeneralBatch:
         """Stand in for a lost worker's env: a running episode ends, truncated, at its next step."""
         if state.get("phase") not in (t.UNSTARTED, t.RUNNING, t.ENDED):
             raise SnapshotError(_NO_SNAPSHOTS)
+        self._new_seeds[row] = check_seed(state.get("seed"))
         self.table[t.PHASE, row] = state["phase"]
         if state["phase"] == t.RUNNING:
             self._lost.add(row)
@@ -246,6 +309,28 @@ class GeneralBatch:
         if errors:
             errors[0].args = ("\n".join(map(str, errors[:_MOST_ERRORS])),)
             raise errors[0]
+
+
+def _state_of(generator: object) -> bytes:
+    """An env may keep any kind of generator as its `np_random`."""
+    if not isinstance(generator, np.random.Generator):
+        return b""
+    return pickle.dumps(generator.bit_generator.state)
+
+
+def _is_property(env: Env, name: str) -> bool:
+    """In any of its layers."""
+    found = isinstance(getattr(type(env), name, None), property)
+    return found or (isinstance(env, gymnasium.Wrapper) and _is_property(env.env, name))
+
+
+def _cast(observation: NDArray[Any], space: spaces.Space[Any]) -> NDArray[Any]:
+    """Floats are rounded to the space's own, as in Gymnasium. Nothing else may change."""
+    frame = observation.astype(space.dtype)
+    rounded = frame.dtype.kind == "f" and observation.dtype.kind in "biuf"
+    if not rounded and not np.array_equal(frame, observation):
+        raise ValueError(f"an observation of dtype {observation.dtype} does not fit {space}")
+    return frame
 
 
 def copy_if_possible(value: Any) -> Any:

@@ -13,9 +13,8 @@ import numpy as np
 from envserver import native
 from envserver.engines.base import RAM_SIZE
 from envserver.envs.factory import ShardFactory
-from envserver.envs.general import copy_if_possible
 from envserver.envs.shard import Shard
-from envserver.local.copies import copy_of
+from envserver.local.copies import copy_of, copy_of_extras
 from envserver.local.threads import PythonThreads, Task
 from envserver.system import usable_memory
 from envserver_client.clock import Deadline
@@ -59,7 +58,8 @@ class LocalPool(Pool):
         factory = ShardFactory(
             sources, env_options, secrets.randbits(30), True, partial(_check_memory, num_envs)
         )
-        count = min(options.num_threads or usable_cores(), num_envs)
+        # Users' envs may share state, such as NumPy's global generator, so their order is fixed.
+        count = min(options.num_threads or (usable_cores() if factory.atari else 1), num_envs)
         self.layout = Layout(divide(num_envs, count))
         self._steps = [0] * count
         """Taken by each shard's tasks. The core counts its own."""
@@ -127,13 +127,7 @@ class LocalPool(Pool):
 
     def _keep(self, shard: int, updates: list[Update], out: Out, places: Rows) -> None:
         if not self.spec.supports_snapshots:
-            try:
-                updates = [
-                    update._replace(extras=copy_of(update.extras, copy_if_possible))
-                    for update in updates
-                ]
-            except EnvServerError as error:
-                raise RemoteError(f"An env's info or observation is at fault. {error}") from None
+            updates = [update._replace(extras=copy_of_extras(update.extras)) for update in updates]
         self.observations.shards[shard].apply(updates, out, places, prepared=False)
 
     def submit(self, jobs: list[Any]) -> None:

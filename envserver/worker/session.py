@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from envserver.envs.general import GeneralBatch
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
@@ -153,12 +155,12 @@ class Session:
         whole = asked.get("encoding") == STACKS
         try:
             updates = self.shard.whole(updates) if whole or self._no_deltas else updates
-            header, parts = pack_updates(updates, self._objects.pack, bool(asked.get("compress")))
+            header, parts = pack_updates(updates, self._objects.pack_extras, not whole)
             return Message({**header, **self._objects.take_warnings()}, parts)
         except EnvServerError as error:
             self._no_deltas = True
             self.shard.abandon(updates[0].rows)
-            return error_reply(RemoteError(f"An env's info or observation is at fault. {error}"))
+            return error_reply(RemoteError(str(error)))
 
     def _outcome_of(self, request: Message) -> Outcome:
         """Any other exception in a move leaves the frame stacks in doubt, and ends the worker."""
@@ -211,21 +213,23 @@ class Session:
         return values.unpack(part, pickles=self._load_pickle)
 
     def _load_pickle(self, data: bytes) -> Any:
+        if refusal := self._why_no_pickles():
+            raise AccessError(refusal)
+        return load_in_worker(data)
+
+    def _why_no_pickles(self) -> str:
         if not self._limits.pickles:
-            raise AccessError(
+            return (
                 "Factories and other objects travel as pickles, which run code on the server. "
                 "It must be started with --allow-pickle."
             )
         if self._client_python != _PYTHON:
-            raise AccessError(
-                f"A pickle from Python {self._client_python} may crash this server's Python "
-                f"{_PYTHON}. Use the same minor version on both, or an id that the server has."
+            return (
+                f"A pickle from Python {self._client_python!s:.20} may crash this server's Python "
+                f"{_PYTHON}. Use the same minor version on both, or only plain data and ids that "
+                "the server has."
             )
-        return load_in_worker(data)
-
-    def _document(self, content: object, name: str = "") -> Message:
-        packed = self._objects.pack(content, name)
-        return Message(self._objects.take_warnings(), [packed])
+        return ""
 
     def _init(self, request: Message) -> Message:
         self._client_python = request.header.get("python")
@@ -237,14 +241,18 @@ class Session:
         except MemoryError:
             raise LimitError("The server has too little memory for this pool.") from None
         self._objects, batch = ObjectPacker(allowed, self._client_python == _PYTHON), shard.batch
-        for name in ("observation_space", "action_space"):
-            self._objects.check_space(getattr(batch, name), name)
+        for name in ("observation_space", "action_space"):  # so that an error says which
+            self._objects.pack(getattr(batch, name), name)
         atari = batch.settings["engine"] != "gymnasium"
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
         self._meter.name_games(batch.games)
         self.shard = shard
         shard.report_progress_to(self._meter.note_progress)
-        return self._document({each.name: getattr(batch, each.name) for each in fields(PoolSpec)})
+        described = {each.name: getattr(batch, each.name) for each in fields(PoolSpec)}
+        metadata = self._objects.sendable(described.pop("metadata"), "metadata")
+        parts = [self._objects.pack(described, "spaces"), self._objects.pack(metadata, "metadata")]
+        header = {"no_pickles": self._why_no_pickles(), **self._objects.take_warnings()}
+        return Message(header, parts)
 
     def _step(self, shard: Shard, request: Message) -> Outcome:
         rows = _rows(shard, request)
@@ -283,14 +291,33 @@ class Session:
         rows, content = _rows(shard, request), self._read(request.part(1))
         name = field(content, "name", str)
         args, kwargs = field(content, "args", list, []), field(content, "kwargs", dict, {})
-        return self._document(shard.call(rows, name, args, kwargs), name)
+        call = partial(shard.call, rows, name, args, kwargs)
+        return self._with_effect(shard, call, lambda results: [self._objects.pack(results, name)])
 
     def _set_attr(self, shard: Shard, request: Message) -> Message:
         listed, given = shard.listed(_rows(shard, request)), self._read(request.part(1))
         if not isinstance(given, list) or len(given) != len(listed):
             raise ArgumentError(f"Expected a list of values for {len(listed)} envs.")
-        shard.batch.set_attr(listed, request.field("name", str), given)
-        return Message({})
+        set_attr = partial(shard.batch.set_attr, listed, request.field("name", str), given)
+        return self._with_effect(shard, set_attr, lambda _: [])
+
+    def _with_effect(
+        self, shard: Shard, work: Callable[[], Any], pack: Callable[[Any], list[bytes]]
+    ) -> Message:
+        """For envs without snapshots, the reply says what the client's journal must know."""
+        if self._replaying:
+            work()
+            return Message({})
+        if not isinstance(batch := shard.batch, GeneralBatch):
+            return Message({}, pack(work()))
+        batch.effect, failed = None, True
+        try:
+            result, failed = work(), False
+            header, parts = Message({}, pack(result))
+        except EnvServerError as error:  # methods may have run all the same
+            header, parts = error_reply(error)
+        effect = "failed" if failed and batch.effect == "changed" else batch.effect
+        return Message({**header, "effect": effect}, parts)
 
     def _snapshot(self, shard: Shard, request: Message) -> Message:
         return Message({}, shard.snapshot(_rows(shard, request)))
@@ -322,8 +349,9 @@ class Session:
         self._replaying = True
         try:
             for message in earlier:
-                self._perform(message)
-                self._meter.note_progress()
+                for _ in range(message.field("times", int, 1)):
+                    self._repeat(message)
+                    self._meter.note_progress()
         finally:
             self._replaying = False
         return Message({"checksum": checksum(shard.batch.table, shard.stacks)})
@@ -348,6 +376,18 @@ class Session:
                 return shard.snapshot(rows)
         finally:
             self._replaying = False
+
+    def _repeat(self, request: Message) -> None:
+        """A request in which an env raised must end the same way."""
+        fails = request.header.get("fails")
+        try:
+            self._perform(request)
+        except EnvServerError:
+            if not fails:
+                raise
+        else:
+            if fails:
+                raise RemoteError(f"A {request.header['op']} that had failed has now succeeded.")
 
     def _finish(self, shard: Shard, request: Message) -> Message:
         self.shard = None

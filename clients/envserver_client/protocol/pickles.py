@@ -7,11 +7,11 @@ its classes, and the worker's pickles refer to them by those numbers.
 
 import io
 import pickle
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
+import numpy as np
 
 from envserver_client.protocol.errors import ArgumentTypeError
 
@@ -21,7 +21,31 @@ _received: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 """In a worker."""
 
 
-class _ToWorker(cloudpickle.Pickler):  # type: ignore[misc]
+def _reduce_array(item: Any) -> Any:
+    """NumPy's own pickle of an array drops the attributes that a subclass has given it."""
+    if isinstance(item, np.ndarray) and getattr(item, "__dict__", None):
+        kind = type(item)
+        if (
+            kind.__reduce__ is np.ndarray.__reduce__
+            and kind.__reduce_ex__ is np.ndarray.__reduce_ex__
+        ):
+            reduced: Any = item.__reduce__()
+            return *reduced[:2], (reduced[2], vars(item)), None, None, _fill
+    return NotImplemented
+
+
+def _fill(array: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    array.__setstate__(state[0])
+    vars(array).update(state[1])
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: object) -> Any:
+        reduced = _reduce_array(item)
+        return super().reducer_override(item) if reduced is NotImplemented else reduced
+
+
+class _ToWorker(_Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.classes: dict[str, type] = {}
@@ -48,8 +72,7 @@ def load_in_worker(data: bytes) -> Any:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     try:
         value = unpickler.load()
-        with suppress(EOFError):  # an older client numbers no classes
-            _received.update({kind: name for name, kind in unpickler.load().items()})
+        _received.update({kind: name for name, kind in unpickler.load().items()})
     except Exception as error:
         raise ArgumentTypeError(
             f"The worker could not unpickle what was sent: {error!r}. "
@@ -63,12 +86,13 @@ class _Numbered:
         return _received.get(item) if isinstance(item, type) else None
 
 
-class _ToLearner(_Numbered, cloudpickle.Pickler):  # type: ignore[misc]
+class _ToLearner(_Numbered, _Pickler):
     pass
 
 
 class _ToLearnerWithoutCode(_Numbered, pickle.Pickler):
-    pass
+    def reducer_override(self, item: object) -> Any:
+        return _reduce_array(item)
 
 
 def dump_for_learner(value: object, same_python: bool) -> bytes:
