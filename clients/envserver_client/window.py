@@ -43,7 +43,11 @@ class Window:
     def __init__(self, envs: RemoteVectorEnv) -> None:
         """Atari is shown at the speed of the real console."""
         if "frame_skip" in envs.settings:
-            per_second = _ATARI_FRAMES_A_SECOND / envs.settings["frame_skip"]
+            skip = envs.settings["env_frame_skip"]  # a range leaves out its upper end
+            frames = envs.settings["frame_skip"] * (
+                skip if isinstance(skip, int) else sum(skip) // 2
+            )
+            per_second = _ATARI_FRAMES_A_SECOND / frames
         else:
             per_second = envs.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
         self._wrapper = HumanRendering(_Picture(per_second))

@@ -88,7 +88,7 @@ class AtariBatch:
         self.table = self._episodes.table
         self.games: Sequence[str] = [config.game.name for config in configs]
         self.fast_path: FastPath | None = None
-        if isinstance(self._engine, HasCore):
+        if isinstance(self._engine, HasCore) and settings["env_frame_skip"] == 1:
             episodes = self._episodes
             core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, self.games)
             stepper = self._engine.make_stepper(episodes.step_rules(self._codes))
@@ -171,11 +171,12 @@ class AtariBatch:
     def _spec(self, config: GameConfig) -> dict[str, Any]:
         """The fields of an `EnvSpec` for the raw env that lies under the preprocessing."""
         same = "repeat_action_probability", "full_action_space", "continuous"
+        skip = self.settings["env_frame_skip"]
         keywords = {
             "game": config.game.rom_id,
             "mode": config.mode,
             "difficulty": config.difficulty,
-            "frameskip": 1,
+            "frameskip": tuple(skip) if isinstance(skip, list) else skip,
             "max_num_frames_per_episode": self.settings["max_episode_frames"],
             **{name: self.settings[name] for name in same},
         }

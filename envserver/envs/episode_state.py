@@ -30,7 +30,10 @@ class EpisodeState:
         count = len(frame_limits)
         self.table, self._frame_limits = t.new_table(count), frame_limits
         self.opening_frames = np.zeros(count, np.int64)
-        """The frames that each game had run when it was handed over: menus and start buttons."""
+        """The frames that each game had run when it was handed over: menus and start buttons.
+
+        With an `env_frame_skip`, also all frames but one of each of the env's steps since.
+        """
         self.last_game_frames = np.zeros(count, np.int64)
         """The length of each env's last whole game, less those: what a wrapper would count."""
         self.earlier_frames = np.zeros(count, np.int64)

@@ -19,6 +19,7 @@ from envserver.engines.base import (
     PictureSlot,
     StepRules,
 )
+from envserver.envs.env_steps import EnvSteps
 from envserver.envs.episode_state import EpisodeState
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
@@ -54,6 +55,9 @@ class Episodes:
         self._max_steps = max(1, self._max_frames // self._skip) if counts_steps else None
 
         self.state = EpisodeState(settings, self._profile.seeding, engine.frame_limits)
+        env_skip = settings["env_frame_skip"]
+        self._env_steps = None if env_skip == 1 else EnvSteps(engine, self.state, env_skip)
+        """If there are any, skips, no-ops and lengths count these in place of frames."""
         self.table = self.state.table
         self._rewards = self.table[t.REWARD].view(np.float64)
         self.episodic_life, self.clip_rewards = self.state.episodic_life, self.state.clip_rewards
@@ -106,7 +110,10 @@ class Episodes:
             at_limit = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
             with_events = sorted({*with_events, *at_limit})
         ended = [row for row in with_events if self._check_end(row)]
+        scores = table[t.GAME_SCORE, indices] if self._env_steps else None
         self._copy_status(chosen)
+        if scores is not None:  # the engine has only the reward of the env's last step
+            table[t.RAW_REWARD, chosen] = table[t.GAME_SCORE, chosen] - scores
         rewards = table[t.RAW_REWARD, chosen]
         if self._clips:
             rewards = np.where(self.clip_rewards[chosen], np.sign(rewards), rewards)
@@ -129,6 +136,12 @@ class Episodes:
 
     def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
         run, skip = self._engine.run, self._skip
+        if self._env_steps:
+            rows: list[int] = indices.tolist()
+            for place, row in enumerate(rows):
+                theirs = None if strengths is None else strengths[place : place + 1]
+                self._env_steps.play(row, codes[place], skip, self._has_pixels, theirs)
+            return rows
         if not self._mixed_stops:
             return run(indices, codes, skip, self._life_stop, self._has_pixels, strengths)
         on = self.episodic_life[indices]
@@ -170,7 +183,7 @@ class Episodes:
     def _paint_stopped(self, row: int, played: int) -> None:
         """Paint the frame of a step that was cut short. Each profile has its own rule for it."""
         painter, engine, rule = self._painters[row], self._engine, self._profile.last_picture
-        if painter is None:
+        if painter is None or self._env_steps:
             return
         unplayed = self._skip - played
         if rule == "alone":
@@ -238,8 +251,8 @@ class Episodes:
         noops *= self._env_frames
         if fire == "frame_before":
             self._play(row, FIRE, 1)
-        while noops > 0 and self._play(row, NOOP, noops):
-            noops -= int(self._engine.status[row, base.PLAYED])
+        while noops > 0 and (played := self._play(row, NOOP, noops)):
+            noops -= played
             noops -= noops % self._env_frames
             # Gymnasium's wrappers pass the seed again when the no-ops end a game.
             self._new_game(row, seed if profile.seeding == "hashed" else None)
@@ -281,18 +294,22 @@ class Episodes:
         self.state.opening_frames[row] = self._engine.status[row, base.EPISODE_FRAME]
         self._replacement_frames.pop(row, None)
 
-    def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:
-        """Hold one action on one console, and return whether the game or the limit stopped it."""
-        codes = np.array([action], np.uint8)
-        capture = capture and self._has_pixels
-        self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
-        stopped = bool(self._engine.status[row, base.STOPPED])
-        if stopped:
-            score = int(self._engine.status[row, base.SCORE])
-            self.state.games_in_reset.setdefault(row, []).append([score, self._game_frames(row)])
-        if stopped and capture:
-            self._paint_stopped(row, int(self._engine.status[row, base.PLAYED]))
-        return stopped
+    def _play(self, row: int, action: int, frames: int, capture: bool = False) -> int:
+        """Hold one action on one console. Returns the frame at which it stopped, or else 0."""
+        status, capture = self._engine.status[row], capture and self._has_pixels
+        if self._env_steps:
+            played = self._env_steps.play(row, action, frames, capture)
+        else:
+            codes = np.array([action], np.uint8)
+            self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
+            played = int(status[base.PLAYED])
+        if not status[base.STOPPED]:
+            return 0
+        game = [int(status[base.SCORE]), self._game_frames(row)]
+        self.state.games_in_reset.setdefault(row, []).append(game)
+        if capture:
+            self._paint_stopped(row, played)
+        return played
 
 
 def _wrapped(number: int) -> int:

@@ -103,6 +103,13 @@ class NoopStreams:
         self.numbers[row, 1] += row not in self.uncounted
         return stream.draw(self._choices)
 
+    def draw_other(self, row: int, choices: int) -> int:
+        """A draw for something other than no-ops, after which no count stands for the stream."""
+        stream = self._stream(row)
+        if row not in self.uncounted:
+            self.load(row, self.seed_of(row), stream)
+        return stream.draw(choices)
+
     # A stream in full. The keys are part of the checkpoint format.
 
     def save(self, row: int) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _DEFAULTS: dict[str, Any] = {
     "profile": "gymnasium",
     "engine": "auto",
     "frame_skip": 4,
+    "env_frame_skip": 1,
     "frame_stack": 4,
     "screen_size": [84, 84],
     "interpolation": "area",
@@ -71,6 +72,11 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
         raise ArgumentError("env_kwargs is for other Gymnasium envs; Atari takes plain keywords.")
     profile = PROFILES[options.get("profile", _DEFAULTS["profile"])]
     settings = {**_DEFAULTS, **profile.defaults, **options}
+    if settings["env_frame_skip"] != 1 and profile.last_picture != "stale":
+        raise ArgumentError(
+            "env_frame_skip is for the profiles sb3 and cleanrl, whose wrappers skip on top of the "
+            f"env. With {settings['profile']}, use frame_skip alone."
+        )
 
     parsed = {env_id: parse_id(env_id) for env_id in set(env_ids)}
     games = []

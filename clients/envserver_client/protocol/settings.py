@@ -96,6 +96,16 @@ def _screen_size(name: str, value: Any) -> list[int]:
     return [whole(1, limits.SCREEN_SIZE)(name, side) for side in pair]
 
 
+def _env_frame_skip(name: str, value: Any) -> int | list[int]:
+    check = whole(1, limits.FRAME_SKIP)
+    if not isinstance(value, list | tuple):
+        return int(check(name, value))
+    ends = [check(name, end) for end in value]
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ArgumentError(f"{name} must be a number or a range such as (2, 5), not {value!r}.")
+    return ends
+
+
 def _keywords(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise ArgumentTypeError(f"{name} must be a dict with string keys, not {value!r}.")
@@ -115,6 +125,7 @@ ENV_OPTIONS: dict[str, Check] = {
     "engine": one_of("auto", "native", "ale"),
     "autoreset_mode": one_of(NEXT_STEP, SAME_STEP, DISABLED),
     "frame_skip": whole(1, limits.FRAME_SKIP),
+    "env_frame_skip": _env_frame_skip,
     "frame_stack": whole(1, limits.FRAME_STACK),
     "screen_size": _screen_size,
     "interpolation": one_of("area", "linear"),
