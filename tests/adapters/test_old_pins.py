@@ -22,7 +22,8 @@ import envserver_client
 from envserver_client.adapters import cleanrl, envpool
 
 address, digest, facts = sys.argv[1], hashlib.sha256(), {}
-with cleanrl.make_atari_envs("Breakout", 2, 0, address, max_episode_frames=300) as envs:
+game = "BreakoutNoFrameskip-v4"
+with cleanrl.make_atari_envs(game, 2, 0, address, max_episode_frames=300) as envs:
     assert isinstance(envs.single_action_space, gymnasium.spaces.Discrete)
     digest.update(envs.reset(seed=1)[0])
     for step in range(80):

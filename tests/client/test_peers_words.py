@@ -87,9 +87,12 @@ def test_the_envpool_adapter_answers_in_envpools_words(name, words):
         envpool.make_gymnasium("Pong-v5", **{name: 1})
 
 
-@pytest.mark.parametrize("env_id", ["Breakout-v4", "CartPole-v1"])
-def test_an_adapter_names_no_option_that_its_caller_did_not_pass(place, env_id):
-    for make in (envpool.make_gymnasium, lambda *given, **more: make_atari_envs(*given, 1, **more)):
+def test_an_adapter_names_no_option_that_its_caller_did_not_pass(place):
+    for make, env_id in (
+        (envpool.make_gymnasium, "Breakout-v4"),
+        (envpool.make_gymnasium, "CartPole-v1"),
+        (lambda *given, **more: make_atari_envs(*given, 1, **more), "CartPole-v1"),
+    ):
         with pytest.raises(ValueError, match="fixed frame skip") as caught:
             make(env_id, **place.options())
         assert not OPTIONS & set(re.findall(r"\w+", str(caught.value)))

@@ -1,13 +1,12 @@
 """What CleanRL's Atari scripts build with `SyncVectorEnv`, down to Gymnasium 0.29's infos."""
 
-import logging
-import re
 import time
 from typing import Any
 
 import numpy as np
 
 from envserver_client.adapters.forms import open_atari, split
+from envserver_client.adapters.ids import own_skip, pool_id, sets_the_pace
 from envserver_client.connecting import Addresses
 from envserver_client.pool.results import Step
 from envserver_client.protocol.errors import ArgumentError
@@ -83,14 +82,8 @@ def make_atari_envs(
         raise ArgumentError("Gymnasium 0.29 always resets in the same step: drop autoreset_mode.")
     seed = check_seed(seed)
     options = {"profile": "cleanrl", "autoreset_mode": SAME_STEP, **options}
-    pool = open_atari(env_id, address=address, num_envs=num_envs, **options)
-    versioned = re.search(r"(?i)noframeskip-v[04]$|\.\w+$", str(env_id).strip())
-    if isinstance(env_id, str) and not versioned and "frame_skip" not in options:
-        logging.getLogger("envserver").warning(
-            "%r runs 4 frames a step here. CleanRL's wrappers would skip 4 steps of an env that "
-            "skips frames itself, so a model from there would play at another pace. Its own ids "
-            "end in NoFrameskip-v4.",
-            env_id,
-        )
+    if not sets_the_pace(options):
+        options["env_frame_skip"] = own_skip(env_id)
+    pool = open_atari(pool_id(env_id), address=address, num_envs=num_envs, **options)
     pool.single_action_space.seed(seed)
     return CleanRLEnvs(pool)

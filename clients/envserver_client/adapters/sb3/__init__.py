@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 from envserver_client.adapters.forms import open_atari
+from envserver_client.adapters.ids import pool_id
 from envserver_client.adapters.sb3.monitor import Monitors
 from envserver_client.adapters.sb3.pipeline import Pipeline, make_wrapped_env
 from envserver_client.adapters.sb3.vec_env import AtariVecEnv, WrappedVecEnv
@@ -66,10 +67,8 @@ def make_atari_vec_env(
 
     envs: VecEnv
     if (cause := pipeline.needs_own_wrappers()) is None:
-        pool = open_atari(pipeline.pool_id(), **{**pipeline.pool_options(), **options})
+        pool = open_atari(pool_id(env_id), **pipeline.pool_options(options))
         envs = AtariVecEnv(pool, monitors, rewards, channels_first)
-        if "frame_skip" not in options:
-            pipeline.warn_of_pace()
     else:
         envs = _with_own_wrappers(pipeline, cause, monitors, rewards, options)
         envs = VecTransposeImage(envs) if channels_first else envs

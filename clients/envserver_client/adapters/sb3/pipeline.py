@@ -1,6 +1,5 @@
 """What `make_atari_env` builds from an id and its keywords, and which profile reproduces that."""
 
-import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +8,10 @@ import gymnasium
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.monitor import Monitor
 
-from envserver_client.protocol import limits
+from envserver_client.adapters.ids import own_skip, read_id, sets_the_pace
 from envserver_client.protocol.errors import ArgumentTypeError, nearest
 from envserver_client.protocol.keywords import RENAMED
-from envserver_client.protocol.settings import ENV_OPTIONS, one_of, real, whole
-
-log = logging.getLogger("envserver")
+from envserver_client.protocol.settings import ENV_OPTIONS, one_of, real
 
 # Our option for each keyword of `AtariWrapper`, and of ale-py's env.
 _WRAPPER_KEYWORDS = {
@@ -42,18 +39,14 @@ _ENV_FIXED = {
     "max_episode_steps": None,
 }
 _ENV_OTHERS = ("frameskip", "continuous_action_threshold", "disable_env_checker")
-_WRAPPER_SKIP = 4
-_V5_SKIP = 4
-_GAME_ID = re.compile(r"(?:ALE/|envserver/)?([A-Z]\w*?)(-v5|(?:NoFrameskip)?-v[04])")
-_NO_VERSION = re.compile(r"(ALE/)?[A-Z][A-Za-z0-9]*")
+_VERSION = re.compile(r"-v\d+$")
+_LIKE_A_GAME = re.compile(r"(?i)(-v5|(noframeskip|deterministic|-ram)-v[04])$")
 
 
 class Pipeline:
     def __init__(
         self, env_id: Any, wrapper_kwargs: Mapping[str, Any], env_kwargs: Mapping[str, Any]
     ) -> None:
-        if isinstance(env_id, str):
-            env_id = env_id.removeprefix("ale_py:").removeprefix("envserver:")
         self.env_id, self.wrapper_kwargs, self.env_kwargs = (
             env_id,
             dict(wrapper_kwargs),
@@ -61,14 +54,9 @@ class Pipeline:
         )
         _check_names("wrapper_kwargs", wrapper_kwargs, _WRAPPER_KEYWORDS, [*_WRAPPER_FIXED])
         real(0, 1)("action_repeat_probability", wrapper_kwargs.get("action_repeat_probability", 0))
-        ids = env_id if isinstance(env_id, list | tuple) else [env_id]
-        skips = {_own_skip(each) for each in ids}
-        self._id_skip = skips.pop() if len(skips) == 1 else 1
-        """None if only the env knows it."""
-        if self._id_skip is not None:
+        self._is_own_env = _is_own_env(env_id)
+        if not self._is_own_env:
             _check_names("env_kwargs", env_kwargs, _ENV_KEYWORDS, [*_ENV_FIXED, *_ENV_OTHERS])
-        self._env_skip = env_kwargs.get("frameskip", self._id_skip)
-        self._skip_is_chosen = "frameskip" in env_kwargs or "frame_skip" in wrapper_kwargs
 
     def needs_own_wrappers(self) -> str | None:
         """What no profile reproduces, if anything, in the caller's own words."""
@@ -76,20 +64,10 @@ class Pipeline:
             for name, value in fixed.items():
                 if given.get(name, value) != value:
                     return name
-        if self._id_skip is None:
-            return f"the id {self.env_id!r}"
-        if isinstance(self._env_skip, tuple | list):
-            return "the random frame skip"
-        whole(1, limits.FRAME_SKIP)("frameskip", self._env_skip)
-        if self._skip_is_chosen and self._env_skip > 1 and self._wrapper_skip() > 1:
-            return "the wrapper's frame skip on top of the env's"
-        return None
+        return f"the id {self.env_id!r}" if self._is_own_env else None
 
-    def _wrapper_skip(self) -> int:
-        given = self.wrapper_kwargs.get("frame_skip", _WRAPPER_SKIP)
-        return int(whole(1, limits.FRAME_SKIP)("frame_skip", given))
-
-    def pool_options(self) -> dict[str, Any]:
+    def pool_options(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """`overrides` are the caller's own options for the pool, which win over these."""
         options: dict[str, Any] = {"profile": "sb3"}
         checks = {**ENV_OPTIONS, "render_mode": one_of("rgb_array", "human")}
         for given, ours in (
@@ -99,33 +77,18 @@ class Pipeline:
             for name in given.keys() & ours.keys():
                 value = given[name]
                 options[ours[name]] = None if value is None else checks[ours[name]](name, value)
-        if self._skip_is_chosen and self._env_skip > 1:
-            options.update(profile="sb3_v5", frame_skip=self._env_skip)
-        return options
+        return {**options, **self._skip_options(overrides), **overrides}
 
-    def pool_id(self) -> Any:
-        """An id with a random frame skip comes here only if the caller has fixed the skip."""
-        match = _GAME_ID.fullmatch(self.env_id) if isinstance(self.env_id, str) else None
-        if match and match[2] in ("-v0", "-v4"):
-            return f"{match[1]}NoFrameskip{match[2]}"
-        return self.env_id
-
-    def warn_of_pace(self) -> None:
-        if isinstance(self.env_id, str) and _NO_VERSION.fullmatch(self.env_id):
-            name = self.env_id.removeprefix("ALE/")
-            log.warning(
-                "%r runs as '%sNoFrameskip-v4' here. SB3 reads an id without a version as one that "
-                "skips frames by itself, so a model from there would play at another pace.",
-                self.env_id,
-                name,
-            )
-        elif not self._skip_is_chosen and self._env_skip == _V5_SKIP:
-            log.warning(
-                "%r runs 4 frames a step here, and 16 in SB3, whose wrapper skips on top of the "
-                "id's own skip. A model that was trained in SB3 would play at another pace. For "
-                "SB3's results, give wrapper_kwargs={'frame_skip': 4}, or 1 for 4 frames a step.",
-                self.env_id,
-            )
+    def _skip_options(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        if "frameskip" in self.env_kwargs:
+            skip = ENV_OPTIONS["env_frame_skip"]("frameskip", self.env_kwargs["frameskip"])
+        elif sets_the_pace(overrides) and "frame_skip" not in self.wrapper_kwargs:
+            return {}
+        else:
+            skip = own_skip(self.env_id)
+        if self.wrapper_kwargs.get("frame_skip") == 1 and isinstance(skip, int) and skip > 1:
+            return {"profile": "sb3_v5", "frame_skip": skip}  # the same bytes, sooner
+        return {"env_frame_skip": skip}
 
     def single_env(self, engine: object) -> Any:
         """What `make_wrapped_env` should make. Our own single env is ale-py's, only faster."""
@@ -135,24 +98,19 @@ class Pipeline:
                     "With these keywords, give one id and not a list or a file."
                 )
             return self.env_id
-        if self._id_skip is None:
+        if (read := read_id(self.env_id)) is None:
             return self.env_id
-        if engine != "ale" and (match := _GAME_ID.fullmatch(self.env_id)):
-            return f"envserver:envserver/{match[1]}{match[2]}"
-        return f"ale_py:{self.env_id}"
+        if engine != "ale":
+            return f"envserver:envserver/{read.name}"
+        return f"ale_py:ALE/{read.name}" if read.version == 5 else f"ale_py:{read.name}"
 
 
-def _own_skip(env_id: Any) -> int | tuple[int, int] | None:
+def _is_own_env(env_id: Any) -> bool:
+    """A factory, or an id that the user has registered. The pool explains a misspelt game."""
     if not isinstance(env_id, str):
-        return None if callable(env_id) else 1
-    name = env_id.strip().lower()
-    if name.endswith("-v5"):
-        return _V5_SKIP
-    if re.search(r"(noframeskip|deterministic|-ram)-v[04]$", name) or not re.search(
-        r"-v\d+$", name
-    ):
-        return 1
-    return (2, 5) if _GAME_ID.fullmatch(env_id) else None
+        return callable(env_id)
+    name = env_id.strip()
+    return bool(_VERSION.search(name) and not _LIKE_A_GAME.search(name) and not read_id(name))
 
 
 def _check_names(

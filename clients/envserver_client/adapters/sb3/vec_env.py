@@ -130,7 +130,7 @@ class AtariVecEnv(_PoolVecEnv):
         self._channels_first = channels_first
         skips_in_ale = pool.settings["profile"] == "sb3_v5"
         self._env_frames: int = pool.settings["frame_skip"] if skips_in_ale else 1
-        """The frames in a step of the env that a `Monitor` would wrap."""
+        """What the pool's lengths count for each step of the env that a `Monitor` would wrap."""
         self._in_mid_game = np.zeros(pool.num_envs, bool)
         self._warned = False
         blank = np.zeros((1, *(pool.single_observation_space.shape or ())), np.uint8)
