@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envserver_client.pool.base import RECEIVE, DirectStepper, Job, Pool
-from envserver_client.pool.results import Results, Step, check_out
+from envserver_client.pool.results import Flags, Results, Step, check_out
 from envserver_client.protocol import table as t
 from envserver_client.protocol.actions import check_actions
 from envserver_client.protocol.errors import (
@@ -65,6 +65,13 @@ class StepQueue:
         lives[settled] = self._cache.table[t.LIVES, settled]
         listed: list[int] = lives.tolist()
         return listed
+
+    def pending(self) -> Flags:
+        """Which envs have a result that is yet to be taken."""
+        pending = np.zeros(self._layout.num_envs, bool)
+        for step in self._pending:
+            pending[t.select(step.ids)] = True
+        return pending
 
     def check_not_pending(self, envs: Ints) -> None:
         pending = {env for step in self._pending for env in self._layout.listed(step.ids).tolist()}
