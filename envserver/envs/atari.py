@@ -25,6 +25,7 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.keywords import attribute_hint
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import (
+    AS_WRAPPERS,
     LIVE_SWITCHES,
     RANDOM_STREAMS,
     check_attribute,
@@ -116,7 +117,8 @@ class AtariBatch:
         return int(self.table[t.GAME_SCORE, row]) if self.table[t.GAME_ENDED, row] else None
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
-        self._episodes.reset(row, seed, may_continue)
+        as_wrappers = isinstance(options, dict) and options.get(AS_WRAPPERS) is True
+        self._episodes.reset(row, seed, may_continue, as_wrappers)
 
     def frames(self, rows: Rows) -> Bytes:
         frames = self._frames

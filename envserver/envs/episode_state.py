@@ -22,6 +22,7 @@ class Rarities(NamedTuple):
     """The parts of an env's state that numbers seldom fail to hold, read and checked."""
 
     games_in_reset: list[list[int]]
+    ended_in_reset: bool | None
     stream: tuple[int, NoopStream] | None
 
 
@@ -42,6 +43,8 @@ class EpisodeState:
         self.clip_rewards = np.full(count, settings["clip_rewards"])
         self.games_in_reset: dict[int, list[list[int]]] = {}
         """By row, the score and the length of each game that ended within the latest reset."""
+        self.ended_in_reset: dict[int, bool] = {}
+        """By row, `EpisodicLifeEnv.was_real_done` where those games have left it unusual."""
         self.noops = NoopStreams(seeding, settings["noop_max"], count)
         self._singles = [frame_limits, *(getattr(self, name) for name in _LENGTHS + _SWITCHES)]
 
@@ -60,23 +63,33 @@ class EpisodeState:
         for array, column in zip(self._singles, numbers.T[t.FIELDS :], strict=False):
             array[rows] = column
         self.noops.load_numbers(rows, numbers[:, -_STREAM_NUMBERS:])
-        for row in self.games_in_reset.keys() & rows.tolist() if self.games_in_reset else ():
-            del self.games_in_reset[row]
+        for by_row in (self.games_in_reset, self.ended_in_reset):
+            for row in by_row.keys() & rows.tolist() if by_row else ():
+                del by_row[row]
 
     def rows_with_rarities(self) -> set[int]:
-        return {*self.games_in_reset, *self.noops.uncounted}
+        return {*self.games_in_reset, *self.ended_in_reset, *self.noops.uncounted}
 
     def rarities(self, row: int) -> dict[str, Any]:
         stream = self.noops.save(row) if row in self.noops.uncounted else {}
-        return {"games_in_reset": self.games_in_reset.get(row, []), **stream}
+        return {**self._latest_reset(row), **stream}
+
+    def _latest_reset(self, row: int) -> dict[str, Any]:
+        saved: dict[str, Any] = {"games_in_reset": self.games_in_reset.get(row, [])}
+        if row in self.ended_in_reset:
+            saved["ended_in_reset"] = self.ended_in_reset[row]
+        return saved
 
     def read_rarities(self, saved: dict[str, Any]) -> Rarities:
         games = field(saved, "games_in_reset", list, [])
-        return Rarities(games, self.noops.read(saved) if "seed" in saved else None)
+        ended = field(saved, "ended_in_reset", bool) if "ended_in_reset" in saved else None
+        return Rarities(games, ended, self.noops.read(saved) if "seed" in saved else None)
 
     def load_rarities(self, row: int, rarities: Rarities) -> None:
         if rarities.games_in_reset:
             self.games_in_reset[row] = rarities.games_in_reset
+        if rarities.ended_in_reset is not None:
+            self.ended_in_reset[row] = rarities.ended_in_reset
         if rarities.stream:
             self.noops.load(row, *rarities.stream)
 
@@ -87,7 +100,7 @@ class EpisodeState:
             "frame_limit": int(self._frame_limits[row]),
             "table": self.table[:, row].astype("<i8").tobytes(),
             **{name: getattr(self, name)[row].item() for name in _LENGTHS + _SWITCHES},
-            "games_in_reset": self.games_in_reset.get(row, []),
+            **self._latest_reset(row),
             **self.noops.save(row),
         }
 

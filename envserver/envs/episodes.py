@@ -213,17 +213,30 @@ class Episodes:
 
     # Resets
 
-    def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
+    def reset(self, row: int, seed: int | None, may_continue: bool, as_wrappers: bool) -> None:
+        """Start an episode. With `may_continue` and no seed, a game goes on after a lost life.
+
+        `as_wrappers` is the rule of SB3's `EpisodicLifeEnv`: a game goes on unless the last step
+        ended it, and the seed counts only if a new game starts.
+        """
         column, profile = self.table[:, row], self._profile
+        if as_wrappers:
+            goes_on = self.episodic_life[row] and self._continues
+            continues_game = bool(goes_on and not self._last_step_ended_game(row))
+        else:
+            lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
+            continues_game = bool(may_continue and seed is None and lost_life)
         self.state.games_in_reset.pop(row, None)
-        lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
-        continues_game = bool(may_continue and seed is None and lost_life)
+        ended = not continues_game
         if profile.limit_counts == "step_frames":
             frames_left = self._engine.frame_limits[row] - column[t.EPISODE_FRAME_NUMBER]
             self._engine.frame_limits[row] = NO_LIMIT
         continues_game = self._start_episode(row, seed, continues_game)
-        if profile.fire == "two_steps" and self._fires(row):
-            self._fire_steps(row, seed)
+        if self._takes_fire_steps(row):
+            ended = self._fire_steps(row, seed)
+        self.state.ended_in_reset.pop(row, None)
+        if not column[t.GAME_STEPS] and ended == self._takes_fire_steps(row):
+            self.state.ended_in_reset[row] = ended
         self._copy_status(row)
         if profile.limit_counts == "step_frames":
             allowed = frames_left if continues_game else self._max_frames
@@ -231,6 +244,15 @@ class Episodes:
         column[t.REWARD : t.RAW_REWARD + 1] = 0
         column[t.MARK] = profile.continuation_padding if continues_game else profile.padding
         column[t.PHASE] = t.RUNNING
+
+    def _last_step_ended_game(self, row: int) -> bool:
+        """`EpisodicLifeEnv.was_real_done`. The steps that `FireResetEnv` takes count too."""
+        column = self.table[:, row]
+        if column[t.PHASE] != t.RUNNING:
+            return bool(column[t.PHASE] == t.UNSTARTED or column[t.GAME_ENDED])
+        if column[t.GAME_STEPS]:
+            return False
+        return self.state.ended_in_reset.get(row, not self._takes_fire_steps(row))
 
     def _start_episode(self, row: int, seed: int | None, continues_game: bool) -> bool:
         """Play up to an episode's first picture. Returns whether the game is still the old one."""
@@ -265,8 +287,11 @@ class Episodes:
             self._engine.paint(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
         return continues_game
 
-    def _fire_steps(self, row: int, seed: int | None) -> None:
-        """A step of FIRE and one of action 2, whose picture stands even if it ends the episode."""
+    def _fire_steps(self, row: int, seed: int | None) -> bool:
+        """A step of FIRE and one of action 2, whose picture stands even if it ends the episode.
+
+        Returns whether the latter ended the game.
+        """
         for last, action in enumerate((FIRE, self._configs[row].actions[2])):
             lives = int(self._engine.status[row, base.LIVES])
             stopped = self._play(row, action, self._skip, capture=True)
@@ -278,6 +303,10 @@ class Episodes:
                 self._start_episode(row, seed, continues_game=not stopped and self._continues)
                 if last and picture is not None:
                     self._replacement_frames[row] = picture
+        return bool(stopped)
+
+    def _takes_fire_steps(self, row: int) -> bool:
+        return self._profile.fire == "two_steps" and self._fires(row)
 
     def _fires(self, row: int) -> bool:
         return self._fire_reset and FIRE in self._configs[row].actions

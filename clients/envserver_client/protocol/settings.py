@@ -173,6 +173,8 @@ def check_options(
 
 RANDOM_STREAMS = "random_streams"
 """The attribute by which `restore` gives envs new seeds. Learners cannot set it themselves."""
+AS_WRAPPERS = "envserver.as_wrappers"
+"""The option by which an adapter asks for a reset as `EpisodicLifeEnv` makes it."""
 
 
 def check_attribute(name: str, values: list[Any]) -> list[Any]:
