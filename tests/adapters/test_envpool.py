@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from envserver_client.adapters import envpool
+from envserver_client.adapters.tianshou import make_async_envs
 
 
 @pytest.fixture
@@ -184,6 +185,46 @@ def test_first_ready_batches_give_each_env_its_own_stream(ours):
         together.reset(seed=1)
     with pytest.raises(ValueError, match="reset_mask"):
         together.reset(options={"level": 1})
+
+
+def played_and_saved(ours, file, env_type="gymnasium", **config):
+    """Envs in the middle of their second lives."""
+    envs = ours("Breakout-v5", env_type, num_envs=2, episodic_life=True, seed=1, **config)
+    for _ in range(35):
+        envs.step(np.ones(2))
+    envs.pool.save(file)
+    return envs
+
+
+def test_first_ready_batches_go_on_from_a_checkpoint(ours, place, tmp_path):
+    first = played_and_saved(ours, tmp_path / "envs")
+    config = {"num_envs": 2, "batch_size": 1, "episodic_life": True, **place.options(2)}
+    with make_async_envs("Breakout-v5", **config) as envs:
+        for _ in range(2):  # on new envs, and then with a step under way
+            envs.pool.load(tmp_path / "envs"), first.pool.load(tmp_path / "envs")
+            assert envs.waiting_id == []
+            obs, *_, (info,) = envs.step(np.ones(2), np.arange(2))
+            expected, *_, infos = first.step(np.ones(2))
+            assert np.array_equal(obs[0], expected[info["env_id"]])
+            assert info["elapsed_step"] == infos["elapsed_step"][info["env_id"]] == 34
+            assert envs.waiting_id == [1 - info["env_id"]]
+
+
+@pytest.mark.heavy
+def test_compiled_steps_go_on_from_a_checkpoint(ours, tmp_path):
+    import jax
+
+    config = {"zero_discount_on_life_loss": True}
+    first = played_and_saved(ours, tmp_path / "envs", "dm", **config)
+    envs = ours("Breakout-v5", "dm", num_envs=2, episodic_life=True, **config)
+    handle, _, _, step = envs.xla()
+    envs.pool.load(tmp_path / "envs")
+    step, actions, kinds = jax.jit(step), np.ones(2, np.int32), set()
+    for turn in range(20):
+        handle, result = step(handle, actions)
+        assert_same(jax.tree.map(np.asarray, result), first.step(actions), (turn,))
+        kinds.update(result.step_type.tolist())
+    assert kinds == {0, 1, 2}
 
 
 @pytest.mark.parametrize(

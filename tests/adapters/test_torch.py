@@ -86,6 +86,21 @@ def test_stacks_that_are_kept_on_the_device_are_the_pools(profile, mode, depth, 
                 each.step(actions) if call == "behind" else each.restore(start)
 
 
+@pytest.mark.parametrize("used", [False, True])
+def test_the_stacks_on_the_device_are_a_checkpoints_after_a_load(place, tmp_path, used):
+    config = {"num_envs": 2, **place.options(2)}
+    with (
+        envpool.make_gymnasium("Pong-v5", seed=1, **config) as first,
+        envpool.make_gymnasium("Pong-v5", seed=2, **config) as second,
+    ):
+        envs, actions = as_for_a_gpu(second), np.array([2, 3])
+        for each in [first] * 20 + [envs] * 3 * used:
+            each.step(actions)
+        second.pool.load(first.pool.save(tmp_path / "envs"))
+        for _ in range(3):
+            assert_tensors_of(envs.step(actions), first.step(actions))
+
+
 def bytes_of_a_step(envs, monkeypatch):
     envs.reset()
     sizes, upload = [], envs._transfer.upload

@@ -3,9 +3,11 @@
 from typing import Any
 
 from envserver_client.connecting import connect_or_make
-from envserver_client.pool.results import Infos
+from envserver_client.pool.results import Flags, Infos
+from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError, NotAtariError
+from envserver_client.protocol.table import Ints
 from envserver_client.vector_env import RemoteVectorEnv
 
 
@@ -18,6 +20,21 @@ def open_atari(env_id: Any, **options: Any) -> RemoteVectorEnv:
             f"This adapter plays Atari games with a fixed frame skip, and {env_id!r} is not one. "
             "Use an id such as 'PongNoFrameskip-v4' or 'ALE/Pong-v5'."
         ) from None
+
+
+def table_of(pool: RemoteVectorEnv) -> Ints:
+    """The pool's own table, to be read only. The column of an env that is moving may be stale."""
+    return pool._pool.observations.table
+
+
+def unstarted(pool: RemoteVectorEnv) -> Flags:
+    """Which envs have been neither reset nor restored, once all that is under way is done."""
+    pool._pool.begin_call()
+    phases = table_of(pool)[t.PHASE]
+    if t.UNSTARTED in phases:
+        pool._pool.settle()
+    flags: Flags = phases == t.UNSTARTED
+    return flags
 
 
 def planes(stacks: Bytes) -> Bytes:

@@ -13,14 +13,10 @@ __all__ = ["make_async_envs"]
 class AsyncEnvs(GymnasiumEnvPool):
     """Its infos are an array with a dict for each row."""
 
-    def __init__(self, task_id: str, config: dict[str, Any]) -> None:
-        super().__init__(task_id, config)
-        self._waiting = np.zeros(len(self), bool)
-
     @property
     def waiting_id(self) -> list[int]:
         """The envs whose steps are yet to be received."""
-        waiting: list[int] = np.flatnonzero(self._waiting).tolist()
+        waiting: list[int] = np.flatnonzero(self.pool._steps.pending()).tolist()
         return waiting
 
     def reset(self, env_id: Any = None, *, seed: Any = None, options: Any = None) -> Any:
@@ -31,12 +27,10 @@ class AsyncEnvs(GymnasiumEnvPool):
         """With no action, only receive."""
         if action is not None:
             self.send(action, id)
-            self._waiting[slice(None) if id is None else id] = True
         *result, info = self.recv()
         return *result, self._received(info)
 
     def _received(self, info: Infos) -> Any:
-        self._waiting[info["env_id"]] = False
         del info["players"]
         rows = zip(*info.values(), strict=True)
         return np.array([dict(zip(info, row, strict=True)) for row in rows])

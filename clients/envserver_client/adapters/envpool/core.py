@@ -8,13 +8,15 @@ import numpy as np
 
 from envserver_client.adapters.envpool.config import read_config, read_seeds
 from envserver_client.adapters.envpool.spec import EnvSpec
-from envserver_client.adapters.forms import open_atari, planes
+from envserver_client.adapters.forms import open_atari, planes, table_of, unstarted
 from envserver_client.arguments import read_env_ids
 from envserver_client.games import find_game
 from envserver_client.pool.results import Flags, Infos
+from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentTypeError, CallOrderError
 from envserver_client.protocol.keywords import no_attribute
+from envserver_client.protocol.table import Ints
 from envserver_client.window import Window, require_pygame
 
 _SCREEN_ROWS = 210  # EnvPool keeps no more of a taller screen
@@ -27,16 +29,14 @@ class Result(NamedTuple):
     terminated: Flags
     truncated: Flags
     info: Infos
-    first: Flags
-    """Which rows begin an episode."""
-    lives_changed: Flags
 
 
 class EnvPool:
     def __init__(self, task_id: str, config: dict[str, Any]) -> None:
         self.config, options = read_config(config)
         self._seeds = read_seeds(self.config)
-        """None for each env that has had its first reset, which takes the seed."""
+        """For envs that have never started. One that was loaded has its own random streams."""
+        self._next_seeds: list[int | None] | None = None
         if windowed := self.config["render_mode"] == "human":
             require_pygame()
         self.pool = pool = open_atari(task_id, **options)
@@ -45,10 +45,6 @@ class EnvPool:
         self.all_env_ids = np.arange(count, dtype=np.int32)
         self.is_async, self.is_vector_env = pool.batch_size < count, True
         self.render_mode = self.config["render_mode"]
-        self._unstarted = count
-        self._starting = np.ones(count, bool)
-        self._new_game = np.ones(count, bool)
-        self._elapsed, self._lives = np.zeros((2, count), np.int32)
         actions: Any = pool.single_action_space
         if isinstance(game := pool.settings["game"], str):
             self.config["task"] = find_game(game).rom_id
@@ -63,57 +59,50 @@ class EnvPool:
     def __repr__(self) -> str:
         return repr(self.spec).replace("EnvSpec", type(self).__name__, 1)
 
-    def _reseed(self, seed: Any) -> None:
-        """For `evaluate`: give the next reset a seed, as `make` does."""
-        self._seeds, self._unstarted = (
-            read_seeds({**self.config, "seed": seed, "env_seed": []}),
-            len(self),
-        )
+    def _start_anew(self, seed: Any) -> None:
+        """For `evaluate`: give the next reset this seed, if any. Every reset starts new games."""
+        if seed is not None:
+            self._next_seeds = read_seeds({**self.config, "seed": seed, "env_seed": []})
+
+    def _take_seeds(self) -> list[int | None]:
+        given, self._next_seeds = self._next_seeds, None
+        pairs = zip(self._seeds, unstarted(self.pool).tolist(), strict=True)
+        return given or [seed if is_new else None for seed, is_new in pairs]
 
     def async_reset(self) -> None:
-        self._start(None)
-
-    def _start(self, ids: Any) -> None:
-        self.pool.async_reset(seed=self._seeds, env_ids=ids)
-        self._note_reset(ids)
+        self.pool.async_reset(seed=self._take_seeds())
 
     def _reset(self, env_id: Any) -> Result:
         """New games, whatever the batch size, and only their rows."""
         ids = read_env_ids(env_id, len(self))
-        obs, infos = self.pool.reset(seed=self._seeds, env_ids=ids)
-        self._note_reset(ids)
+        obs, infos = self.pool.reset(seed=self._take_seeds(), env_ids=ids)
         never = np.zeros((2, len(obs)), bool)
         return self._result(obs, np.zeros(len(obs)), never[0], never[1], infos)
 
-    def _note_reset(self, ids: Any) -> None:
-        ids = self.all_env_ids if ids is None else ids
-        self._starting[ids] = self._new_game[ids] = True
-        if self._unstarted:
-            for env in ids.tolist():
-                self._seeds[env] = None
-            self._unstarted = len(self) - self._seeds.count(None)
+    def _before_step(self, ids: Ints | None) -> None:
+        """For a flavour whose results depend on what the envs were before."""
 
     def send(self, action: Any, env_id: Any = None) -> None:
-        """Start a step. An env that has never been reset is reset instead."""
+        """Start a step. Envs that have never started are reset instead."""
         action, env_id = _unpack(action, env_id)
         ids = read_env_ids(env_id, len(self))
-        chosen = self.all_env_ids if ids is None else ids
-        if (
-            self._unstarted
-            and len(chosen)
-            and all(self._seeds[env] is not None for env in chosen.tolist())
-        ):
-            self._start(ids)
+        self._before_step(ids)
+        try:
+            self.pool.send(action, self.all_env_ids if ids is None and self.is_async else ids)
             return
-        self.pool.send(action, chosen if self.is_async else ids)
+        except CallOrderError:
+            if not unstarted(self.pool)[t.select(ids)].all():
+                raise
+        self.pool.async_reset(seed=self._take_seeds(), env_ids=ids)
 
     def recv(self) -> Any:
         return self._shaped(self._result(*self.pool.recv()))
 
     def step(self, action: Any, env_id: Any = None) -> Any:
         action, env_id = _unpack(action, env_id)
-        if env_id is None and not (self._unstarted or self.is_async):
-            with suppress(CallOrderError):  # the pool's short path is not open while a result waits
+        if env_id is None and not self.is_async:
+            with suppress(CallOrderError):  # a result is waiting, or the envs have never started
+                self._before_step(None)
                 return self._shaped(self._result(*self.pool.step(action)))
         self.send(action, env_id)
         return self.recv()
@@ -122,16 +111,8 @@ class EnvPool:
         self, obs: Bytes, rewards: Any, terminated: Flags, truncated: Flags, infos: Infos
     ) -> Result:
         ids = infos.get("env_id", self.all_env_ids)
-        first = self._starting[ids]
-        elapsed = np.where(self._new_game[ids], np.int32(0), self._elapsed[ids] + ~first)
-        self._elapsed[ids] = elapsed
-        self._starting[ids] = terminated | truncated
-        self._new_game[ids] = infos.get("_game_score", False)
-        info = _info(ids, infos, elapsed)
-        lives_changed = info["lives"] != self._lives[ids]
-        self._lives[ids] = info["lives"]
-        rewards = rewards.astype(np.float32)
-        return Result(planes(obs), rewards, terminated, truncated, info, first, lives_changed)
+        info = _info(ids, infos, table_of(self.pool)[t.GAME_STEPS, ids].astype(np.int32))
+        return Result(planes(obs), rewards.astype(np.float32), terminated, truncated, info)
 
     def xla(self) -> tuple[Any, ...]:
         """A handle, and `recv`, `send` and `step` as functions for JAX's compiled programs."""
@@ -149,9 +130,7 @@ class EnvPool:
             infos["ram"] = np.zeros((rows, 128), np.uint8)
         obs = np.zeros((rows, *self.spec.observation_space.shape), np.uint8)
         info = _info(numbers, infos, numbers)
-        return self._shaped(
-            Result(obs, np.zeros(rows, np.float32), flags, flags, info, flags, flags)
-        )
+        return self._shaped(Result(obs, np.zeros(rows, np.float32), flags, flags, info))
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
         ids = self.config["render_env_id"] if env_ids is None else env_ids

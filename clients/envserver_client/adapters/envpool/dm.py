@@ -7,7 +7,10 @@ import numpy as np
 
 from envserver_client.adapters.envpool.core import EnvPool, Result
 from envserver_client.adapters.envpool.spec import Players, State
+from envserver_client.adapters.forms import table_of
+from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.table import Ints
 
 
 class DmEnvPool(EnvPool, dm_env.Environment):  # type: ignore[misc]
@@ -15,18 +18,27 @@ class DmEnvPool(EnvPool, dm_env.Environment):  # type: ignore[misc]
         if not config.get("info_ram", True):
             raise ArgumentError("The dm flavour's observations hold the RAM: drop info_ram.")
         super().__init__(task_id, config)
+        self._before = t.new_table(len(self))
+        """The pool's table, with each env's column as it was when its latest step began."""
+
+    def _before_step(self, ids: Ints | None) -> None:
+        self.pool._pool.begin_call()
+        envs = t.select(ids)
+        if not self.pool._steps.pending()[envs].any():  # or else the pool will refuse the step
+            self._before[:, envs] = table_of(self.pool)[:, envs]
 
     def reset(self, env_id: Any = None) -> Any:
         return self._shaped(self._reset(env_id))
 
     def _shaped(self, result: Result) -> Any:
-        obs, reward, terminated, truncated, info, first, lives_changed = result
+        obs, reward, terminated, truncated, info = result
         ids, lives, last = info["env_id"], info["lives"], terminated | truncated
+        first = (info["elapsed_step"] == 0) | (self._before[t.PHASE, ids] == t.ENDED)
         kinds = np.full(len(ids), dm_env.StepType.MID, np.int32)
         kinds[first], kinds[last] = dm_env.StepType.FIRST, dm_env.StepType.LAST
         goes_on = ~last
         if self.config["zero_discount_on_life_loss"]:
-            goes_on &= first | ~lives_changed
+            goes_on &= first | (lives == self._before[t.LIVES, ids])
         players = Players(info["players"]["env_id"])
         state = State(ids, players, obs, lives, info["reward"], info["terminated"], info["ram"])
         return dm_env.TimeStep(kinds, reward, goes_on.astype(np.float32), state)

@@ -46,7 +46,7 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, _Env):
         return result.obs, result.info
 
     def _shaped(self, result: Result) -> Any:
-        return result[:5]
+        return tuple(result)
 
 
 class GymEnvPool(EnvPool):
@@ -77,5 +77,5 @@ class GymEnvPool(EnvPool):
         return (result.obs, result.info) if self.config["gym_reset_return_info"] else result.obs
 
     def _shaped(self, result: Result) -> Any:
-        obs, reward, terminated, truncated, info = result[:5]
+        obs, reward, terminated, truncated, info = result
         return obs, reward, terminated | truncated, {**info, "TimeLimit.truncated": truncated}
