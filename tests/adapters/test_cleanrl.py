@@ -33,6 +33,25 @@ def test_infos_are_those_of_gymnasium_0_29(place, connect):
     assert envs.closed
 
 
+def test_reset_goes_on_with_the_game_and_the_pools_own_does_not(place):
+    with make_atari_envs("BreakoutNoFrameskip-v4", 1, **place.options()) as envs:
+        envs.reset(seed=1)
+        for _ in range(50):
+            envs.step(np.array([1]))
+        assert (envs.reset(seed=2)[1]["lives"], envs.np_random_seed) == ([3], (1,))
+        assert envs.pool.reset()[1]["lives"] == [5]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "frames"),
+    [("ALE/Pong-v5", {}, 16), ("ALE/Pong-v5", {"frame_skip": 4}, 4), ("pong", {}, 4)],
+)
+def test_the_wrappers_skip_on_top_of_the_env(caplog, env_id, options, frames):
+    with make_atari_envs(env_id, 1, num_workers=0, **options) as envs:
+        before, after = envs.reset()[1], envs.step(np.array([0]))[4]
+    assert (after["frame_number"] - before["frame_number"], caplog.messages) == ([frames], [])
+
+
 def test_another_autoreset_mode_is_refused():
     with pytest.raises(ValueError, match="same step"):
         make_atari_envs("Pong", 1, autoreset_mode="NextStep")

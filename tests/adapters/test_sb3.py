@@ -1,5 +1,8 @@
 """The SB3 adapter, and with it the `sb3` profile, beside `make_atari_env` and `VecFrameStack`."""
 
+from contextlib import closing
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -27,12 +30,16 @@ def ours(place):
         envs.close()
 
 
-def theirs(game, count=1, seed=0, **keywords):
+def theirs(game, *arguments, **keywords):
+    return theirs_by_id(full_id(game), *arguments, **keywords)
+
+
+def theirs_by_id(env_id, count=1, seed=0, **keywords):
     import ale_py  # noqa: F401
     from stable_baselines3.common.env_util import make_atari_env
     from stable_baselines3.common.vec_env import VecFrameStack
 
-    return VecFrameStack(make_atari_env(full_id(game), count, seed, **keywords), 4)
+    return VecFrameStack(make_atari_env(env_id, count, seed, **keywords), 4)
 
 
 def follow(envs, peer, steps):
@@ -44,20 +51,22 @@ def follow(envs, peer, steps):
     assert envs.action_space.sample() == peer.action_space.sample()
     assert np.array_equal(envs.reset(), peer.reset())
     script = np.random.default_rng(0).integers(envs.action_space.n, size=(steps, envs.num_envs))
-    endings = []
-    for step, actions in enumerate(script):
-        (*arrays, infos), (*expected, peer_infos) = envs.step(actions), peer.step(actions)
-        for array, other in zip(arrays, expected, strict=True):
-            assert array.dtype == other.dtype
-            assert np.array_equal(array, other), step
-        for info, other, done in zip(infos, peer_infos, arrays[2], strict=True):
-            for name in ("episode", "terminal_observation"):
-                assert (name in info) == (name in other), (name, step)
-            if "episode" in other:
-                assert info["episode"] == {**other.pop("episode"), "t": info["episode"]["t"]}
-            assert all(np.array_equal(info[name], other[name]) for name in other), step
-            endings += [info] * int(done)
-    return endings
+    return [info for actions in script for info in step_both(envs, peer, actions)]
+
+
+def step_both(envs, peer, actions):
+    """Compare one step, and return our infos of the envs whose episodes it ended."""
+    (*arrays, infos), (*expected, peer_infos) = envs.step(actions), peer.step(actions)
+    for array, other in zip(arrays, expected, strict=True):
+        assert array.dtype == other.dtype
+        assert np.array_equal(array, other)
+    for info, other in zip(infos, peer_infos, strict=True):
+        for name in ("episode", "terminal_observation"):
+            assert (name in info) == (name in other), name
+        if "episode" in other:
+            assert info["episode"] == {**other.pop("episode"), "t": info["episode"]["t"]}
+        assert all(np.array_equal(info[name], other[name]) for name in other)
+    return [info for info, done in zip(infos, arrays[2], strict=True) if done]
 
 
 def limit(frames):
@@ -92,8 +101,8 @@ def test_every_step_is_sb3s(ours, game, steps, wrapper_kwargs, env_kwargs):
     ("env_id", "wrapper_kwargs", "engine"),
     [
         ("ALE/Breakout-v5", {"frame_skip": 1}, "native"),
-        ("ALE/Breakout-v5", {"frame_skip": 2}, "gymnasium"),
-        ("Breakout-v4", {}, "gymnasium"),
+        ("ALE/Breakout-v5", {}, "native"),
+        ("Breakout-v4", {}, "native"),
         ("Breakout", {"action_repeat_probability": 0.25}, "gymnasium"),
         ("Breakout", {"clip_reward": False}, "native"),
     ],
@@ -118,15 +127,85 @@ def test_sb3s_words_mean_what_they_mean_there(ours, caplog, env_id, wrapper_kwar
         envs.envs[0]
 
 
-def test_a_v5_id_keeps_its_pace_with_one_warning(ours, caplog):
-    envs = ours("ALE/Breakout-v5")
-    envs.reset()
-    frames = [envs.step(np.array([0]))[3][0]["episode_frame_number"] for _ in range(2)]
-    assert frames[1] - frames[0] == 4
-    (warning,) = caplog.messages
-    assert "16 in SB3" in warning
-    envs.reset(), envs.step(np.array([0])), envs.reset()
-    assert ["starts new games" in text for text in caplog.messages] == [False, True]
+@pytest.mark.parametrize(
+    ("env_id", "options", "frames"),
+    [
+        ("ALE/Pong-v5", {}, {16}),
+        ("envserver:envserver/Pong-v5", {}, {16}),
+        (["ALE/Pong", "Boxing-v5"], {}, {16}),
+        ("Pong", {}, set(range(8, 17))),
+        ("PongNoFrameskip", {}, {4}),
+        ("pong", {}, {4}),
+        ("ALE/Pong-v5", {"frame_skip": 4}, {4}),
+        ("Pong", {"frame_skip": 3}, {3}),
+    ],
+)
+def test_the_pace_of_each_form_of_id(caplog, env_id, options, frames):
+    from envserver_client.adapters.sb3 import make_atari_vec_env
+
+    with closing(make_atari_vec_env(env_id, 2, 0, num_workers=0, **options)) as envs:
+        envs.reset()
+        counts = [envs.step(np.array([0, 0]))[3][1]["frame_number"] for _ in range(100)]
+    seen = set(np.diff(counts))
+    assert seen <= frames
+    assert (len(seen) > len(frames) / 2, caplog.messages) == (True, [])
+
+
+def test_ids_of_two_paces_are_refused():
+    from envserver_client.adapters.sb3 import make_atari_vec_env
+
+    with pytest.raises(ValueError, match="NoFrameskip-v4 for 4 frames a step, or -v5 for 16"):
+        make_atari_vec_env(["ALE/Pong-v5", "PongNoFrameskip-v4"], 2)
+
+
+def test_a_checkpoint_keeps_its_pace(ours):
+    """Those of 0.1 were all played at the pace of the wrappers alone, and do not say so."""
+    old = ours("ALE/Pong-v5", frame_skip=4)
+    shown, snapshot = old.reset(), old.pool.snapshot()
+    settings = {name: each for name, each in snapshot._settings.items() if name != "env_frame_skip"}
+    snapshot = replace(snapshot, _settings=settings)
+    with pytest.raises(ValueError, match="has env_frame_skip=1, and this pool has 4"):
+        ours("ALE/Pong-v5").pool.restore(snapshot)
+    envs = ours("ALE/Pong-v5", env_frame_skip=1)
+    envs.pool.restore(snapshot)
+    assert np.array_equal(envs.reset(), shown)
+
+
+@pytest.mark.parametrize("wrapper_kwargs", [{}, {"action_repeat_probability": 0.25}])
+def test_a_second_reset_goes_on_with_the_game(ours, caplog, wrapper_kwargs):
+    envs, peer = (make("Breakout", wrapper_kwargs=wrapper_kwargs) for make in (ours, theirs))
+    envs.reset(), peer.reset()
+    for _ in range(50):
+        step_both(envs, peer, np.array([1]))
+    envs.seed(3), peer.seed(3)
+    assert np.array_equal(envs.reset(), peer.reset())
+    step_both(envs, peer, np.array([1]))
+    assert envs.step(np.array([1]))[3][0]["lives"] < 5
+    assert caplog.messages == []
+
+
+def test_learn_goes_on_from_a_checkpoint(ours, tmp_path):
+    from stable_baselines3 import PPO
+
+    first = ours("Breakout-v4", 2, seed=1)
+    first.reset()
+    shown = [first.step(np.array([1, 3]))[0] for _ in range(20)][-1]
+    envs = ours("Breakout-v4", 2, seed=2)
+    envs.pool.load(first.pool.save(tmp_path / "envs"))
+    model = PPO("CnnPolicy", envs, n_steps=8, batch_size=16, n_epochs=1, seed=3).learn(16)
+    buffer = model.rollout_buffer  # by env, and then by step
+    for step in range(8):
+        assert np.array_equal(buffer.observations[step::8].transpose(0, 2, 3, 1), shown)
+        shown = first.step(buffer.actions[step::8, 0].astype(int))[0]
+    assert envs.env_method("get_total_steps") == first.env_method("get_total_steps")
+
+
+def test_the_first_reset_starts_the_envs_that_were_not_restored(ours):
+    first, envs, fresh = (ours("Pong", 2, seed=seed) for seed in (1, 2, 2))
+    first.reset()
+    shown = first.step(np.array([2, 3]))[0]
+    envs.pool.restore(first.pool.snapshot([1]))
+    assert np.array_equal(envs.reset(), [fresh.reset()[0], shown[1]])
 
 
 def test_the_other_keywords_of_make_atari_env(ours, tmp_path):

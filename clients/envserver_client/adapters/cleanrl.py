@@ -1,33 +1,36 @@
 """What CleanRL's Atari scripts build with `SyncVectorEnv`, down to Gymnasium 0.29's infos."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from envserver_client.adapters.forms import open_atari, split
+from envserver_client.adapters.forms import open_atari, split, table_of
 from envserver_client.adapters.ids import own_skip, pool_id, sets_the_pace
 from envserver_client.connecting import Addresses
-from envserver_client.pool.results import Step
+from envserver_client.pool.results import Infos, Step
+from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import SAME_STEP, check_seed
+from envserver_client.protocol.settings import AS_WRAPPERS, SAME_STEP, check_seed
 from envserver_client.vector_base import VectorEnv
 from envserver_client.vector_env import RemoteVectorEnv
 
 __all__ = ["make_atari_envs"]
 
-_OWN = {"step", "recv", "step_wait", "_restyled"}
+_OWN = {"reset", "reset_wait", "step", "recv", "step_wait", "_restyled", "_start_anew"}
 
 
 class CleanRLEnvs(VectorEnv):
     """A same-step pool with `final_observation`, and a dict for each env in `final_info`.
 
-    Everything but the infos of a step is the pool's own.
+    Everything but `reset` and the infos of a step is the pool's own.
     """
 
     def __init__(self, pool: RemoteVectorEnv) -> None:
         self.pool = pool
         self._starts = np.full(pool.num_envs, time.perf_counter())
+        self._anew, self._next_seed = False, None
 
     def __getattribute__(self, name: str) -> Any:
         """`__getattr__` would miss the members that Gymnasium's base class has."""
@@ -36,6 +39,22 @@ class CleanRLEnvs(VectorEnv):
 
     def __del__(self) -> None:
         """The pool closes itself once nobody has it."""
+
+    def _start_anew(self, seed: Any) -> None:
+        """For `evaluate`: the next reset starts new games, with this seed if there is one."""
+        self._anew, self._next_seed = True, seed
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
+    ) -> tuple[Any, Infos]:
+        """As in CleanRL, a game with life episodes goes on, and its seed is then ignored."""
+        anew, next_seed, self._anew, self._next_seed = self._anew, self._next_seed, False, None
+        if not anew and isinstance(options, Mapping | None):  # the pool refuses any other
+            options = {**(options or {}), AS_WRAPPERS: True}
+        seed = next_seed if seed is None else seed
+        result = self.pool.reset(seed=seed, options=options, env_ids=env_ids)
+        self._starts[table_of(self.pool)[t.GAME_STEPS] == 0] = time.perf_counter()
+        return result
 
     def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
         return self._restyled(self.pool.step(actions, env_ids, out=out))

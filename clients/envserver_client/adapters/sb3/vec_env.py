@@ -1,6 +1,5 @@
 """A same-step pool as SB3's `VecEnv`, which reports as if each env were inside a `Monitor`."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,11 +10,12 @@ from stable_baselines3.common import atari_wrappers as wrappers
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from envserver_client.adapters.forms import planes, split
+from envserver_client.adapters.forms import planes, split, unstarted
 from envserver_client.adapters.sb3.monitor import Monitors
 from envserver_client.arguments import read_seeds
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.keywords import no_attribute
+from envserver_client.protocol.settings import AS_WRAPPERS
 from envserver_client.protocol.spaces import make_box
 from envserver_client.vector_env import RemoteVectorEnv
 
@@ -33,6 +33,7 @@ class _PoolVecEnv(VecEnv):
         self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type, space: Space[Any]
     ) -> None:
         self.pool, self._monitors, self._rewards = pool, monitors, rewards
+        self._anew = False
         super().__init__(pool.num_envs, space, pool.single_action_space)
 
     def _arranged(self, observations: Bytes) -> Bytes:
@@ -44,16 +45,22 @@ class _PoolVecEnv(VecEnv):
     def _wrapper_classes(self, env: int) -> list[type]:
         raise NotImplementedError
 
+    def _reset_pool(self) -> Any:
+        """Reset the envs, set `reset_infos`, and return the observations."""
+        raise NotImplementedError
+
     def reset(self) -> Bytes:
-        observations, infos = self.pool.reset(seed=self._seeds)
-        self.reset_infos = split(infos, self.num_envs)
+        observations = self._reset_pool()
+        self._anew = False
         self._reset_seeds()
         self._reset_options()  # ALE takes none
         return self._arranged(observations)
 
-    def _reseed(self, seed: Any) -> None:
-        """For `evaluate`."""
-        self._seeds = read_seeds(seed, self.num_envs)
+    def _start_anew(self, seed: Any) -> None:
+        """For `evaluate`: the next reset starts new games, with this seed if there is one."""
+        if seed is not None:
+            self._seeds = read_seeds(seed, self.num_envs)
+        self._anew = True
 
     def step_async(self, actions: Any) -> None:
         self.pool.send(actions)
@@ -131,8 +138,11 @@ class AtariVecEnv(_PoolVecEnv):
         skips_in_ale = pool.settings["profile"] == "sb3_v5"
         self._env_frames: int = pool.settings["frame_skip"] if skips_in_ale else 1
         """What the pool's lengths count for each step of the env that a `Monitor` would wrap."""
-        self._in_mid_game = np.zeros(pool.num_envs, bool)
-        self._warned = False
+        self._was_reset = False
+        self._results_seen = 0
+        """The pool's count of results at the latest step. A load adds to it."""
+        self._first_seeds: object = None
+        """The first list that `seed` made, which is only for envs that have never started."""
         blank = np.zeros((1, *(pool.single_observation_space.shape or ())), np.uint8)
         space = make_box(0, 255, self._arranged(blank).shape[1:], np.uint8)
         super().__init__(pool, monitors, rewards, space)
@@ -147,21 +157,30 @@ class AtariVecEnv(_PoolVecEnv):
         # A view would do, but PyTorch picks its convolution by strides, and they round unalike.
         return np.stack(list(stacks.swapaxes(0, 1)), axis=-1)
 
-    def reset(self) -> Bytes:
-        if not self._warned and (self._in_mid_game & self.pool.settings["episodic_life"]).any():
-            self._warned = True
-            logging.getLogger("envserver").warning(
-                "reset() starts new games here. With terminal_on_life_loss, SB3's own envs would "
-                "ignore the seed and go on with the games that are under way."
-            )
-        self._in_mid_game[:] = False
-        observations = super().reset()
-        self._note_games_in_reset(range(self.num_envs))
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        seeds = super().seed(seed)
+        self._first_seeds = self._first_seeds or seeds
+        return seeds
+
+    def _reset_pool(self) -> Any:
+        """The first reset of envs that were loaded moves nothing: `learn` insists on making one."""
+        new = unstarted(self.pool)
+        loaded = not self._was_reset and self.pool._results.count != self._results_seen
+        seeds, chosen = self._seeds, np.ones(self.num_envs, bool)
+        options: dict[str, Any] = {AS_WRAPPERS: not self._anew}
+        if loaded and not self._anew:
+            chosen = options["reset_mask"] = new
+        elif seeds is self._first_seeds:
+            seeds = [seed if is_new else None for seed, is_new in zip(seeds, new, strict=True)]
+        observations, infos = self.pool.reset(seed=seeds, options=options)
+        self._was_reset, self.reset_infos = True, split(infos, self.num_envs)
+        self._note_games_in_reset(np.flatnonzero(chosen).tolist())
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._in_mid_game[:] = True
-        return super().step_wait()
+        result = super().step_wait()
+        self._results_seen = self.pool._results.count
+        return result
 
     def _note_ending(self, env: int, info: dict[str, Any]) -> None:
         if "game_score" in info:
@@ -172,7 +191,6 @@ class AtariVecEnv(_PoolVecEnv):
             for each in (info, self.reset_infos[env])
         )
         if before != after:  # a new game has begun
-            self._in_mid_game[env] = False
             self._note_games_in_reset([env])
 
     def _note_games_in_reset(self, ids: Sequence[int]) -> None:
@@ -208,6 +226,13 @@ class WrappedVecEnv(_PoolVecEnv):
 
     def __init__(self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type) -> None:
         super().__init__(pool, monitors, rewards, pool.single_observation_space)
+
+    def _reset_pool(self) -> Any:
+        if self._anew and wrappers.EpisodicLifeEnv in self._wrapper_classes(0):
+            self.pool.set_attr("was_real_done", True)
+        observations, infos = self.pool.reset(seed=self._seeds)
+        self.reset_infos = split(infos, self.num_envs)
+        return observations
 
     def _note_ending(self, env: int, info: dict[str, Any]) -> None:
         if "episode" in info:
