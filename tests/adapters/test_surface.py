@@ -127,6 +127,34 @@ def test_evaluate_takes_cleanrls_envs(place, open_pool):
     assert result == envserver.evaluate(open_pool(game, 2, profile="cleanrl"), fire(set()), seed=4)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("adapter", ["cleanrl", "sb3", "sb3's own wrappers"])
+def test_evaluate_starts_new_games_where_reset_would_not(adapter):
+    from envserver_client.adapters.sb3 import make_atari_vec_env
+
+    game, seen = "BreakoutNoFrameskip-v4", []
+    if adapter == "cleanrl":
+        envs = cleanrl.make_atari_envs(game, 1, max_episode_frames=300, num_workers=0)
+        envs = gymnasium.vector.VectorWrapper(envs)
+    else:
+        keywords = {"env_kwargs": {"max_num_frames_per_episode": 300}, "num_workers": 0}
+        sticky = {} if adapter == "sb3" else {"action_repeat_probability": 0.1}
+        envs = make_atari_vec_env(game, wrapper_kwargs=sticky, **keywords)
+
+    def policy(observations):
+        seen[-1].append(observations)
+        return np.array([1])
+
+    for seed in (4, 4, None):
+        seen.append([])
+        envserver.evaluate(envs, policy, seed=seed)
+        for _ in range(40):
+            envs.step(np.array([1]))
+    envs.close()
+    assert np.array_equal(seen[0], seen[1])
+    assert len(seen[2]) > 50  # the rest of the old game would take half as many
+
+
 def test_rllibs_way_to_make_envs_samples():
     envs = gymnasium.make_vec("envserver/Pong-v5", 2, vectorization_mode="sync")
     envs.reset(seed=0)

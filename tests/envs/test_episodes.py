@@ -269,6 +269,19 @@ def test_chopper_command_ends_soon_after_its_last_life():
     assert lifeless.max() <= 30
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"env_frame_skip": 4}, "profiles sb3 and cleanrl"),
+        ({"profile": "sb3", "env_frame_skip": (4, 4)}, "a range such as"),
+        ({"profile": "sb3", "env_frame_skip": 0}, "at least 1"),
+    ],
+)
+def test_a_skip_under_the_wrappers_is_checked(options, words):
+    with pytest.raises(ValueError, match=words):
+        Local("Pong", **options)
+
+
 @pytest.mark.parametrize("profile", ["gymnasium", "sb3", "cleanrl", "envpool", "ale"])
 def test_settings_name_every_rule_in_force(profile):
     settings = Local("ALE/Pong-v5", profile=profile).settings
