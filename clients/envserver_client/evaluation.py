@@ -75,9 +75,8 @@ def _play(
     envs: Any, pool: RemoteVectorEnv, policy: Callable[[Any], Any], seed: Any
 ) -> Iterator[tuple[int, float]]:
     """The env and the score of each game that ends, for ever."""
-    if reseed := getattr(type(base := getattr(envs, "unwrapped", envs)), "_reseed", None):
-        if seed is not None:  # these adapters' `reset` takes none
-            reseed(base, seed)
+    if (adapter := _adapter_in(envs)) is not None:
+        adapter._start_anew(seed)  # its `reset` may take no seed, or go on with the old games
         result = envs.reset()
     else:
         result = envs.reset(seed=seed)
@@ -96,6 +95,13 @@ def _play(
                 returns[env] = 0
         if pool.settings["autoreset_mode"] == DISABLED and (ended := _ended(result)).any():
             result = envs.reset(options={"reset_mask": ended})
+
+
+def _adapter_in(envs: Any) -> Any:
+    """`unwrapped` would pass over CleanRL's adapter, and give its pool."""
+    while envs is not None and not hasattr(type(envs), "_start_anew"):
+        envs = vars(envs).get("env", vars(envs).get("venv"))
+    return envs
 
 
 def _observations(result: Any) -> Any:
