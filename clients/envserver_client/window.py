@@ -45,8 +45,10 @@ class _Picture(gymnasium.Env[Any, Any]):  # type: ignore[misc, unused-ignore]
 class Window:
     def __init__(self, pool: Pool) -> None:
         """Atari is shown at the speed of the real console."""
-        if "frame_skip" in pool.spec.settings:
-            per_second = _ATARI_FRAMES_A_SECOND / pool.spec.settings["frame_skip"]
+        if "frame_skip" in (settings := pool.spec.settings):
+            skip = settings["env_frame_skip"]  # a range leaves out its upper end
+            frames = settings["frame_skip"] * (skip if isinstance(skip, int) else sum(skip) // 2)
+            per_second = _ATARI_FRAMES_A_SECOND / frames
         else:
             per_second = pool.spec.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
         self._wrapper = HumanRendering(_Picture(per_second))

@@ -26,6 +26,7 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.keywords import attribute_hint
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import (
+    AS_WRAPPERS,
     LIVE_SWITCHES,
     RANDOM_STREAMS,
     check_attribute,
@@ -89,7 +90,7 @@ class AtariBatch:
         self.table = self._episodes.table
         self.games: Sequence[str] = [config.game.name for config in configs]
         self.fast_path: FastPath | None = None
-        if isinstance(self._engine, HasCore):
+        if isinstance(self._engine, HasCore) and settings["env_frame_skip"] == 1:
             episodes = self._episodes
             core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, self.games)
             stepper = self._engine.make_stepper(episodes.step_rules(self._codes))
@@ -117,7 +118,8 @@ class AtariBatch:
         return int(self.table[t.GAME_SCORE, row]) if self.table[t.GAME_ENDED, row] else None
 
     def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
-        self._episodes.reset(row, seed, may_continue)
+        as_wrappers = isinstance(options, dict) and options.get(AS_WRAPPERS) is True
+        self._episodes.reset(row, seed, may_continue, as_wrappers)
 
     def frames(self, rows: Rows) -> Bytes:
         frames = self._frames
@@ -172,11 +174,12 @@ class AtariBatch:
     def _spec(self, config: GameConfig) -> EnvSpec:
         """The spec of the raw env that lies under the preprocessing."""
         same = "repeat_action_probability", "full_action_space", "continuous"
+        skip = self.settings["env_frame_skip"]
         keywords = {
             "game": config.game.rom_id,
             "mode": config.mode,
             "difficulty": config.difficulty,
-            "frameskip": 1,
+            "frameskip": tuple(skip) if isinstance(skip, list) else skip,
             "max_num_frames_per_episode": self.settings["max_episode_frames"],
             **{name: self.settings[name] for name in same},
         }

@@ -19,6 +19,7 @@ from envserver.engines.base import (
     PictureSlot,
     StepRules,
 )
+from envserver.envs.env_steps import EnvSteps
 from envserver.envs.episode_state import EpisodeState
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
@@ -54,6 +55,9 @@ class Episodes:
         self._max_steps = max(1, self._max_frames // self._skip) if counts_steps else None
 
         self.state = EpisodeState(settings, self._profile.seeding, engine.frame_limits)
+        env_skip = settings["env_frame_skip"]
+        self._env_steps = None if env_skip == 1 else EnvSteps(engine, self.state, env_skip)
+        """If there are any, skips, no-ops and lengths count these in place of frames."""
         self.table = self.state.table
         self._rewards = self.table[t.REWARD].view(np.float64)
         self.episodic_life, self.clip_rewards = self.state.episodic_life, self.state.clip_rewards
@@ -106,7 +110,10 @@ class Episodes:
             at_limit = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
             with_events = sorted({*with_events, *at_limit})
         ended = [row for row in with_events if self._check_end(row)]
+        scores = table[t.GAME_SCORE, indices] if self._env_steps else None
         self._copy_status(chosen)
+        if scores is not None:  # the engine has only the reward of the env's last step
+            table[t.RAW_REWARD, chosen] = table[t.GAME_SCORE, chosen] - scores
         rewards = table[t.RAW_REWARD, chosen]
         if self._clips:
             rewards = np.where(self.clip_rewards[chosen], np.sign(rewards), rewards)
@@ -129,6 +136,12 @@ class Episodes:
 
     def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
         run, skip = self._engine.run, self._skip
+        if self._env_steps:
+            rows: list[int] = indices.tolist()
+            for place, row in enumerate(rows):
+                theirs = None if strengths is None else strengths[place : place + 1]
+                self._env_steps.play(row, codes[place], skip, self._has_pixels, theirs)
+            return rows
         if not self._mixed_stops:
             return run(indices, codes, skip, self._life_stop, self._has_pixels, strengths)
         on = self.episodic_life[indices]
@@ -170,7 +183,7 @@ class Episodes:
     def _paint_stopped(self, row: int, played: int) -> None:
         """Paint the frame of a step that was cut short. Each profile has its own rule for it."""
         painter, engine, rule = self._painters[row], self._engine, self._profile.last_picture
-        if painter is None:
+        if painter is None or self._env_steps:
             return
         unplayed = self._skip - played
         if rule == "alone":
@@ -200,17 +213,30 @@ class Episodes:
 
     # Resets
 
-    def reset(self, row: int, seed: int | None, may_continue: bool) -> None:
+    def reset(self, row: int, seed: int | None, may_continue: bool, as_wrappers: bool) -> None:
+        """Start an episode. With `may_continue` and no seed, a game goes on after a lost life.
+
+        `as_wrappers` is the rule of SB3's `EpisodicLifeEnv`: a game goes on unless the last step
+        ended it, and the seed counts only if a new game starts.
+        """
         column, profile = self.table[:, row], self._profile
+        if as_wrappers:
+            goes_on = self.episodic_life[row] and self._continues
+            continues_game = bool(goes_on and not self._last_step_ended_game(row))
+        else:
+            lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
+            continues_game = bool(may_continue and seed is None and lost_life)
         self.state.games_in_reset.pop(row, None)
-        lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
-        continues_game = bool(may_continue and seed is None and lost_life)
+        ended = not continues_game
         if profile.limit_counts == "step_frames":
             frames_left = self._engine.frame_limits[row] - column[t.EPISODE_FRAME_NUMBER]
             self._engine.frame_limits[row] = NO_LIMIT
         continues_game = self._start_episode(row, seed, continues_game)
-        if profile.fire == "two_steps" and self._fires(row):
-            self._fire_steps(row, seed)
+        if self._takes_fire_steps(row):
+            ended = self._fire_steps(row, seed)
+        self.state.ended_in_reset.pop(row, None)
+        if not column[t.GAME_STEPS] and ended == self._takes_fire_steps(row):
+            self.state.ended_in_reset[row] = ended
         self._copy_status(row)
         if profile.limit_counts == "step_frames":
             allowed = frames_left if continues_game else self._max_frames
@@ -218,6 +244,15 @@ class Episodes:
         column[t.REWARD : t.RAW_REWARD + 1] = 0
         column[t.MARK] = profile.continuation_padding if continues_game else profile.padding
         column[t.PHASE] = t.RUNNING
+
+    def _last_step_ended_game(self, row: int) -> bool:
+        """`EpisodicLifeEnv.was_real_done`. The steps that `FireResetEnv` takes count too."""
+        column = self.table[:, row]
+        if column[t.PHASE] != t.RUNNING:
+            return bool(column[t.PHASE] == t.UNSTARTED or column[t.GAME_ENDED])
+        if column[t.GAME_STEPS]:
+            return False
+        return self.state.ended_in_reset.get(row, not self._takes_fire_steps(row))
 
     def _start_episode(self, row: int, seed: int | None, continues_game: bool) -> bool:
         """Play up to an episode's first picture. Returns whether the game is still the old one."""
@@ -238,8 +273,8 @@ class Episodes:
         noops *= self._env_frames
         if fire == "frame_before":
             self._play(row, FIRE, 1)
-        while noops > 0 and self._play(row, NOOP, noops):
-            noops -= int(self._engine.status[row, base.PLAYED])
+        while noops > 0 and (played := self._play(row, NOOP, noops)):
+            noops -= played
             noops -= noops % self._env_frames
             # Gymnasium's wrappers pass the seed again when the no-ops end a game.
             self._new_game(row, seed if profile.seeding == "hashed" else None)
@@ -252,8 +287,11 @@ class Episodes:
             self._engine.paint(row, PictureSlot.SCREEN, PictureSlot.SCREEN)
         return continues_game
 
-    def _fire_steps(self, row: int, seed: int | None) -> None:
-        """A step of FIRE and one of action 2, whose picture stands even if it ends the episode."""
+    def _fire_steps(self, row: int, seed: int | None) -> bool:
+        """A step of FIRE and one of action 2, whose picture stands even if it ends the episode.
+
+        Returns whether the latter ended the game.
+        """
         for last, action in enumerate((FIRE, self._configs[row].actions[2])):
             lives = int(self._engine.status[row, base.LIVES])
             stopped = self._play(row, action, self._skip, capture=True)
@@ -265,6 +303,10 @@ class Episodes:
                 self._start_episode(row, seed, continues_game=not stopped and self._continues)
                 if last and picture is not None:
                     self._replacement_frames[row] = picture
+        return bool(stopped)
+
+    def _takes_fire_steps(self, row: int) -> bool:
+        return self._profile.fire == "two_steps" and self._fires(row)
 
     def _fires(self, row: int) -> bool:
         return self._fire_reset and FIRE in self._configs[row].actions
@@ -281,18 +323,22 @@ class Episodes:
         self.state.opening_frames[row] = self._engine.status[row, base.EPISODE_FRAME]
         self._replacement_frames.pop(row, None)
 
-    def _play(self, row: int, action: int, frames: int, capture: bool = False) -> bool:
-        """Hold one action on one console, and return whether the game or the limit stopped it."""
-        codes = np.array([action], np.uint8)
-        capture = capture and self._has_pixels
-        self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
-        stopped = bool(self._engine.status[row, base.STOPPED])
-        if stopped:
-            score = int(self._engine.status[row, base.SCORE])
-            self.state.games_in_reset.setdefault(row, []).append([score, self._game_frames(row)])
-        if stopped and capture:
-            self._paint_stopped(row, int(self._engine.status[row, base.PLAYED]))
-        return stopped
+    def _play(self, row: int, action: int, frames: int, capture: bool = False) -> int:
+        """Hold one action on one console. Returns the frame at which it stopped, or else 0."""
+        status, capture = self._engine.status[row], capture and self._has_pixels
+        if self._env_steps:
+            played = self._env_steps.play(row, action, frames, capture)
+        else:
+            codes = np.array([action], np.uint8)
+            self._engine.run(self._all[row : row + 1], codes, frames, LifeStop.NEVER, capture)
+            played = int(status[base.PLAYED])
+        if not status[base.STOPPED]:
+            return 0
+        game = [int(status[base.SCORE]), self._game_frames(row)]
+        self.state.games_in_reset.setdefault(row, []).append(game)
+        if capture:
+            self._paint_stopped(row, played)
+        return played
 
 
 def _wrapped(number: int) -> int:
