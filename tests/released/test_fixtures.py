@@ -1,8 +1,9 @@
-"""Checkpoints and pickled snapshots that earlier releases saved must open and play on for ever."""
+"""What earlier releases saved must open, and play on, for ever."""
 
 import json
 import pickle
 import re
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +16,9 @@ import pytest
 import envserver
 from envserver_client.checkpoint import VERSION
 from envserver_client.games import GAMES, find_game
+from tests.released import ale_states
 from tests.released.digests import digest, play_on, restore_file
+from tests.released.generate_objects import figures
 
 HERE = Path(__file__).parent
 FORMATS = sorted(HERE.glob("format*"))
@@ -24,6 +27,14 @@ FIXTURES = {
     for folder in FORMATS
     for name, fixture in json.loads((folder / "index.json").read_text())["fixtures"].items()
 }
+STATES, EVALUATIONS = (
+    {
+        index.with_name(name): fixture
+        for index in sorted(HERE.glob("objects*/index.json"))
+        for name, fixture in json.loads(index.read_text())[kind].items()
+    }
+    for kind in ("states", "evaluations")
+)
 PROFILES = {"gymnasium", "sb3", "cleanrl", "envpool", "ale"}  # those of the first release
 ENGINES = ["native", "ale"]
 TERMINATED, GAME_OVER = 1, 7  # places in a state's table
@@ -34,7 +45,11 @@ each_format = pytest.mark.parametrize(("folder", "engine"), SAVED, ids=lambda ea
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def each_file(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.name}")
+
+
+@each_file(FIXTURES)
 def test_a_saved_pool_plays_on_as_it_did_in_its_release(open_pool, path):
     fixture = FIXTURES[path]
     envs = open_pool(fixture["games"], **fixture["options"])
@@ -58,6 +73,21 @@ def test_a_pickle_gives_a_snapshot_that_knows_its_envs(folder, engine):
     assert type(whole) is type(indexed) is envserver.Snapshot
     assert (whole.env_ids, whole[1].env_ids, indexed.env_ids) == ((0, 1), (1,), (1,))
     assert (len(whole), len(indexed)) == (2, 1)
+
+
+@each_file(STATES)
+@pytest.mark.filterwarnings("ignore:envserver runs this game on ale-py")
+def test_a_pickled_ale_state_plays_on_as_it_did_in_its_release(path):
+    state, fixture = pickle.loads(path.read_bytes()), STATES[path]
+    assert isinstance(state, ale_py.ALEState)
+    assert ale_states.play_on(envserver.ALEInterface, fixture["game"], state) == fixture["expected"]
+
+
+@each_file(EVALUATIONS)
+def test_a_saved_evaluation_has_the_figures_of_its_release(path, tmp_path):
+    result = envserver.Evaluation.load(path)
+    assert figures(result) == EVALUATIONS[path]
+    assert figures(envserver.Evaluation.load(result.save(tmp_path / "again"))) == EVALUATIONS[path]
 
 
 # The rest checks that the fixtures hold what they should. It reads them as docs/checkpoints.md
@@ -148,6 +178,30 @@ def test_no_fixture_holds_rom_bytes():
         data = b"".join(contents(path)[1])
         for game in set(fixture["games"]):
             assert not holds_part_of(find_game(game).read_rom(), data), (path.name, game)
+
+
+def unpacked(path):
+    """A pickled `ALEState`, with its body decompressed if it is a native one."""
+    data = path.read_bytes()
+    _, tag, body = data.partition(b"envserver state\1")
+    return zlib.decompressobj().decompress(body) if tag else data
+
+
+def test_no_ale_state_or_evaluation_holds_rom_bytes():
+    for path, fixture in STATES.items():
+        assert not holds_part_of(find_game(fixture["game"]).read_rom(), unpacked(path)), path.name
+    for path, fixture in EVALUATIONS.items():
+        for game in set(fixture["games"]) - {"CartPole-v1"}:
+            assert not holds_part_of(find_game(game).read_rom(), path.read_bytes()), path.name
+
+
+def test_the_ale_states_are_of_both_emulators_and_the_generator_counts():
+    folder = HERE / "objects1"
+    assert b"Cartridge" in unpacked(folder / "handed-over.pickle")
+    plain, whole = folder / "native.pickle", folder / "native-with-generator.pickle"
+    assert [msgpack.unpackb(unpacked(path))[0][2] for path in (plain, whole)] == [False, True]
+    assert STATES[plain]["expected"]["ram"] == STATES[whole]["expected"]["ram"]
+    assert STATES[plain]["expected"]["frames"] != STATES[whole]["expected"]["frames"]
 
 
 def test_rom_bytes_would_be_found():
