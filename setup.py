@@ -20,6 +20,8 @@ FLAGS += ["-DNDEBUG"]  # asserts are for the sanitizer build
 # The buffer functions have the same form in 3.10, but its headers lack them in the stable ABI.
 STABLE_ABI = sys.version_info >= (3, 11)
 FLAGS += ["-DPy_LIMITED_API=0x030b0000"] * STABLE_ABI
+# Headers may assume their own runtime (see bind_python.h), and those after 3.14 are unchecked.
+OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"
 
 STAMP = '__attribute__((used)) const char source_stamp[] = "envserver sources {}";\n'
 
@@ -62,7 +64,7 @@ setup(
     },
     package_data={"": ["py.typed", "*.pyi", "*.json", "static/*", "site/*.py"]},
     include_package_data=False,
-    options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},
+    options={"bdist_wheel": {"py_limited_api": OLDEST_PYTHON}} if STABLE_ABI else {},
     cmdclass={"build_ext": StampedBuild},
     ext_modules=[]
     if sys.platform == "win32"

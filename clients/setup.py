@@ -6,7 +6,9 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-STABLE_ABI = sys.version_info >= (3, 11)  # the server's setup.py gives the reason
+# The server's setup.py gives the reasons.
+STABLE_ABI = sys.version_info >= (3, 11)
+OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"
 
 stream = Extension(
     "envserver_client.protocol._stream",
@@ -19,5 +21,5 @@ stream = Extension(
 setup(
     # It is GNU C with POSIX threads. On Windows, NumPy does its work.
     ext_modules=[] if sys.platform == "win32" else [stream],
-    options={"bdist_wheel": {"py_limited_api": "cp310"}} if STABLE_ABI else {},
+    options={"bdist_wheel": {"py_limited_api": OLDEST_PYTHON}} if STABLE_ABI else {},
 )

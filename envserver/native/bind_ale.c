@@ -104,7 +104,7 @@ static PyObject *poke(AleObject *self, PyObject *args) {
         !require(address < RAM_SIZE, PyExc_ValueError, "an address must be below 128"))
         return NULL;
     console_poke(self->ale.console, address, value);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *switches(AleObject *self, PyObject *Py_UNUSED(none)) {
@@ -117,7 +117,7 @@ static PyObject *set_switches(AleObject *self, PyObject *args) {
         return NULL;
     self->ale.console->mode = mode;
     self->ale.console->difficulty = difficulty;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *clone_state(AleObject *self, PyObject *with_generator) {

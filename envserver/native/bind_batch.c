@@ -223,7 +223,7 @@ static PyObject *reseed(BatchObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "nI", &index, &seed) || !(console = console_at(self, index)))
         return NULL;
     twister_seed(&console->state.sticky, seed);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *use_pair(BatchObject *self, PyObject *args,
@@ -235,7 +235,7 @@ static PyObject *use_pair(BatchObject *self, PyObject *args,
         !(console = console_at(self, index)) || !is_slot(first) || !is_slot(second))
         return NULL;
     use(console, first, second);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *hold(BatchObject *self, PyObject *args) {
@@ -272,7 +272,7 @@ static PyObject *poke(BatchObject *self, PyObject *args) {
         return NULL;
     console_poke(console, address, value);
     batch_publish(&self->batch, index);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *save(BatchObject *self, PyObject *args) {
@@ -299,7 +299,7 @@ static PyObject *load(BatchObject *self, PyObject *args) {
     if (!require(loaded, PyExc_ValueError, error.message))
         return NULL;
     batch_publish(&self->batch, index);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 /* Tests use this to make sure that they compare the paths that they mean to compare. */

@@ -2,8 +2,7 @@
 #ifndef ENVSERVER_BIND_CHECKS_H
 #define ENVSERVER_BIND_CHECKS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "bind_python.h"
 
 #include <stdbool.h>
 #include <stdint.h>

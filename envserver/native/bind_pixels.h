@@ -2,8 +2,7 @@
 #ifndef ENVSERVER_BIND_PIXELS_H
 #define ENVSERVER_BIND_PIXELS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "bind_python.h"
 
 #include "pixels.h"
 

@@ -253,7 +253,7 @@ static PyObject *send_task(ThreadsObject *self, PyObject *number) {
         return NULL;
     threads_add(shard, SERVE_TASK, 0, NULL);
     threads_post(self->threads, shard);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *jobs_sent(ThreadsObject *self, PyObject *number) {
@@ -293,12 +293,12 @@ static PyObject *wait_past(ThreadsObject *self, PyObject *number) {
     PyThreadState *thread = PyEval_SaveThread();
     threads_wait(self->threads, seen + 1);
     PyEval_RestoreThread(thread);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *close_threads(ThreadsObject *self, PyObject *Py_UNUSED(none)) {
     threads_close(self->threads);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {

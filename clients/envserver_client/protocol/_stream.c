@@ -296,7 +296,7 @@ static PyObject *start_writing(Rings *rings, PyObject *args, size_t first_age) {
     if (first_age && !listed && call.count * rings->depth * rings->size >= HELPER_BYTES) {
         rings->posted = call;
         helper_post(&rings->helper, write_posted_stacks, rings);
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     }
     write_stacks(rings, &call);
     return close_call(&call, Py_NewRef(Py_None));
@@ -312,13 +312,13 @@ static PyObject *prepare(Rings *rings, PyObject *args) {
 
 static PyObject *finish(Rings *rings, PyObject *Py_UNUSED(none)) {
     finish_posted(rings);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *close_rings(Rings *rings, PyObject *Py_UNUSED(none)) {
     finish_posted(rings);
     helper_stop(&rings->helper);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void patch_frames(const Rings *rings, const Call *call) {
