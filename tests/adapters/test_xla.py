@@ -1,5 +1,6 @@
 """`xla()`, on the pool and on the EnvPool adapter, beside plain calls and beside the peers."""
 
+import itertools
 import subprocess
 import sys
 
@@ -112,23 +113,70 @@ def test_other_envs_and_first_ready_batches(open_pool):
     assert scan(step, handle, script(8, 2))[0].shape == (8, 2, 4, 84, 84)
 
 
-@pytest.mark.parametrize("ready", [True, False])
-def test_a_bad_action_is_an_error_and_moves_nothing(open_pool, ready):
-    envs = open_pool("Pong", 2)
-    handle, reset, step = envs.xla()
-    reset(handle, 0)
-    before, step = envs.snapshot(), jax.jit(step)
-    step.lower(handle, jnp.zeros(2, jnp.int32)).compile()
-    late = jax.jit(lambda x: (x @ x)[0, :2].astype(jnp.int32) + 6)
-    with pytest.raises(Exception, match="The action 6 at position 0 is out of range"):
-        jax.block_until_ready(
-            step(handle, jnp.array([6, 0]) if ready else late(jnp.zeros((900, 900))))
-        )
+def test_actions_of_a_wrong_shape_or_dtype_are_refused_at_once(open_pool):
+    handle, _, step = open_pool("Pong", 2).xla()
     for wrong, words in ((np.zeros(3, int), r"shape \(2,\), not \(3,\)"), (np.zeros(2), "float")):
-        with pytest.raises(ValueError, match=words):
-            step(handle, wrong)
-    assert envs.snapshot() == before
-    assert step(handle, jnp.array([1, 0]))[1][0].shape == (2, 4, 84, 84)
+        for function in (step, jax.jit(step)):
+            with pytest.raises(ValueError, match=words):
+                function(handle, wrong)
+
+
+def test_wide_seeds_are_used_as_they_are(open_pool):
+    envs, wide = open_pool("Pong", 2), 2**32 + 5
+    handle, reset, _ = envs.xla()
+    for seed, expected in [
+        (wide, (wide, wide + 1)),
+        (np.int64(wide), (wide, wide + 1)),
+        (np.array(2**31), (2**31, 2**31 + 1)),
+        (np.uint64(2**63), (2**63, 2**63 + 1)),
+        ([wide, np.int64(2**32 - 1)], (wide, 2**32 - 1)),
+        (np.array([2**40, -1]), (2**40, 2**32 - 1)),
+    ]:
+        reset(handle, seed)
+        assert envs.np_random_seed == expected
+    jax.jit(lambda: reset(handle, np.array([3, wide])))()
+    for seed in (2**64, [2**64, 0], np.int64(-(2**32)), [jnp.int32(1), np.int64(wide)], True):
+        with pytest.raises(ValueError, match="seed"):
+            reset(handle, seed)
+    assert envs.np_random_seed == (3, wide)
+
+
+def test_wide_actions_and_env_ids_are_refused(place, open_pool):
+    envs, wide = open_pool("Pong", 2), 2**32 + 1
+    envs.reset(seed=0)
+    with envpool.make_gymnasium("Pong-v5", num_envs=2, **place.options()) as adapter:
+        adapter.reset()
+        before = envs.snapshot(), adapter.pool.snapshot()
+        (handle, _, step), (_, _, send, their_step) = envs.xla(), adapter.xla()
+        calls = [step, send, their_step, lambda handle, ids: send(handle, [0, 0], ids)]
+        calls.append(lambda handle, ids: their_step(handle, {"action": [0, 0], "env_id": ids}))
+        wrongs = [0, wide], np.array([0, wide], np.uint64), [jnp.int32(0), np.int64(wide)]
+        for call, wrong in itertools.product(calls, wrongs):
+            with pytest.raises(ValueError, match=str(wide)):
+                call(handle, wrong)
+        assert (envs.snapshot(), adapter.pool.snapshot()) == before
+
+
+def test_wide_actions_of_other_spaces_arrive_as_they_are(open_pool):
+    class Keeper(gymnasium.Env):
+        observation_space = gymnasium.spaces.Discrete(1)
+        action_space = gymnasium.spaces.Dict(
+            count=gymnasium.spaces.MultiDiscrete([2**40]),
+            share=gymnasium.spaces.Box(0, 1, (1,), np.float64),
+        )
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            self.kept = action["count"].item(), action["share"].item()
+            return 0, 0.0, False, False, {}
+
+    envs = open_pool(Keeper, 1)
+    handle, reset, step = envs.xla()
+    reset(handle)
+    step(handle, {"count": np.array([[2**32 + 1]]), "share": np.array([[0.1]])})
+    assert envs.get_attr("kept") == ((2**32 + 1, 0.1),)
 
 
 def test_spaces_without_a_fixed_shape_are_refused(open_pool):

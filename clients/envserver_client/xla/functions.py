@@ -9,7 +9,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from envserver_client.pool.results import Infos
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.settings import SAME_STEP, check_seed
-from envserver_client.xla.host import as_array, host_function
+from envserver_client.xla.arguments import as_array, as_indices
+from envserver_client.xla.host import host_function
 
 _COUNTERS = "lives", "frame_number", "episode_frame_number", "raw_reward", "game_score"
 _NO_SEED = -1
@@ -42,8 +43,9 @@ class PoolFunctions:
             self._no_endings["final_info"] = self._blank_infos
         infos = self._infos({})
         rewards = np.zeros(rows, np.int32 if atari else np.float32)
+        outcome = self._blank, rewards, never, never, infos
         self._reset = host_function(self._reset_on_host, (self._blank, infos))
-        self._step = host_function(self._step_on_host, (self._blank, rewards, never, never, infos))
+        self._step = host_function(self._step_on_host, outcome)
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> Any:
         count = self._envs.num_envs
@@ -51,10 +53,8 @@ class PoolFunctions:
             if self._rows < count:
                 raise ArgumentError("A pool with a batch_size cannot be reset with a reset_mask.")
             reset_mask = as_array("reset_mask", reset_mask, (count,), "b")
-        if isinstance(seed, int):
-            if not check_seed(seed) < 2**32:  # type: ignore[operator]
-                raise ArgumentError(f"JAX cannot hold the seed {seed}. Use one below 2**32.")
-            seed = np.uint32(seed)
+        if isinstance(seed, int | np.integer) and check_seed(seed) >= 2**64:  # type: ignore[operator]
+            raise ArgumentError(f"JAX cannot hold the seed {seed}. Use one below 2**64.")
         if seed is not None:
             seed = as_array("seed", seed, None, "iu")
         return self._reset(seed, reset_mask)
@@ -62,7 +62,7 @@ class PoolFunctions:
     def step(self, handle: Any, actions: Any) -> Any:
         space = self._envs.single_action_space
         if isinstance(space, spaces.Discrete):
-            actions = as_array("The actions", actions, (self._rows,), "iu")
+            actions = as_indices("The actions", actions, (self._rows,))
         elif isinstance(space, spaces.Box):
             actions = as_array("The actions", actions, (self._rows, *space.shape), "iufb")
         return self._step(actions)

@@ -4,17 +4,13 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
+from jax._src.dispatch import runtime_tokens
+from jax.experimental import io_callback
 
 from envserver_client.pool.base import Pool
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
-
-try:
-    import jax
-    from jax._src.dispatch import runtime_tokens
-    from jax.experimental import io_callback
-except ModuleNotFoundError as missing:
-    raise ImportError("xla() needs JAX. Run `pip install jax`.") from missing
+from envserver_client.xla.arguments import pack, unpack
 
 _HANDLE = np.zeros(8, np.uint8)
 """It has the peers' shape, and no meaning: the order of calls does not depend on it."""
@@ -56,7 +52,7 @@ def host_function(function: Callable[..., Any], example: Any) -> Callable[..., t
     def callback(*arguments: Any) -> list[Any]:
         _inside.callback = True
         try:
-            result = function(*jax.tree_util.tree_map(np.asarray, arguments))
+            result = function(*unpack(arguments))
         except Exception as error:
             raise RuntimeError(f"{error} {_AFTER_AN_ERROR}") from error
         finally:
@@ -65,18 +61,8 @@ def host_function(function: Callable[..., Any], example: Any) -> Callable[..., t
 
     def traced(*arguments: Any) -> tuple[Any, Any]:
         handle, result = structure.unflatten(
-            io_callback(callback, shapes, *arguments, ordered=True)
+            io_callback(callback, shapes, *pack(arguments), ordered=True)
         )
         return handle, result
 
     return traced
-
-
-def as_array(name: str, value: Any, shape: tuple[int, ...] | None, kinds: str) -> Any:
-    """Refuse a wrong shape or dtype while the program is traced, and so before it runs."""
-    array = jax.numpy.asarray(value)
-    if shape is not None and array.shape != shape:
-        raise ArgumentError(f"{name} must have the shape {shape}, not {array.shape}.")
-    if array.dtype.kind not in kinds:
-        raise ArgumentTypeError(f"{name} cannot have the dtype {array.dtype}.")
-    return array

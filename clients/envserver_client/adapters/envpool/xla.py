@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from envserver_client.protocol.errors import ArgumentError
-from envserver_client.xla.host import as_array, host_function
+from envserver_client.xla.arguments import as_indices
+from envserver_client.xla.host import host_function
 
 
 def make_functions(
@@ -18,14 +19,14 @@ def make_functions(
     def arrays(action: Any, env_id: Any) -> tuple[Any, Any]:
         action, env_id = unpack(action, env_id)
         if env_id is not None:
-            env_id = as_array("env_id", env_id, None, "iu").reshape(-1)
+            env_id = as_indices("env_id", env_id, None).reshape(-1)
         count = len(envs if env_id is None else env_id)
         if count != rows and not envs.is_async:
             raise ArgumentError(
                 f"A compiled step returns batch_size rows, so env_id must name {rows} envs, "
                 f"not {count}."
             )
-        return as_array("The actions", action, (count,), "iuf"), env_id
+        return as_indices("The actions", action, (count,), "iuf"), env_id
 
     def recv(handle: Any) -> Any:
         return on_recv()
