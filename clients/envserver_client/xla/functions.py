@@ -44,8 +44,8 @@ class PoolFunctions:
         infos = self._infos({})
         rewards = np.zeros(rows, np.int32 if atari else np.float32)
         outcome = self._blank, rewards, never, never, infos
-        self._reset = host_function(self._reset_on_host, (self._blank, infos))
-        self._step = host_function(self._step_on_host, outcome)
+        self._reset = host_function(envs._pool, self._reset_on_host, (self._blank, infos))
+        self._step = host_function(envs._pool, self._step_on_host, outcome)
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> Any:
         count = self._envs.num_envs

@@ -12,9 +12,9 @@ def make_functions(
     envs: Any, example: Any, unpack: Callable[[Any, Any], tuple[Any, Any]]
 ) -> tuple[Callable[..., Any], ...]:
     """`example` is a result of `recv` with `batch_size` rows, as all results must have here."""
-    rows = envs.config["batch_size"]
-    on_recv, on_send = host_function(envs.recv, example), host_function(envs.send, None)
-    on_step = host_function(envs.step, example)
+    rows, pool = envs.config["batch_size"], envs.pool._pool
+    on_recv, on_send = host_function(pool, envs.recv, example), host_function(pool, envs.send, None)
+    on_step = host_function(pool, envs.step, example)
 
     def arrays(action: Any, env_id: Any) -> tuple[Any, Any]:
         action, env_id = unpack(action, env_id)
