@@ -1,5 +1,6 @@
 import json
 import re
+from ast import literal_eval
 from pathlib import Path
 
 import gymnasium
@@ -13,6 +14,8 @@ from envserver_client.games import find_game
 from envserver_client.protocol import table as t
 from envserver_client.scores import summarise
 from tests.envs.local import Local
+
+ROOT = Path(__file__).parents[1]
 
 
 def fire(observations):
@@ -151,14 +154,47 @@ def test_a_result_saves_with_its_settings(open_pool, tmp_path):
             envserver.Evaluation.load(path)
 
 
+def example(page, word):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    (code,) = (block for block in blocks if word in block)
+    return code
+
+
+def assert_follows(protocol, settings):
+    """`protocol` is how its row begins in the manual's table."""
+    page = (ROOT / "docs/evaluation.md").read_text()
+    names, cells = (
+        re.search(rf"^\| {re.escape(start)}.*", page, re.MULTILINE)[0].split("|")[2:7]
+        for start in ("Protocol", protocol)
+    )
+    for name, cell in zip(names, cells, strict=True):
+        assert settings[name.strip(" `")] == literal_eval(cell.strip(" `").replace(",", "")), name
+    assert not settings["episodic_life"]
+
+
+def run_the_readmes_evaluation():
+    names = {}
+    exec(example("README.md", "ATARI_100K"), names)
+    names["envs"].close()
+    return names["result"]
+
+
+def test_the_readmes_example_follows_atari_100k(monkeypatch):
+    monkeypatch.setattr(envserver.suites, "ATARI_100K", ("Asterix", "Breakout"))  # short games
+    result = run_the_readmes_evaluation()
+    assert_follows("Atari 100k", result.settings)
+    assert result.to_rliable().shape == (1, 2)
+
+
 @pytest.mark.long
 def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero():
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    (code,) = (
-        block for block in re.findall(r"```python\n(.*?)```", readme, re.DOTALL) if "100K" in block
-    )
-    names = {}
-    exec(code, names)
-    names["envs"].close()
-    assert len(names["result"].per_game) == 26
-    assert abs(names["result"].human_normalized["iqm"]) < 0.03
+    result = run_the_readmes_evaluation()
+    assert len(result.per_game) == 26
+    assert abs(result.human_normalized["iqm"]) < 0.03
+
+
+def test_the_manuals_example_opens_the_protocol_that_it_names():
+    names = {"envserver": envserver}
+    exec(example("docs/evaluation.md", "ATARI_57").partition("result =")[0], names)
+    with names["envs"] as envs:
+        assert_follows("30 no-ops for 30 minutes (Wang", envs.settings)
