@@ -128,6 +128,26 @@ def test_a_game_with_no_baseline_is_named(caplog):
     assert np.isnan(result.per_game["Kaboom"].human_normalized["mean"])
 
 
+def test_another_mode_or_difficulty_has_no_baseline(open_pool, tmp_path, caplog):
+    games = ["Pong", "Breakout", "Breakout", "Boxing", "Freeway"]
+    switches = {"mode": [0, None, 4, None, None], "difficulty": [0, None, None, 1, None]}
+    played = envserver.evaluate(open_pool(games, max_episode_frames=200, **switches), fire)
+    for result in (played, envserver.Evaluation.load(played.save(tmp_path / "result.json"))):
+        assert result.human_normalized["without_baseline"] == ["Boxing", "Breakout"]
+        assert result.per_game["Freeway"].to_rliable() == 0
+        with pytest.raises(ValueError, match="Breakout in mode 4"):
+            result.per_game["Breakout"].to_rliable()
+    assert "Boxing at difficulty 1, Breakout in mode 4" in caplog.text
+
+
+def test_numpys_seeds_are_pythons(open_pool):
+    envs = open_pool("CartPole-v1", 2)
+    for seed in (np.array(5), np.uint8(5), np.array([5, 6])):
+        result = envserver.evaluate(envs, fire, seed=seed)
+        assert json.dumps(result.settings["seed"]) == str(seed.tolist())
+        assert envs.np_random_seed == (5, 6)
+
+
 def test_a_result_saves_with_its_settings(open_pool, tmp_path):
     envs = open_pool(["Boxing", "Kaboom"], max_episode_frames=400)
     result = envserver.evaluate(envs, fire, 2, seed=np.int64(3))
@@ -148,6 +168,7 @@ def test_a_result_saves_with_its_settings(open_pool, tmp_path):
         "[]",
         json.dumps({**document, "scores": [1, 2]}),
         json.dumps({**document, "format": 2}),
+        json.dumps({**document, "unlike_baseline": ["in mode 1"] * 3}),
     ):
         path.write_text(text)
         with pytest.raises(ValueError, match=r"result\.json is not a saved evaluation"):

@@ -17,7 +17,7 @@ from envserver_client.protocol.errors import ArgumentError, EnvServerError
 
 Scores = NDArray[np.float64]
 
-_FORMAT = "envserver evaluation 1"
+_FORMAT_1, _FORMAT = "envserver evaluation 1", "envserver evaluation 2"
 
 
 @dataclass(frozen=True)
@@ -34,29 +34,34 @@ class Evaluation:
     """What each env played."""
     settings: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """The pool's, with the evaluation's `seed`."""
+    _unlike_baseline: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
+    """By env, why its scores are not those of the games that the baselines are for."""
 
     @property
     def per_game(self) -> dict[str, "Evaluation"]:
         """In the order in which the games first appear in the pool."""
-        games = np.array(self.games)
-        return {
-            game: summarise(
-                self.scores[games == game], (game,) * self.games.count(game), self.settings
-            )
-            for game in dict.fromkeys(self.games)
-        }
+        return {game: self._only(game) for game in dict.fromkeys(self.games)}
+
+    def _only(self, game: str) -> "Evaluation":
+        envs, reasons = np.flatnonzero(np.array(self.games) == game).tolist(), self._unlike_baseline
+        unlike = {row: reasons[env] for row, env in enumerate(envs) if env in reasons}
+        return summarise(self.scores[envs], (game,) * len(envs), self.settings, unlike)
 
     def _normalized(self) -> dict[str, float]:
         """Each game's mean score, if it has a baseline: 0 is random play, and 1 is human."""
-        normalized = {}
+        normalized, missing = {}, self._without_baseline()
         for game, result in self.per_game.items():
-            if game in RANDOM_AND_HUMAN:
+            if game not in missing:
                 random, human = RANDOM_AND_HUMAN[game]
                 normalized[game] = (result.mean - random) / (human - random)
         return normalized
 
-    def _without_baseline(self) -> list[str]:
-        return sorted(set(self.games) - RANDOM_AND_HUMAN.keys())
+    def _without_baseline(self) -> dict[str, str]:
+        """For each game that has no normalized score, its name with the reason."""
+        missing = {game: game for game in set(self.games) - RANDOM_AND_HUMAN.keys()}
+        for env, reason in self._unlike_baseline.items():
+            missing.setdefault(self.games[env], f"{self.games[env]} {reason}")
+        return dict(sorted(missing.items()))
 
     @property
     def human_normalized(self) -> dict[str, Any]:
@@ -64,7 +69,7 @@ class Evaluation:
         if missing := self._without_baseline():
             logging.getLogger("envserver").warning(
                 "The human-normalized scores leave out %s, for which no baseline is published.",
-                ", ".join(missing),
+                ", ".join(missing.values()),
             )
         return self._aggregates()
 
@@ -75,15 +80,15 @@ class Evaluation:
         figures = {"mean": ordered.mean(), "median": np.median(ordered), "iqm": middle.mean()}
         aggregates: dict[str, Any] = {name: float(figure) for name, figure in figures.items()}
         if missing := self._without_baseline():
-            aggregates["without_baseline"] = missing
+            aggregates["without_baseline"] = list(missing)
         return aggregates
 
     def to_rliable(self) -> Scores:
         """The normalized scores as one run: `(1, games)`, with the games in alphabetical order."""
         if missing := self._without_baseline():
             raise ArgumentError(
-                f"No baseline is published for {', '.join(missing)}. Evaluate without them, or "
-                "normalize the means in per_game yourself."
+                f"No baseline is published for {', '.join(missing.values())}. Evaluate without "
+                "them, or normalize the means in per_game yourself."
             )
         return np.array([[score for _, score in sorted(self._normalized().items())]])
 
@@ -96,6 +101,7 @@ class Evaluation:
             "per_game": {game: result.mean for game, result in self.per_game.items()},
             "games": self.games,
             "scores": self.scores.tolist(),
+            "unlike_baseline": [self._unlike_baseline.get(env) for env in range(len(self.games))],
             "settings": self.settings,
         }
         try:
@@ -109,22 +115,33 @@ class Evaluation:
         file = read_path(path)
         try:
             document = json.loads(file.read_bytes())
-            if document["format"] != _FORMAT:
+            if document["format"] not in (_FORMAT_1, _FORMAT):
                 raise ValueError(f"its format is {document['format']!r}")
             games = tuple(map(str, document["games"]))
             scores = np.array(document["scores"], np.float64)
             if scores.ndim != 2 or len(scores) != len(games):
                 raise ValueError("it needs a list of scores for each game")
-            return summarise(scores, games, dict(document["settings"]))
+            reasons = document["unlike_baseline"] if document["format"] == _FORMAT else []
+            if len(reasons) > len(games):
+                raise ValueError("unlike_baseline has more entries than there are envs")
+            unlike = {env: str(reason) for env, reason in enumerate(reasons) if reason}
+            return summarise(scores, games, dict(document["settings"]), unlike)
         except OSError as error:
             raise ArgumentError(f"Cannot load {file}: {error.strerror}.") from error
         except (ValueError, TypeError, KeyError) as error:
             raise ArgumentError(f"{file} is not a saved evaluation: {error!r}") from None
 
 
-def summarise(scores: Scores, games: tuple[str, ...], settings: dict[str, Any]) -> Evaluation:
+def summarise(
+    scores: Scores,
+    games: tuple[str, ...],
+    settings: dict[str, Any],
+    unlike_baseline: dict[int, str] | None = None,
+) -> Evaluation:
     low, high, mean, std = map(float, (scores.min(), scores.max(), scores.mean(), scores.std()))
-    return Evaluation(scores.size, low, high, mean, std, scores, games, settings)
+    return Evaluation(
+        scores.size, low, high, mean, std, scores, games, settings, unlike_baseline or {}
+    )
 
 
 def _plain(value: Any) -> Any:
