@@ -1,6 +1,7 @@
 import json
 import re
 from ast import literal_eval
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
@@ -10,6 +11,7 @@ from gymnasium.wrappers.vector import ClipReward
 
 import envserver
 import envserver_client
+from envserver_client.adapters import cleanrl, envpool
 from envserver_client.games import find_game
 from envserver_client.protocol import table as t
 from envserver_client.scores import summarise
@@ -138,6 +140,36 @@ def test_another_mode_or_difficulty_has_no_baseline(open_pool, tmp_path, caplog)
         with pytest.raises(ValueError, match="Breakout in mode 4"):
             result.per_game["Breakout"].to_rliable()
     assert "Boxing at difficulty 1, Breakout in mode 4" in caplog.text
+
+
+@pytest.mark.parametrize("seed", [None, np.int64(4)])
+@pytest.mark.parametrize(
+    "kind", ["cleanrl", "envpool", pytest.param("sb3", marks=pytest.mark.heavy)]
+)
+def test_an_adapter_in_mid_game_starts_new_games(kind, seed):
+    game, options = "AsterixNoFrameskip-v4", {"num_workers": 0}
+    if kind == "sb3":
+        from envserver_client.adapters.sb3 import make_atari_vec_env
+
+        envs = adapter = make_atari_vec_env(game, 1, 0, **options)
+    elif kind == "envpool":
+        envs = adapter = envpool.make_gym("Asterix-v5", seed=0, episodic_life=True, **options)
+    else:
+        envs = ClipReward(adapter := cleanrl.make_atari_envs(game, 1, **options), 0, 1)
+    steps = []
+
+    def policy(observations):
+        steps.append(observations)
+        return fire(observations)
+
+    with closing(envs):
+        envs.reset()
+        for _ in range(50):
+            envs.step(fire([0]))
+        envserver.evaluate(envs, policy, seed=seed)
+        (length,) = adapter.pool.get_attr("last_game_frames")
+        assert length < 4 * (len(steps) + 50), "the earlier steps were part of the game"
+        assert seed is None or adapter.pool.np_random_seed == (4,)
 
 
 def test_numpys_seeds_are_pythons(open_pool):

@@ -50,9 +50,8 @@ def _play(
     envs: Any, pool: RemoteVectorEnv, policy: Callable[[Any], Any], seed: Any
 ) -> Iterator[Any]:
     """The result of each step, for ever."""
-    if reseed := getattr(type(base := getattr(envs, "unwrapped", envs)), "_reseed", None):
-        if seed is not None:  # these adapters' `reset` takes none
-            reseed(base, seed)
+    if (adapter := _adapter_in(envs)) is not None:
+        adapter._start_anew(seed)  # or its `reset` may go on with a game, and take no seed
         result = envs.reset()
     else:
         result = envs.reset(seed=seed)
@@ -60,6 +59,16 @@ def _play(
         yield (result := envs.step(policy(_observations(result))))
         if pool.settings["autoreset_mode"] == DISABLED and (ended := _ended(result)).any():
             result = envs.reset(options={"reset_mask": ended})
+
+
+def _adapter_in(envs: Any) -> Any:
+    """CleanRL's is not its own `unwrapped`, so it is looked for from the outermost wrapper in."""
+    base = getattr(envs, "unwrapped", envs)
+    while envs is not None:
+        if hasattr(type(envs), "_start_anew"):
+            return envs
+        envs = vars(envs).get("env")
+    return base if hasattr(type(base), "_start_anew") else None
 
 
 def _observations(result: Any) -> Any:
