@@ -1,5 +1,7 @@
 import json
 import re
+from ast import literal_eval
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
@@ -9,10 +11,13 @@ from gymnasium.wrappers.vector import ClipReward
 
 import envserver
 import envserver_client
+from envserver_client.adapters import cleanrl, envpool
 from envserver_client.games import find_game
 from envserver_client.protocol import table as t
 from envserver_client.scores import summarise
 from tests.envs.local import Local
+
+ROOT = Path(__file__).parents[1]
 
 
 def fire(observations):
@@ -125,6 +130,56 @@ def test_a_game_with_no_baseline_is_named(caplog):
     assert np.isnan(result.per_game["Kaboom"].human_normalized["mean"])
 
 
+def test_another_mode_or_difficulty_has_no_baseline(open_pool, tmp_path, caplog):
+    games = ["Pong", "Breakout", "Breakout", "Boxing", "Freeway"]
+    switches = {"mode": [0, None, 4, None, None], "difficulty": [0, None, None, 1, None]}
+    played = envserver.evaluate(open_pool(games, max_episode_frames=200, **switches), fire)
+    for result in (played, envserver.Evaluation.load(played.save(tmp_path / "result.json"))):
+        assert result.human_normalized["without_baseline"] == ["Boxing", "Breakout"]
+        assert result.per_game["Freeway"].to_rliable() == 0
+        with pytest.raises(ValueError, match="Breakout in mode 4"):
+            result.per_game["Breakout"].to_rliable()
+    assert "Boxing at difficulty 1, Breakout in mode 4" in caplog.text
+
+
+@pytest.mark.parametrize("seed", [None, np.int64(4)])
+@pytest.mark.parametrize(
+    "kind", ["cleanrl", "envpool", pytest.param("sb3", marks=pytest.mark.heavy)]
+)
+def test_an_adapter_in_mid_game_starts_new_games(kind, seed):
+    game, options = "AsterixNoFrameskip-v4", {"num_workers": 0}
+    if kind == "sb3":
+        from envserver_client.adapters.sb3 import make_atari_vec_env
+
+        envs = adapter = make_atari_vec_env(game, 1, 0, **options)
+    elif kind == "envpool":
+        envs = adapter = envpool.make_gym("Asterix-v5", seed=0, episodic_life=True, **options)
+    else:
+        envs = ClipReward(adapter := cleanrl.make_atari_envs(game, 1, **options), 0, 1)
+    steps = []
+
+    def policy(observations):
+        steps.append(observations)
+        return fire(observations)
+
+    with closing(envs):
+        envs.reset()
+        for _ in range(50):
+            envs.step(fire([0]))
+        envserver.evaluate(envs, policy, seed=seed)
+        (length,) = adapter.pool.get_attr("last_game_frames")
+        assert length < 4 * (len(steps) + 50), "the earlier steps were part of the game"
+        assert seed is None or adapter.pool.np_random_seed == (4,)
+
+
+def test_numpys_seeds_are_pythons(open_pool):
+    envs = open_pool("CartPole-v1", 2)
+    for seed in (np.array(5), np.uint8(5), np.array([5, 6])):
+        result = envserver.evaluate(envs, fire, seed=seed)
+        assert json.dumps(result.settings["seed"]) == str(seed.tolist())
+        assert envs.np_random_seed == (5, 6)
+
+
 def test_a_result_saves_with_its_settings(open_pool, tmp_path):
     envs = open_pool(["Boxing", "Kaboom"], max_episode_frames=400)
     result = envserver.evaluate(envs, fire, 2, seed=np.int64(3))
@@ -145,20 +200,54 @@ def test_a_result_saves_with_its_settings(open_pool, tmp_path):
         "[]",
         json.dumps({**document, "scores": [1, 2]}),
         json.dumps({**document, "format": 2}),
+        json.dumps({**document, "unlike_baseline": ["in mode 1"] * 3}),
     ):
         path.write_text(text)
         with pytest.raises(ValueError, match=r"result\.json is not a saved evaluation"):
             envserver.Evaluation.load(path)
 
 
+def example(page, word):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    (code,) = (block for block in blocks if word in block)
+    return code
+
+
+def assert_follows(protocol, settings):
+    """`protocol` is how its row begins in the manual's table."""
+    page = (ROOT / "docs/evaluation.md").read_text()
+    names, cells = (
+        re.search(rf"^\| {re.escape(start)}.*", page, re.MULTILINE)[0].split("|")[2:7]
+        for start in ("Protocol", protocol)
+    )
+    for name, cell in zip(names, cells, strict=True):
+        assert settings[name.strip(" `")] == literal_eval(cell.strip(" `").replace(",", "")), name
+    assert not settings["episodic_life"]
+
+
+def run_the_readmes_evaluation():
+    names = {}
+    exec(example("README.md", "ATARI_100K"), names)
+    names["envs"].close()
+    return names["result"]
+
+
+def test_the_readmes_example_follows_atari_100k(monkeypatch):
+    monkeypatch.setattr(envserver.suites, "ATARI_100K", ("Asterix", "Breakout"))  # short games
+    result = run_the_readmes_evaluation()
+    assert_follows("Atari 100k", result.settings)
+    assert result.to_rliable().shape == (1, 2)
+
+
 @pytest.mark.long
 def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero():
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    (code,) = (
-        block for block in re.findall(r"```python\n(.*?)```", readme, re.DOTALL) if "100K" in block
-    )
-    names = {}
-    exec(code, names)
-    names["envs"].close()
-    assert len(names["result"].per_game) == 26
-    assert abs(names["result"].human_normalized["iqm"]) < 0.03
+    result = run_the_readmes_evaluation()
+    assert len(result.per_game) == 26
+    assert abs(result.human_normalized["iqm"]) < 0.03
+
+
+def test_the_manuals_example_opens_the_protocol_that_it_names():
+    names = {"envserver": envserver}
+    exec(example("docs/evaluation.md", "ATARI_57").partition("result =")[0], names)
+    with names["envs"] as envs:
+        assert_follows("30 no-ops for 30 minutes (Wang", envs.settings)

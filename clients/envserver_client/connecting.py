@@ -24,7 +24,16 @@ from envserver_client.protocol.errors import (
     ConnectError,
 )
 from envserver_client.protocol.keys import find_client_key
-from envserver_client.protocol.settings import Check, check_options, flag, one_of, real, text, whole
+from envserver_client.protocol.settings import (
+    Check,
+    check_options,
+    flag,
+    one_of,
+    real,
+    refuse_none,
+    text,
+    whole,
+)
 from envserver_client.sources import read_sources
 from envserver_client.vector_env import RemoteVectorEnv
 from envserver_client.window import WindowedVectorEnv, require_pygame
@@ -88,8 +97,7 @@ def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> Remote
     """
     for_servers = [name for name in _SERVER_OPTIONS if options.get(name) is not None]
     options.pop("key", None)  # a private server has its own secret
-    if options.get("allow_pickle") is None:
-        options["allow_pickle"] = True
+    options.setdefault("allow_pickle", True)
     client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
     if client.num_workers != 0:
         return _vector_env(RemotePool(PrivateBroker(), sources, num_envs, checked, client))
@@ -145,6 +153,7 @@ def _read_arguments(
     """The client's options, the ids or factories, the number of envs, and the envs' options."""
     for warning in unknown_variables():
         warn_once(warning)
+    refuse_none({name: options[name] for name in _CLIENT_OPTIONS if name in options})
     given = {name: options.pop(name, None) for name in _CLIENT_OPTIONS}
     client = ClientOptions(
         window=_take_window(options),

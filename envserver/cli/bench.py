@@ -28,7 +28,7 @@ def bench(
         int | None, Option(help="0 runs the envs in this process. [default: one a core]")
     ] = None,
     num_threads: Annotated[
-        int | None, Option(help="With --num-workers 0. [default: one a core]")
+        int | None, Option(help="With --num-workers 0. [default: one a core for Atari]")
     ] = None,
     seconds: float = 10.0,
     engine: Annotated[str | None, Option(help="auto, native or ale.")] = None,

@@ -17,6 +17,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import FrameStackObservation
 from numpy.typing import NDArray
 
+from envserver.envs import game_scores
 from envserver.envs.batch import FastPath
 from envserver_client.games import GAMES, retired_id, unknown_game
 from envserver_client.protocol import table as t
@@ -32,9 +33,9 @@ from envserver_client.protocol.errors import (
     as_remote_error,
     nearest,
 )
+from envserver_client.protocol.game_scores import GAME_SCORES
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import NEXT_STEP, check_seed
-from envserver_client.protocol.specs import SPEC_OUTLINE, outline
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
 
@@ -231,8 +232,10 @@ class GeneralBatch:
             self._check_reach(row, args[0] if args else kwargs.get("name"), name == _SETTER)
         if name == "observation_space":
             return self.observation_space
-        if name == SPEC_OUTLINE:
-            return outline(env.spec)
+        if name == GAME_SCORES:
+            self.effect = None if args == ["take"] else "changed"
+            with self._user_code(row):
+                return game_scores.answer(env, *args)
         if not env.has_wrapper_attr(name):
             raise UnknownAttributeError(f"Env {self._first_env + row} has no attribute {name!r}.")
         with self._user_code(row):

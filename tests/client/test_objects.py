@@ -368,6 +368,7 @@ def test_without_consent_a_spec_that_holds_code_is_an_error(connect):
     envs = connect(lambda: gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), abs))
     with pytest.raises(AccessError, match=r"spec.*function.*allow_pickle"):
         envs.get_attr("spec")
+    assert envserver.evaluate(envs, lambda _: [0], seed=0).scores.shape == (1, 1)
 
 
 def test_without_consent_a_custom_space_is_refused(connect):

@@ -85,6 +85,12 @@ def test_none_is_refused_with_the_value_for_off(open_pool):
     assert off.items() <= open_pool("Pong", **off).settings.items()
 
 
+@pytest.mark.parametrize("name", ["timeout", "recover", "pin_workers", "allow_pickle"])
+def test_none_is_refused_for_the_clients_options(open_pool, name):
+    with pytest.raises(TypeError, match=f"Pass {name}=(False|1000000000) to turn it off"):
+        open_pool("Pong", **{name: None})
+
+
 def test_none_is_refused_by_make_vec():
     with pytest.raises(TypeError, match="repeat_action_probability=0"):
         gymnasium.make_vec("envserver/Pong-v5", num_workers=0, repeat_action_probability=None)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from envserver_client.games import Game, parse_id
 from envserver_client.protocol.errors import ArgumentError
+from envserver_client.sources import check_stock_game
 
 Skip = int | tuple[int, int]
 
@@ -45,7 +46,10 @@ def pool_id(env_id: Any) -> Any:
     """The id, or the list, that gives a pool the same games and sticky actions."""
     if isinstance(env_id, list | tuple):
         return list(map(pool_id, env_id))
-    return read.game.fast_id(read.version) if (read := read_id(env_id)) else env_id
+    if (read := read_id(env_id)) is None:
+        return env_id
+    check_stock_game(env_id.strip().rpartition(":")[2])
+    return read.game.fast_id(read.version)
 
 
 def own_skip(env_id: Any) -> Skip:

@@ -3,13 +3,10 @@
 import sys
 from typing import Any
 
-from gymnasium.envs.registration import EnvSpec, WrapperSpec
+from gymnasium.envs.registration import EnvSpec
 
 from envserver_client.protocol.errors import ArgumentTypeError
 from envserver_client.protocol.values import pack_exactly
-
-SPEC_OUTLINE = "_spec_outline"
-"""The attribute by which the client asks for an env's `outline`."""
 
 ATARI_ENV = "ale_py.env:AtariEnv"
 _ATARI_ALIASES = ("ale_py:AtariEnv", "shimmy.atari_env:AtariEnv")
@@ -45,19 +42,3 @@ def _name_of(entry_point: Any) -> Any:
     if module != "__main__" and name and getattr(sys.modules.get(module), name, 0) is entry_point:
         return f"{module}:{name}"
     return entry_point
-
-
-def outline(spec: object) -> EnvSpec | None:
-    """The id, the wrappers, and the keywords that are texts or numbers. It needs no pickle."""
-    if not isinstance(spec, EnvSpec):
-        return None
-    wrappers = tuple(
-        WrapperSpec(each.name, each.entry_point, each.kwargs and _simple(each.kwargs))
-        for each in spec.additional_wrappers
-    )
-    entry_point = spec.entry_point if isinstance(spec.entry_point, str) else None
-    return EnvSpec(spec.id, entry_point, kwargs=_simple(spec.kwargs), additional_wrappers=wrappers)
-
-
-def _simple(keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: each for name, each in keywords.items() if type(each) in (str, int, float, bool)}

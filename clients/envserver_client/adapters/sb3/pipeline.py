@@ -12,6 +12,7 @@ from envserver_client.adapters.ids import own_skip, read_id, sets_the_pace
 from envserver_client.protocol.errors import ArgumentTypeError, nearest
 from envserver_client.protocol.keywords import RENAMED
 from envserver_client.protocol.settings import ENV_OPTIONS, one_of, real
+from envserver_client.sources import check_stock_game
 
 # Our option for each keyword of `AtariWrapper`, and of ale-py's env.
 _WRAPPER_KEYWORDS = {
@@ -100,6 +101,7 @@ class Pipeline:
             return self.env_id
         if (read := read_id(self.env_id)) is None:
             return self.env_id
+        check_stock_game(self.env_id.strip().rpartition(":")[2])
         if engine != "ale":
             return f"envserver:envserver/{read.name}"
         return f"ale_py:ALE/{read.name}" if read.version == 5 else f"ale_py:{read.name}"
