@@ -47,7 +47,7 @@ class Loaded(tuple[Any, dict[str, Any]]):
 
 
 def to_bytes(snapshot: Snapshot, data: Any = None) -> bytes:
-    document = {"settings": snapshot._settings, "states": list(snapshot._states)}
+    document: dict[str, Any] = {"settings": snapshot._settings, "states": list(snapshot._states)}
     if data is not None:
         document["data"] = _pack_data(data)
     content = _START.pack(_MAGIC, VERSION) + values.pack(document)

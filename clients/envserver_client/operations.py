@@ -3,7 +3,7 @@
 An adapter holds it for the whole of its own call, and so uses these in place of the public methods.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from envserver_client.pool.steps import StepQueue
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, CallOrderError
 from envserver_client.protocol.limits import NAME_LENGTH
-from envserver_client.protocol.settings import LIVE_SWITCHES, check_attribute
+from envserver_client.protocol.settings import LIVE_SWITCHES, ResetRule, check_attribute
 from envserver_client.protocol.table import Ints
 from envserver_client.snapshots import Snapshot
 
@@ -39,8 +39,14 @@ class Operations:
     # Stepping
 
     def reset(
-        self, seed: Any = None, options: Any = None, env_ids: Any = None
+        self,
+        seed: Any = None,
+        options: Any = None,
+        env_ids: Any = None,
+        rule: ResetRule | None = None,
+        then: Callable[[], None] = lambda: None,
     ) -> tuple[Any, Infos]:
+        """`then` is the caller's own part of the reset, and may be run more than once."""
         ids, seeds = self._ids(env_ids), read_seeds(seed, self._num_envs)
         mask, options = read_reset_options(options, self._num_envs)
         chosen = ids
@@ -49,7 +55,9 @@ class Operations:
                 raise ArgumentError("Give env_ids or a reset_mask, not both.")
             self._check_left_out(np.flatnonzero(~mask))
             chosen = np.flatnonzero(mask)
-        self.steps.reset(chosen, seeds, options, may_continue=mask is not None, shown=ids)
+        if rule is None:
+            rule = ResetRule.NEW_GAME if mask is None else ResetRule.AFTER_LOST_LIFE
+        self.steps.reset(chosen, seeds, options, rule, ids, then)
         return self.observe(ids, mask)
 
     def _check_left_out(self, envs: Ints) -> None:

@@ -144,6 +144,8 @@ class RemoteVectorEnv(VectorEnv):
         return self._operations.steps.lives()
 
     def stats(self) -> dict[str, Any]:
+        if self._pool.barrier:
+            self._pool.barrier()
         return {**vars(self._pool.stats()), "workers": self._pool.workers()}
 
     # Snapshots

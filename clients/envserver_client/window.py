@@ -16,6 +16,7 @@ from envserver_client.pool.guard import Guard
 from envserver_client.pool.results import Infos, Step
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.errors import ArgumentError
+from envserver_client.protocol.settings import frames_a_step
 from envserver_client.vector_env import RemoteVectorEnv
 
 _ATARI_FRAMES_A_SECOND = 60
@@ -45,10 +46,8 @@ class _Picture(gymnasium.Env[Any, Any]):  # type: ignore[misc, unused-ignore]
 class Window:
     def __init__(self, pool: Pool) -> None:
         """Atari is shown at the speed of the real console."""
-        if "frame_skip" in (settings := pool.spec.settings):
-            skip = settings["env_frame_skip"]  # a range leaves out its upper end
-            frames = settings["frame_skip"] * (skip if isinstance(skip, int) else sum(skip) // 2)
-            per_second = _ATARI_FRAMES_A_SECOND / frames
+        if pool.spec.supports_snapshots:
+            per_second = _ATARI_FRAMES_A_SECOND / frames_a_step(pool.spec.settings)
         else:
             per_second = pool.spec.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)
         self._wrapper = HumanRendering(_Picture(per_second))

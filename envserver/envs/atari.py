@@ -26,9 +26,9 @@ from envserver_client.protocol.errors import (
 from envserver_client.protocol.keywords import attribute_hint
 from envserver_client.protocol.messages import field
 from envserver_client.protocol.settings import (
-    AS_WRAPPERS,
     LIVE_SWITCHES,
     RANDOM_STREAMS,
+    ResetRule,
     check_attribute,
     check_seed,
 )
@@ -117,9 +117,8 @@ class AtariBatch:
     def final_score(self, row: int) -> float | None:
         return int(self.table[t.GAME_SCORE, row]) if self.table[t.GAME_ENDED, row] else None
 
-    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
-        as_wrappers = isinstance(options, dict) and options.get(AS_WRAPPERS) is True
-        self._episodes.reset(row, seed, may_continue, as_wrappers)
+    def reset(self, row: int, seed: int | None, options: Any, rule: ResetRule) -> None:
+        self._episodes.reset(row, seed, rule)
 
     def frames(self, rows: Rows) -> Bytes:
         frames = self._frames

@@ -8,6 +8,7 @@ from gymnasium import Space
 from envserver.engines.base import Stepper
 from envserver.envs.states import CoreEnvs
 from envserver_client.protocol.deltas import Bytes
+from envserver_client.protocol.settings import ResetRule
 from envserver_client.protocol.table import Ints, Rows
 
 
@@ -44,8 +45,8 @@ class EnvBatch(Protocol):
     def final_score(self, row: int) -> float | None:
         """For an env whose episode has just ended: the score of its game, if that has too."""
 
-    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
-        """Start an episode. With `may_continue`, a game that has just lost a life may go on."""
+    def reset(self, row: int, seed: int | None, options: Any, rule: ResetRule) -> None:
+        """Start an episode. By the rule, a game of Atari may go on."""
 
     def frames(self, rows: Rows) -> Bytes:
         """The frames, `(envs, frame_bytes)`, of envs that have just moved; valid until the next."""

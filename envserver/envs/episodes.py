@@ -23,6 +23,7 @@ from envserver.envs.env_steps import EnvSteps
 from envserver.envs.episode_state import EpisodeState
 from envserver.envs.plan import GameConfig, Plan
 from envserver_client.protocol import table as t
+from envserver_client.protocol.settings import ResetRule
 from envserver_client.protocol.table import Ints, Rows, select
 
 _SHARED_COLUMNS = base.SCORE + 1
@@ -213,19 +214,14 @@ class Episodes:
 
     # Resets
 
-    def reset(self, row: int, seed: int | None, may_continue: bool, as_wrappers: bool) -> None:
-        """Start an episode. With `may_continue` and no seed, a game goes on after a lost life.
-
-        `as_wrappers` is the rule of SB3's `EpisodicLifeEnv`: a game goes on unless the last step
-        ended it, and the seed counts only if a new game starts.
-        """
+    def reset(self, row: int, seed: int | None, rule: ResetRule) -> None:
         column, profile = self.table[:, row], self._profile
-        if as_wrappers:
+        if rule == ResetRule.AS_WRAPPERS:
             goes_on = self.episodic_life[row] and self._continues
             continues_game = bool(goes_on and not self._last_step_ended_game(row))
         else:
             lost_life = column[t.PHASE] == t.ENDED and not column[t.GAME_ENDED]
-            continues_game = bool(may_continue and seed is None and lost_life)
+            continues_game = bool(rule == ResetRule.AFTER_LOST_LIFE and seed is None and lost_life)
         self.state.games_in_reset.pop(row, None)
         ended = not continues_game
         if profile.limit_counts == "step_frames":

@@ -35,7 +35,7 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.game_scores import GAME_SCORES
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import NEXT_STEP, check_seed
+from envserver_client.protocol.settings import NEXT_STEP, ResetRule, check_seed
 from envserver_client.protocol.table import Rows, select
 from envserver_client.version import __version__
 
@@ -189,7 +189,7 @@ class GeneralBatch:
     def final_score(self, row: int) -> float | None:
         return None if row in self._lost else self._returns[row]
 
-    def reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
+    def reset(self, row: int, seed: int | None, options: Any, rule: ResetRule) -> None:
         if self._new_seeds:
             new_seed = self._new_seeds.pop(row, None)
             seed = new_seed if seed is None else seed

@@ -19,7 +19,7 @@ from envserver_client.protocol.errors import (
 )
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
-from envserver_client.protocol.settings import DISABLED, RANDOM_STREAMS, SAME_STEP
+from envserver_client.protocol.settings import DISABLED, RANDOM_STREAMS, SAME_STEP, ResetRule
 from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
@@ -112,7 +112,7 @@ class Shard:
         """`waiting` ended at their last step, and `ended` at this one."""
         batch = self.batch
         for row in waiting:
-            self._reset(row, None, None, may_continue=True)
+            self._reset(row, None, None, ResetRule.AFTER_LOST_LIFE)
         for row in ended:
             if on_game and (score := batch.final_score(row)) is not None:
                 on_game(row, score)
@@ -121,21 +121,21 @@ class Shard:
             return [update]
         update = update._replace(pixels=np.array(update.pixels))
         for row in ended:
-            self._reset(row, None, None, may_continue=True)
+            self._reset(row, None, None, ResetRule.AFTER_LOST_LIFE)
         return [update, self._report(np.array(ended))]
 
     def reset(
-        self, rows: Rows, seeds: Sequence[int | None], options: Any, may_continue: bool
+        self, rows: Rows, seeds: Sequence[int | None], options: Any, rule: ResetRule
     ) -> list[Update]:
         try:
             for row, seed in zip(self.listed(rows), seeds, strict=True):
-                self._reset(row, seed, options, may_continue)
+                self._reset(row, seed, options, rule)
             return [self._report(rows)]
         except Exception as error:
             self._fail(rows, error)
 
-    def _reset(self, row: int, seed: int | None, options: Any, may_continue: bool) -> None:
-        self.batch.reset(row, seed, options, may_continue)
+    def _reset(self, row: int, seed: int | None, options: Any, rule: ResetRule) -> None:
+        self.batch.reset(row, seed, options, rule)
         self._on_progress()
 
     def _fail(self, rows: Rows, error: Exception) -> NoReturn:

@@ -34,7 +34,7 @@ from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol.errors import EnvServerError, LimitError, RemoteError
 from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import DISABLED
+from envserver_client.protocol.settings import DISABLED, ResetRule
 from envserver_client.protocol.table import Ints, Rows, divide
 from envserver_client.protocol.updates import Update
 from envserver_client.shard.connection import Stats
@@ -106,9 +106,9 @@ class LocalPool(Pool):
         return self._move(piece, step, out)
 
     def reset_job(
-        self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
+        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
     ) -> Job:
-        reset = partial(self._shards[piece.shard].reset, piece.rows, seeds, options, may_continue)
+        reset = partial(self._shards[piece.shard].reset, piece.rows, seeds, options, rule)
         return self._move(piece, lambda: self._keep(piece.shard, reset(), None, None), None)
 
     def _move(self, piece: Piece, work: Callable[[], None], out: Out) -> Task:

@@ -44,7 +44,7 @@ from envserver_client.protocol.messages import (
     field,
 )
 from envserver_client.protocol.pickles import load_in_worker
-from envserver_client.protocol.settings import check_seed, real
+from envserver_client.protocol.settings import ResetRule, check_seed, real, whole
 from envserver_client.protocol.table import Rows
 from envserver_client.protocol.updates import (
     STACKS,
@@ -281,9 +281,9 @@ class Session:
         seeds = [check_seed(seed) for seed in field(content, "seeds", list, [None] * count)]
         if len(seeds) != count:
             raise ArgumentError(f"There are {len(seeds)} seeds for {count} envs.")
-        may_continue = field(content, "may_continue", bool, False)
+        rule = ResetRule(whole(0, max(ResetRule))("rule", field(content, "rule", int, 0)))
         started = perf_counter()
-        updates = shard.reset(rows, seeds, content.get("options"), may_continue)
+        updates = shard.reset(rows, seeds, content.get("options"), rule)
         self._meter.values[m.EMULATING] += perf_counter() - started
         return shard.stream(updates)
 

@@ -8,7 +8,7 @@ from envserver.envs.atari import AtariBatch
 from envserver.envs.plan import make_plan
 from envserver.envs.shard import Shard
 from envserver_client.protocol import table as t
-from envserver_client.protocol.settings import check_options
+from envserver_client.protocol.settings import ResetRule, check_options
 
 
 class Seen(NamedTuple):
@@ -46,7 +46,7 @@ class Local:
 
     def reset(self, seed=None):
         seeds = [None if seed is None else seed + env for env in range(self.num_envs)]
-        return self._seen(self._shard.reset(None, seeds, None, may_continue=False))
+        return self._seen(self._shard.reset(None, seeds, None, ResetRule.NEW_GAME))
 
     def step(self, actions):
         return self._seen(self._shard.step(None, np.asarray(actions)))

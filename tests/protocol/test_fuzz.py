@@ -68,7 +68,7 @@ def test_a_state_with_a_wrong_field(data, wrong):
 @settings(max_examples=60)
 @given(st.sampled_from(["reset", "call", "set_attr"]), st.data(), anything)
 def test_a_request_with_a_wrong_field(op, data, wrong):
-    key = data.draw(st.sampled_from(["seeds", "options", "may_continue", "name", "args", "kwargs"]))
+    key = data.draw(st.sampled_from(["seeds", "options", "rule", "name", "args", "kwargs"]))
     for content in ({"name": "lives", key: wrong}, {key: [wrong, wrong]}, [wrong, wrong]):
         name = data.draw(st.sampled_from(["ram", "episodic_life"]))
         assert targets.run("request", encode({"op": op, "name": name}, [b"", values.pack(content)]))

@@ -1,7 +1,6 @@
 """What CleanRL's Atari scripts build with `SyncVectorEnv`, down to Gymnasium 0.29's infos."""
 
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from envserver_client.adapters.forms import open_atari, split, table_of
 from envserver_client.adapters.ids import own_skip, pool_id, sets_the_pace
 from envserver_client.connecting import Addresses
+from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Infos, Step
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import AS_WRAPPERS, SAME_STEP, check_seed
+from envserver_client.protocol.settings import SAME_STEP, ResetRule, check_seed
 from envserver_client.vector_base import VectorEnv
 from envserver_client.vector_env import RemoteVectorEnv
 
@@ -28,7 +28,7 @@ class CleanRLEnvs(VectorEnv):
     """
 
     def __init__(self, pool: RemoteVectorEnv) -> None:
-        self.pool = pool
+        self.pool, self._guard = pool, pool._guard
         self._starts = np.full(pool.num_envs, time.perf_counter())
         self._anew, self._next_seed = False, None
 
@@ -44,23 +44,25 @@ class CleanRLEnvs(VectorEnv):
         """For `evaluate`: the next reset starts new games, with this seed if there is one."""
         self._anew, self._next_seed = True, seed
 
+    @guarded
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
     ) -> tuple[Any, Infos]:
         """As in CleanRL, a game with life episodes goes on, and its seed is then ignored."""
         anew, next_seed, self._anew, self._next_seed = self._anew, self._next_seed, False, None
-        if not anew and isinstance(options, Mapping | None):  # the pool refuses any other
-            options = {**(options or {}), AS_WRAPPERS: True}
+        rule = ResetRule.NEW_GAME if anew else ResetRule.AS_WRAPPERS
         seed = next_seed if seed is None else seed
-        result = self.pool.reset(seed=seed, options=options, env_ids=env_ids)
+        result = self.pool._operations.reset(seed, options, env_ids, rule)
         self._starts[table_of(self.pool)[t.GAME_STEPS] == 0] = time.perf_counter()
         return result
 
+    @guarded
     def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
-        return self._restyled(self.pool.step(actions, env_ids, out=out))
+        return self._restyled(self.pool._operations.step(actions, env_ids, out))
 
+    @guarded
     def recv(self, *, out: Any = None) -> Step:
-        return self._restyled(self.pool.recv(out=out))
+        return self._restyled(self.pool._operations.recv(out))
 
     def _restyled(self, step: Step) -> Step:
         infos = step[4]
@@ -74,10 +76,11 @@ class CleanRLEnvs(VectorEnv):
             infos["final_info"][place] = last = lasts[place]
             if "game_score" in last:
                 env = int(infos["env_id"][place]) if "env_id" in infos else place
+                frames = self.pool._operations.call("last_game_frames", env_ids=env)
                 now = time.perf_counter()
                 last["episode"] = {
                     "r": np.array([last["game_score"]], np.float32),
-                    "l": np.array(self.pool.get_attr("last_game_frames", env), np.int32),
+                    "l": np.array(frames, np.int32),
                     "t": np.array([now - self._starts[env]], np.float32),
                 }
                 self._starts[env] = now
@@ -86,8 +89,8 @@ class CleanRLEnvs(VectorEnv):
     def __enter__(self) -> "CleanRLEnvs":
         return self
 
-    def __exit__(self, kind: object, *rest: Any) -> None:
-        self.pool.__exit__(kind, *rest)
+    def __exit__(self, *_: object) -> None:
+        self.pool.close()
 
 
 def make_atari_envs(

@@ -29,7 +29,6 @@ def table_of(pool: RemoteVectorEnv) -> Ints:
 
 def unstarted(pool: RemoteVectorEnv) -> Flags:
     """Which envs have been neither reset nor restored, once all that is under way is done."""
-    pool._pool.begin_call()
     phases = table_of(pool)[t.PHASE]
     if t.UNSTARTED in phases:
         pool._pool.settle()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from envserver_client.adapters.envpool.flavours import GymnasiumEnvPool
+from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Infos
 
 __all__ = ["make_async_envs"]
@@ -14,20 +15,22 @@ class AsyncEnvs(GymnasiumEnvPool):
     """Its infos are an array with a dict for each row."""
 
     @property
+    @guarded
     def waiting_id(self) -> list[int]:
         """The envs whose steps are yet to be received."""
-        waiting: list[int] = np.flatnonzero(self.pool._steps.pending()).tolist()
+        waiting: list[int] = np.flatnonzero(self._operations.steps.pending()).tolist()
         return waiting
 
     def reset(self, env_id: Any = None, *, seed: Any = None, options: Any = None) -> Any:
         obs, info = super().reset(env_id, seed=seed, options=options)
         return obs, self._received(info)
 
+    @guarded
     def step(self, action: Any, id: Any = None) -> Any:
         """With no action, only receive."""
         if action is not None:
-            self.send(action, id)
-        *result, info = self.recv()
+            self._send(action, id)
+        *result, info = self._receive()
         return *result, self._received(info)
 
     def _received(self, info: Infos) -> Any:

@@ -1,6 +1,7 @@
 """A vector wrapper that takes and returns PyTorch's tensors."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gymnasium.vector
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from envserver_client.adapters.envpool.flavours import GymnasiumEnvPool
+from envserver_client.pool.guard import guarded
 from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.vector_env import RemoteVectorEnv
 
@@ -45,13 +47,13 @@ class TorchVectorEnv(_Wrapper):
         return self._tensors(self.env.reset(*_arrays(args), **_arrays(kwargs)), stepped=False)
 
     def step(self, actions: Any, *args: Any, out: torch.Tensor | None = None, **kwargs: Any) -> Any:
-        return self._take(self.env.step, (actions, *args), kwargs, out)
+        return self._take("step", (actions, *args), kwargs, out)
 
     def send(self, actions: Any, *args: Any, **kwargs: Any) -> None:
         self._member("send")(*_arrays((actions, *args)), **_arrays(kwargs))
 
     def recv(self, *, out: torch.Tensor | None = None) -> Any:
-        return self._take(self._member("recv"), (), {}, out)
+        return self._take("recv", (), {}, out)
 
     def async_reset(self, **kwargs: Any) -> None:
         self._member("async_reset")(**_arrays(kwargs))
@@ -59,7 +61,19 @@ class TorchVectorEnv(_Wrapper):
     def _member(self, name: str) -> Any:
         return getattr(self.env, name)
 
-    def _take(self, method: Any, args: Any, kwargs: Any, out: torch.Tensor | None) -> Any:
+    def _take(self, name: str, args: Any, kwargs: Any, out: torch.Tensor | None) -> Any:
+        """Straight on a pool or an adapter, the conversion is part of its call."""
+        method = self._member(name)
+        if not (hasattr(method, "__wrapped__") and "_guard" in vars(self.env)):
+            return self._convert(method, args, kwargs, out)
+        self._guard = vars(self.env)["_guard"]
+        return self._convert_guarded(partial(method.__wrapped__, self.env), args, kwargs, out)
+
+    @guarded
+    def _convert_guarded(self, *arguments: Any) -> Any:
+        return self._convert(*arguments)
+
+    def _convert(self, method: Any, args: Any, kwargs: Any, out: torch.Tensor | None) -> Any:
         if out is None:
             return self._tensors(method(*_arrays(args), **_arrays(kwargs)), stepped=True)
         if self._transfer or not isinstance(out, torch.Tensor) or out.device != self.device:

@@ -24,6 +24,7 @@ from envserver_client.protocol.errors import (
     WorkerError,
 )
 from envserver_client.protocol.rings import Out
+from envserver_client.protocol.settings import ResetRule
 from envserver_client.protocol.spaces import is_same_space
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.shard.connection import Stats
@@ -193,7 +194,7 @@ class Pool(ABC):
 
     @abstractmethod
     def reset_job(
-        self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
+        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
     ) -> Job: ...
 
     @abstractmethod

@@ -33,7 +33,7 @@ from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Header, Message, Part, check_request_size
 from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import DISABLED
+from envserver_client.protocol.settings import DISABLED, ResetRule, frames_a_step
 from envserver_client.protocol.table import Ints, Rows
 from envserver_client.protocol.updates import pack_rows, unpack_update, unpack_updates
 from envserver_client.shard import journal
@@ -108,7 +108,7 @@ class RemotePool(Pool):
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
         ):
-            message, skip = init(view.envs, pinned), spec.settings.get("frame_skip", 1)
+            message, skip = init(view.envs, pinned), frames_a_step(spec.settings)
             exchange.configure(ShardSetup(message, spec.supports_snapshots, view, skip))
         warn_of([spec, *others])
         if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
@@ -131,10 +131,10 @@ class RemotePool(Pool):
         return Request(piece.shard, message, piece.rows, out, places)
 
     def reset_job(
-        self, piece: Piece, seeds: list[int | None], options: Any, may_continue: bool
+        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
     ) -> Request:
         options = None if self.spec.supports_snapshots else options  # Atari takes none
-        content = {"seeds": seeds, "options": options, "may_continue": may_continue}
+        content = {"seeds": seeds, "options": options, "rule": int(rule)}
         request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
         request.seeds, request.has_options = seeds, bool(options)
         return request

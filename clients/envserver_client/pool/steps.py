@@ -27,7 +27,7 @@ from envserver_client.protocol.errors import (
     WorkerError,
 )
 from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import DISABLED
+from envserver_client.protocol.settings import DISABLED, ResetRule
 from envserver_client.protocol.table import Ints
 
 _INT = np.dtype(np.int64)
@@ -164,16 +164,23 @@ class StepQueue:
         ids: Ints | None,
         seeds: list[int | None],
         options: Any,
-        may_continue: bool,
+        rule: ResetRule,
         shown: Ints | None,
+        then: Callable[[], None],
     ) -> None:
         """Reset these envs, and drop their waiting results. `seeds` is for the whole pool.
 
-        `shown` are the envs that the call returns.
+        `shown` are the envs that the call returns. `then` runs once they are reset.
         """
-        jobs = self._reset_jobs(ids, seeds, options, may_continue)
+        jobs = self._reset_jobs(ids, seeds, options, rule)
+
+        def once_reset() -> None:
+            self._forget(ids, shown)
+            if not any(job.error() for job in jobs):
+                then()
+
         try:
-            self._run(jobs, partial(self._forget, ids, shown), RECEIVE)
+            self._run(jobs, once_reset, RECEIVE)
         except (DeadlineError, WorkerError):
             self._late_reset = PendingStep(ids, jobs)
             raise
@@ -205,15 +212,15 @@ class StepQueue:
         raise_first_error(jobs)
 
     def send_resets(self, ids: Ints | None, seeds: list[int | None]) -> None:
-        jobs = self._reset_jobs(ids, seeds, None, may_continue=False)
+        jobs = self._reset_jobs(ids, seeds, None, ResetRule.NEW_GAME)
         self._start(PendingStep(ids, jobs), self._pending_without(ids))
 
     def _reset_jobs(
-        self, ids: Ints | None, seeds: list[int | None], options: Any, may_continue: bool
+        self, ids: Ints | None, seeds: list[int | None], options: Any, rule: ResetRule
     ) -> list[Job]:
         chosen = [seeds[env] for env in self._layout.listed(ids).tolist()]
         jobs = [
-            self._pool.reset_job(piece, piece.pick(chosen), options, may_continue)
+            self._pool.reset_job(piece, piece.pick(chosen), options, rule)
             for piece in self._layout.split(ids)
         ]
         self._pool.settle()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
+from enum import Enum, IntEnum
 from numbers import Integral, Real
 from typing import Any
 
@@ -197,8 +197,17 @@ def check_options(
 
 RANDOM_STREAMS = "random_streams"
 """The attribute by which `restore` gives envs new seeds. Learners cannot set it themselves."""
-AS_WRAPPERS = "envserver.as_wrappers"
-"""The option by which an adapter asks for a reset as `EpisodicLifeEnv` makes it."""
+
+
+class ResetRule(IntEnum):
+    """When a reset lets a game of Atari go on, if `after_life_loss` does."""
+
+    NEW_GAME = 0
+    AFTER_LOST_LIFE = 1
+    """If it has just lost a life, and there is no seed."""
+    AS_WRAPPERS = 2
+    """With life episodes, unless its last step ended it, as SB3's `EpisodicLifeEnv` has it. The
+    seed counts only if a new game starts."""
 
 
 def check_attribute(name: str, values: list[Any]) -> list[Any]:
@@ -212,6 +221,12 @@ def check_attribute(name: str, values: list[Any]) -> list[Any]:
         if not isinstance(ram, np.ndarray) or (ram.shape, ram.dtype) != ((128,), np.uint8):
             raise ArgumentError("ram must be an array of 128 uint8 for each env.")
     return values
+
+
+def frames_a_step(settings: Mapping[str, Any]) -> int:
+    """On average. A range of skips leaves out its upper end. Other envs than Atari have 1."""
+    skip = settings.get("env_frame_skip", 1)
+    return int(settings.get("frame_skip", 1) * (skip if isinstance(skip, int) else sum(skip) // 2))
 
 
 def check_seed(seed: Any) -> int | None:

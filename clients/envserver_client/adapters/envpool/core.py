@@ -1,7 +1,7 @@
 """What EnvPool's three flavours share: all but the shape of a result."""
 
 import warnings
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from envserver_client.adapters.envpool.spec import EnvSpec
 from envserver_client.adapters.forms import open_atari, planes, table_of, unstarted
 from envserver_client.arguments import read_env_ids
 from envserver_client.games import find_game
+from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Flags, Infos
 from envserver_client.protocol import table as t
 from envserver_client.protocol.deltas import Bytes
@@ -40,6 +41,7 @@ class EnvPool:
         if windowed := self.config["render_mode"] == "human":
             require_pygame()
         self.pool = pool = open_atari(task_id, **options)
+        self._guard, self._operations = pool._guard, pool._operations
         self._window = Window(pool._pool) if windowed else None
         self.num_envs = count = pool.num_envs
         self.all_env_ids = np.arange(count, dtype=np.int32)
@@ -69,43 +71,55 @@ class EnvPool:
         pairs = zip(self._seeds, unstarted(self.pool).tolist(), strict=True)
         return given or [seed if is_new else None for seed, is_new in pairs]
 
+    @guarded
     def async_reset(self) -> None:
-        self.pool.async_reset(seed=self._take_seeds())
+        self._operations.async_reset(seed=self._take_seeds())
 
     def _reset(self, env_id: Any) -> Result:
         """New games, whatever the batch size, and only their rows."""
         ids = read_env_ids(env_id, len(self))
-        obs, infos = self.pool.reset(seed=self._take_seeds(), env_ids=ids)
+        obs, infos = self._operations.reset(seed=self._take_seeds(), env_ids=ids)
         never = np.zeros((2, len(obs)), bool)
         return self._result(obs, np.zeros(len(obs)), never[0], never[1], infos)
 
     def _before_step(self, ids: Ints | None) -> None:
         """For a flavour whose results depend on what the envs were before."""
 
+    @guarded
     def send(self, action: Any, env_id: Any = None) -> None:
         """Start a step. Envs that have never started are reset instead."""
+        self._send(action, env_id)
+
+    def _send(self, action: Any, env_id: Any) -> None:
         action, env_id = _unpack(action, env_id)
         ids = read_env_ids(env_id, len(self))
         self._before_step(ids)
         try:
-            self.pool.send(action, self.all_env_ids if ids is None and self.is_async else ids)
+            self._operations.send(
+                action, self.all_env_ids if ids is None and self.is_async else ids
+            )
             return
         except CallOrderError:
             if not unstarted(self.pool)[t.select(ids)].all():
                 raise
-        self.pool.async_reset(seed=self._take_seeds(), env_ids=ids)
+        self._operations.async_reset(seed=self._take_seeds(), env_ids=ids)
 
+    @guarded
     def recv(self) -> Any:
-        return self._shaped(self._result(*self.pool.recv()))
+        return self._receive()
 
+    def _receive(self) -> Any:
+        return self._shaped(self._result(*self._operations.recv()))
+
+    @guarded
     def step(self, action: Any, env_id: Any = None) -> Any:
         action, env_id = _unpack(action, env_id)
         if env_id is None and not self.is_async:
             with suppress(CallOrderError):  # a result is waiting, or the envs have never started
                 self._before_step(None)
-                return self._shaped(self._result(*self.pool.step(action)))
-        self.send(action, env_id)
-        return self.recv()
+                return self._shaped(self._result(*self._operations.step(action)))
+        self._send(action, env_id)
+        return self._receive()
 
     def _result(
         self, obs: Bytes, rewards: Any, terminated: Flags, truncated: Flags, infos: Infos
@@ -141,11 +155,10 @@ class EnvPool:
         warnings.warn("As in EnvPool, only the seed given to make() counts.", stacklevel=2)
 
     def close(self, **kwargs: Any) -> None:
-        if pool := vars(self).get("pool"):  # Gymnasium 0.29 closes an env that failed to open
-            pool.close()
-            if self._window:
-                self._window.close()
         self.closed = True
+        if pool := vars(self).get("pool"):  # Gymnasium 0.29 closes an env that failed to open
+            with closing(self._window) if self._window else nullcontext():
+                pool.close()
 
     if not TYPE_CHECKING:
 
@@ -155,8 +168,7 @@ class EnvPool:
     def __enter__(self: _Self) -> _Self:
         return self
 
-    def __exit__(self, kind: object, *rest: Any) -> None:
-        self.pool.__exit__(kind, *rest)
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 

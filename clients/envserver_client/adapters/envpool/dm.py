@@ -8,6 +8,7 @@ import numpy as np
 from envserver_client.adapters.envpool.core import EnvPool, Result
 from envserver_client.adapters.envpool.spec import Players, State
 from envserver_client.adapters.forms import table_of
+from envserver_client.pool.guard import guarded
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.protocol.table import Ints
@@ -22,11 +23,11 @@ class DmEnvPool(EnvPool, dm_env.Environment):  # type: ignore[misc]
         """The pool's table, with each env's column as it was when its latest step began."""
 
     def _before_step(self, ids: Ints | None) -> None:
-        self.pool._pool.begin_call()
         envs = t.select(ids)
-        if not self.pool._steps.pending()[envs].any():  # or else the pool will refuse the step
+        if not self._operations.steps.pending()[envs].any():  # or else the step will be refused
             self._before[:, envs] = table_of(self.pool)[:, envs]
 
+    @guarded
     def reset(self, env_id: Any = None) -> Any:
         return self._shaped(self._reset(env_id))
 

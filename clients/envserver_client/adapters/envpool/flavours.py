@@ -8,6 +8,7 @@ import numpy as np
 
 from envserver_client.adapters.envpool.core import EnvPool, Result
 from envserver_client.arguments import read_reset_options
+from envserver_client.pool.guard import guarded
 from envserver_client.protocol.errors import ArgumentError
 from envserver_client.vector_base import VectorEnv
 
@@ -30,6 +31,7 @@ class GymnasiumEnvPool(EnvPool, VectorEnv, _Env):
         self.action_space = self.single_action_space = self.pool.single_action_space
         self.metadata = dict(self.pool.metadata)
 
+    @guarded
     def reset(self, env_id: Any = None, *, seed: Any = None, options: Any = None) -> Any:
         if seed is not None:
             self.seed(seed)
@@ -72,6 +74,7 @@ class GymEnvPool(EnvPool):
     def unwrapped(self) -> "GymEnvPool":
         return self
 
+    @guarded
     def reset(self, env_id: Any = None) -> Any:
         result = self._reset(env_id)
         return (result.obs, result.info) if self.config["gym_reset_return_info"] else result.obs

@@ -9,6 +9,9 @@ from stable_baselines3.common.monitor import ResultsWriter
 
 from envserver_client.protocol.errors import ArgumentError
 
+LISTS = "episode_returns", "episode_lengths", "episode_times"
+"""The attributes of a `Monitor` that have an entry for each game."""
+
 
 class Monitors:
     def __init__(self, count: int, keywords: Mapping[str, Any]) -> None:
@@ -20,11 +23,8 @@ class Monitors:
                 raise ArgumentError(f"monitor_kwargs cannot have {name}={value!r}.")
         self._start = time.time()
         self._logs: list[ResultsWriter] = []
-        self.lists: dict[str, list[list[Any]]] = {
-            name: [[] for _ in range(count)]
-            for name in ("episode_returns", "episode_lengths", "episode_times")
-        }
-        """By the name of `Monitor`'s attribute, and then by env."""
+        self._games: list[dict[object, tuple[float, int, float]]] = [{} for _ in range(count)]
+        """By env and by a key of each game's own: what `LISTS` name."""
         self._count = count
 
     def log_to(self, folder: str | os.PathLike[str], env_id: str, first: int) -> None:
@@ -33,15 +33,23 @@ class Monitors:
             path = os.path.join(folder, str(env))
             self._logs.append(ResultsWriter(path, header, self._info_keywords, self._override))
 
-    def note_game(self, env: int, score: float, length: int, info: dict[str, Any]) -> None:
-        """`info` is that of the game's last step, and gains its `episode`."""
-        seconds = time.time() - self._start
-        for kept, value in zip(self.lists.values(), (score, length, seconds), strict=True):
-            kept[env].append(value)
+    def listed(self, name: str, env: int) -> list[Any]:
+        return [game[LISTS.index(name)] for game in self._games[env].values()]
+
+    def note_game(
+        self, env: int, key: object, score: float, length: int, info: dict[str, Any]
+    ) -> None:
+        """`info` is that of the game's last step, and gains its `episode`.
+
+        After a Ctrl-C the game may be noted again, under the same key, and counts only once.
+        """
+        games, seconds = self._games[env], time.time() - self._start
         info["episode"] = {"r": score, "l": length, "t": round(seconds, 6)}
         info["episode"].update({name: info[name] for name in self._info_keywords})
-        if self._logs:
-            self._logs[env].write_row(info["episode"])
+        if key not in games:
+            if self._logs:
+                self._logs[env].write_row(info["episode"])
+            games[key] = score, length, seconds
 
     def close(self) -> None:
         for log in self._logs:

@@ -1,6 +1,7 @@
 """A same-step pool as SB3's `VecEnv`, which reports as if each env were inside a `Monitor`."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,13 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from envserver_client.adapters.forms import planes, split, unstarted
-from envserver_client.adapters.sb3.monitor import Monitors
+from envserver_client.adapters.sb3.monitor import LISTS, Monitors
 from envserver_client.arguments import read_seeds
+from envserver_client.pool.guard import guarded
+from envserver_client.pool.results import Step
 from envserver_client.protocol.deltas import Bytes
 from envserver_client.protocol.keywords import no_attribute
-from envserver_client.protocol.settings import AS_WRAPPERS
+from envserver_client.protocol.settings import ResetRule
 from envserver_client.protocol.spaces import make_box
 from envserver_client.vector_env import RemoteVectorEnv
 
@@ -33,6 +36,7 @@ class _PoolVecEnv(VecEnv):
         self, pool: RemoteVectorEnv, monitors: Monitors, rewards: type, space: Space[Any]
     ) -> None:
         self.pool, self._monitors, self._rewards = pool, monitors, rewards
+        self._guard, self._operations = pool._guard, pool._operations
         self._anew = False
         super().__init__(pool.num_envs, space, pool.single_action_space)
 
@@ -45,16 +49,23 @@ class _PoolVecEnv(VecEnv):
     def _wrapper_classes(self, env: int) -> list[type]:
         raise NotImplementedError
 
+    def _steps(self) -> int:
+        """It tells the latest step from any other, even from one that a load has led to again."""
+        return self.pool._pool.stats().steps
+
     def _reset_pool(self) -> Any:
-        """Reset the envs, set `reset_infos`, and return the observations."""
+        """Reset the envs, with `_note_reset` as part of it, and return the observations."""
         raise NotImplementedError
 
-    def reset(self) -> Bytes:
-        observations = self._reset_pool()
+    def _note_reset(self, mask: Any = None) -> None:
+        self.reset_infos = split(self._operations.results.observe(None, mask)[1], self.num_envs)
         self._anew = False
         self._reset_seeds()
         self._reset_options()  # ALE takes none
-        return self._arranged(observations)
+
+    @guarded
+    def reset(self) -> Bytes:
+        return self._arranged(self._reset_pool())
 
     def _start_anew(self, seed: Any) -> None:
         """For `evaluate`: the next reset starts new games, with this seed if there is one."""
@@ -65,8 +76,16 @@ class _PoolVecEnv(VecEnv):
     def step_async(self, actions: Any) -> None:
         self.pool.send(actions)
 
+    @guarded
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, terminated, truncated, batched = self.pool.recv()
+        return self._restyled(self._operations.recv())
+
+    @guarded
+    def step(self, actions: Any) -> VecEnvStepReturn:
+        return self._restyled(self._operations.step(actions))
+
+    def _restyled(self, step: Step) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, batched = step
         dones, infos = terminated | truncated, split(batched, self.num_envs)
         if "final_info" in batched:
             lasts = split(batched["final_info"], self.num_envs)
@@ -80,8 +99,8 @@ class _PoolVecEnv(VecEnv):
         return self._arranged(observations), rewards.astype(self._rewards), dones, infos
 
     def close(self) -> None:
-        self.pool.close()
-        self._monitors.close()
+        with closing(self._monitors):
+            self.pool.close()
 
     def get_images(self) -> Sequence[Bytes | None]:
         return list(self.pool.call("render"))
@@ -165,44 +184,50 @@ class AtariVecEnv(_PoolVecEnv):
     def _reset_pool(self) -> Any:
         """The first reset of envs that were loaded moves nothing: `learn` insists on making one."""
         new = unstarted(self.pool)
-        loaded = not self._was_reset and self.pool._results.count != self._results_seen
-        seeds, chosen = self._seeds, np.ones(self.num_envs, bool)
-        options: dict[str, Any] = {AS_WRAPPERS: not self._anew}
+        loaded = not self._was_reset and self._operations.results.count != self._results_seen
+        seeds, mask, key = self._seeds, None, object()
         if loaded and not self._anew:
-            chosen = options["reset_mask"] = new
+            mask = new
         elif seeds is self._first_seeds:
             seeds = [seed if is_new else None for seed, is_new in zip(seeds, new, strict=True)]
-        observations, infos = self.pool.reset(seed=seeds, options=options)
-        self._was_reset, self.reset_infos = True, split(infos, self.num_envs)
-        self._note_games_in_reset(np.flatnonzero(chosen).tolist())
-        return observations
 
-    def step_wait(self) -> VecEnvStepReturn:
-        result = super().step_wait()
-        self._results_seen = self.pool._results.count
-        return result
+        def note_reset() -> None:
+            self._was_reset = True
+            self._note_reset(mask)
+            chosen = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
+            self._note_games_in_reset(chosen, key)
+
+        options = None if mask is None else {"reset_mask": mask}
+        rule = ResetRule.NEW_GAME if self._anew else ResetRule.AS_WRAPPERS
+        return self._operations.reset(seeds, options, None, rule, note_reset)[0]
+
+    def _restyled(self, step: Step) -> VecEnvStepReturn:
+        self._results_seen = self._operations.results.count
+        return super()._restyled(step)
 
     def _note_ending(self, env: int, info: dict[str, Any]) -> None:
         if "game_score" in info:
-            length = self.pool.get_attr("last_game_frames", env)[0] // self._env_frames
-            self._monitors.note_game(env, float(info["game_score"]), length, info)
+            length = self._operations.call("last_game_frames", env_ids=env)[0] // self._env_frames
+            self._monitors.note_game(env, self._steps(), float(info["game_score"]), length, info)
         before, after = (
             each["frame_number"] - each["episode_frame_number"]
             for each in (info, self.reset_infos[env])
         )
         if before != after:  # a new game has begun
-            self._note_games_in_reset([env])
+            self._note_games_in_reset([env], self._steps())
 
-    def _note_games_in_reset(self, ids: Sequence[int]) -> None:
+    def _note_games_in_reset(self, ids: Sequence[int], key: object) -> None:
         """`Monitor` counts these, though no step reports them."""
-        for env, games in zip(ids, self.pool.get_attr("games_in_reset", ids), strict=True):
-            for score, frames in games:
-                info = dict(self.reset_infos[env])
-                self._monitors.note_game(env, float(score), frames // self._env_frames, info)
+        listed = self._operations.call("games_in_reset", env_ids=ids)
+        for env, games in zip(ids, listed, strict=True):
+            for place, (score, frames) in enumerate(games):
+                info, length = dict(self.reset_infos[env]), frames // self._env_frames
+                self._monitors.note_game(env, (key, place), float(score), length, info)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name in self._monitors.lists:
-            return [self._monitors.lists[attr_name][env] for env in self._ids(indices)]
+        if attr_name in LISTS:
+            self.pool.lives()  # any call finishes one that was interrupted
+            return [self._monitors.listed(attr_name, env) for env in self._ids(indices)]
         if attr_name == "total_steps":
             return [each // self._env_frames for each in self.get_attr("frames_played", indices)]
         return super().get_attr(attr_name, indices)
@@ -228,15 +253,15 @@ class WrappedVecEnv(_PoolVecEnv):
         super().__init__(pool, monitors, rewards, pool.single_observation_space)
 
     def _reset_pool(self) -> Any:
-        if self._anew and wrappers.EpisodicLifeEnv in self._wrapper_classes(0):
-            self.pool.set_attr("was_real_done", True)
-        observations, infos = self.pool.reset(seed=self._seeds)
-        self.reset_infos = split(infos, self.num_envs)
-        return observations
+        names = self._operations.call("wrapper_names", env_ids=0)[0] if self._anew else ()
+        if wrappers.EpisodicLifeEnv.__name__ in names:
+            self._operations.set_attr("was_real_done", True)
+        return self._operations.reset(self._seeds, then=self._note_reset)[0]
 
     def _note_ending(self, env: int, info: dict[str, Any]) -> None:
         if "episode" in info:
-            self._monitors.note_game(env, info["episode"]["r"], info["episode"]["l"], info)
+            score, length = info["episode"]["r"], info["episode"]["l"]
+            self._monitors.note_game(env, self._steps(), score, length, info)
 
     def _wrapper_classes(self, env: int) -> list[type]:
         names = self.pool.get_attr("wrapper_names", env)[0]
