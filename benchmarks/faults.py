@@ -108,7 +108,8 @@ class DeafClient:
         """With `reads` it is the control: a client that does the same, and takes its replies."""
         self._reads = reads
         self._broker, self._pool, self._id = broker, secrets.token_hex(16), secrets.token_hex(16)
-        opening = {"num_envs": 1, "shards": [{"worker": self._id}]}
+        share = {"slots": 1, "hosted_envs": 1, "steps": 0}
+        opening = {"num_envs": 1, "shards": [{"worker": self._id, "slot": 0}], **share}
         (worker,) = broker.ask("open", opening, pool=self._pool)["workers"]
         self.pid: int = worker["pid"]
         self._context, self._seq = new_context(), 0

@@ -27,7 +27,6 @@ from envserver_client.protocol import limits, values
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import (
-    UPGRADE_THE_SERVER,
     AccessError,
     ArgumentError,
     EnvServerError,
@@ -135,7 +134,7 @@ class Broker:
             raise AccessError("This broker is private to the program that started it.")
         op, seq = request.field("op", str), request.field("seq", int)
         if op not in self._operations:
-            raise ProtocolError(f"A broker has no operation {op!r}. {UPGRADE_THE_SERVER}")
+            raise ProtocolError(f"A broker has no operation {op!r}.")
         try:
             return encode({"seq": seq}, [values.pack(self._operations[op](request))])
         except EnvServerError:

@@ -24,7 +24,7 @@ class Share(NamedTuple):
     envs: int
     pin_workers: bool
     pool_steps: int
-    """Those that the whole pool has taken so far, if the client says."""
+    """Those that the whole pool has taken so far."""
 
 
 class ShardRequest(NamedTuple):
@@ -46,8 +46,7 @@ def read_pool(content: object) -> PoolRequest:
 
 
 def read_shards(content: object, num_envs: int) -> list[ShardRequest]:
-    listed = field(content, "shards", list)
-    shards = [_read_shard(shard, num_envs, place) for place, shard in enumerate(listed)]
+    shards = [_read_shard(shard, num_envs) for shard in field(content, "shards", list)]
     firsts, ids = {shard.envs.start for shard in shards}, {shard.worker_id for shard in shards}
     if not 0 < len(shards) == len(firsts) == len(ids):
         raise ProtocolError("An open needs shards, each with its own first env and worker id.")
@@ -55,21 +54,21 @@ def read_shards(content: object, num_envs: int) -> list[ShardRequest]:
 
 
 def read_share(content: object, num_envs: int, shards: list[ShardRequest]) -> Share:
-    workers = whole(len(shards), limits.WORKERS)("slots", field(content, "slots", int, len(shards)))
-    envs = whole(1, num_envs)("hosted_envs", field(content, "hosted_envs", int, num_envs))
+    workers = whole(len(shards), limits.WORKERS)("slots", field(content, "slots", int))
+    envs = whole(1, num_envs)("hosted_envs", field(content, "hosted_envs", int))
     whole(0, workers - 1)("slot", max(shard.slot for shard in shards))
-    steps = whole(0, 2**53)("steps", field(content, "steps", int, 0))
+    steps = whole(0, 2**53)("steps", field(content, "steps", int))
     return Share(workers, envs, field(content, "pin_workers", bool, True), steps)
 
 
-def _read_shard(shard: object, num_envs: int, place: int) -> ShardRequest:
+def _read_shard(shard: object, num_envs: int) -> ShardRequest:
     first = whole(0, num_envs - 1)("first", field(shard, "first", int, 0))
     size = whole(1, num_envs - first)("count", field(shard, "count", int, num_envs - first))
     worker_id = field(shard, "worker", str)
     if not 16 <= len(worker_id) <= 64:
         raise ProtocolError("A worker id is a secret of 16 to 64 characters.")
     generation = whole(0)("generation", field(shard, "generation", int, 0))
-    slot = whole(0)("slot", field(shard, "slot", int, place))
+    slot = whole(0)("slot", field(shard, "slot", int))
     return ShardRequest(range(first, first + size), worker_id, generation, slot)
 
 

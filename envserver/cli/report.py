@@ -29,7 +29,7 @@ def render(status: dict[str, Any]) -> RenderableType:
     for pool in status["pools"]:
         parts += ["", _title(pool), *(_indented(t) for t in (_figures(pool), _workers(pool)))]
     parts += [] if status["pools"] else ["No pools."]
-    if ended := status.get("ended"):  # an older daemon keeps none
+    if ended := status["ended"]:
         shown = ended[:_ENDED_SHOWN]
         parts += [
             "",
@@ -78,7 +78,7 @@ def _figures(pool: dict[str, Any]) -> Table:
     table.add_column(style="dim")
     table.add_column()
     table.add_row("Speed", f"{pool['steps_per_second']:,.0f} steps/s, {pool['steps']:,} steps")
-    if pool.get("silent", 0) > _SILENT_SECONDS:
+    if pool["silent"] > _SILENT_SECONDS:
         table.add_row("Learner", Text(f"not heard from for {pool['silent']:.0f} s", "yellow"))
     if pool["progress"] is not None:
         left = pool["seconds_left"]
@@ -89,7 +89,7 @@ def _figures(pool: dict[str, Any]) -> Table:
             ProgressBar(1, pool["progress"], width=20),
         )
         table.add_row("Progress", progress)
-    per_game = pool.get("per_game") or {"": pool}
+    per_game = pool["per_game"] or {"": {**pool, "recent": None}}  # its envs are not made yet
     for place, (game, each) in enumerate(per_game.items()):
         text = (f"{printable(game)}: " if len(per_game) > 1 else "") + f"{each['games']:,}"
         if score := each["score"]:
@@ -98,16 +98,16 @@ def _figures(pool: dict[str, Any]) -> Table:
                     **score
                 )
             )
-        if (recent := each.get("recent")) and recent["games"] < each["games"]:
+        if (recent := each["recent"]) and recent["games"] < each["games"]:
             text += "; mean of the last {games:,}: {mean:,.1f}".format(**recent)
         table.add_row("" if place else "Games", Text(text))
-    seconds = pool.get("recent_seconds", pool["seconds"])
-    lately = ", in the last minute" if "recent_seconds" in pool else ""
+    seconds = pool["recent_seconds"]
     total = sum(seconds.values()) or 1
     split = (
         "{emulating:.0%} emulating, {encoding:.0%} encoding, {waiting:.0%} waiting for the learner"
+        ", in the last minute"
     )
-    table.add_row("Time", split.format(**{k: v / total for k, v in seconds.items()}) + lately)
+    table.add_row("Time", split.format(**{k: v / total for k, v in seconds.items()}))
     return table
 
 

@@ -12,7 +12,7 @@ import pytest
 import envserver
 from envserver_client.protocol.errors import LimitError
 from tests.daemons import Daemon
-from tests.protocol.raw import Peer, Shard, actions, document
+from tests.protocol.raw import Peer, Shard, actions, document, opening
 
 HEADROOM = 300 << 20
 
@@ -128,9 +128,9 @@ def test_the_broker_holds_an_open_to_the_limits(worker):
     cap(worker.broker.ask("status").content["pid"])
     shards = [{"worker": f"{first:016}", "first": first, "count": 1} for first in range(2)]
     for part, words in (
-        (document({"num_envs": 2, "shards": shards}), "--max-workers"),
-        (document({"num_envs": 65_537, "shards": shards}), "at most 65536"),
-        (document({"num_envs": 2, "shards": shards, "name": "x" * 201}), "200 characters"),
+        (document(opening(2, *shards)), "--max-workers"),
+        (document(opening(65_537, *shards)), "at most 65536"),
+        (document(opening(2, *shards, name="x" * 201)), "200 characters"),
         (bytes((1 << 20) + 1), "past the limit of 1048576"),
         (empty_maps(1 << 20), "past the limit of 65536 items"),
         (false_lengths(1 << 16), "OutOfData"),

@@ -13,6 +13,7 @@ from envserver.monitoring.history import History
 from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.errors import EnvServerError, LimitError
 from tests.daemons import is_gone
+from tests.protocol.raw import opening
 
 LEASE = 60
 
@@ -33,7 +34,7 @@ def shard(letter, first=0, count=1, generation=0):
 
 
 def content(*shards, **pool):
-    return {"num_envs": 4, "shards": list(shards), **pool}
+    return opening(4, *shards, **pool)
 
 
 def test_a_pool_ends_with_its_lease(registry):

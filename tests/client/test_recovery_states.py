@@ -19,6 +19,7 @@ IDLE = {
     "suspended": False,
     "runnable": False,
     "cpu_seconds": 0.0,
+    "progress": 0,
 }
 ASLEEP = {**IDLE, "busy": True}
 SUSPENDED = {**IDLE, "suspended": True}

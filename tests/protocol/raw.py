@@ -25,6 +25,13 @@ def document(value):
     return msgpack.packb(value)
 
 
+def opening(num_envs, *shards, **more):
+    """The content of an `open` for a new pool that is all on one broker."""
+    placed = [{"slot": slot, **shard} for slot, shard in enumerate(shards)]
+    share = {"slots": len(shards), "hosted_envs": num_envs, "steps": 0}
+    return {"num_envs": num_envs, "shards": placed, **share, **more}
+
+
 def rows(*indices):
     return struct.pack(f"<{len(indices)}I", *indices)
 
@@ -124,10 +131,8 @@ class Shard(Peer):
     def __init__(self, broker, count, pool=None, generation=0, key=None):
         self.broker, self.count, self.pool = broker, count, pool or secrets.token_hex(16)
         self.id = secrets.token_hex(16)
-        shards = [{"worker": self.id, "generation": generation}]
-        self.opening = broker.request(
-            "open", document({"num_envs": count, "shards": shards}), pool=self.pool
-        )
+        content = opening(count, {"worker": self.id, "generation": generation})
+        self.opening = broker.request("open", document(content), pool=self.pool)
         (worker,) = broker.exchange(self.opening).content["workers"]
         self.pid = worker["pid"]
         super().__init__(worker["port"], key, worker=self.id)

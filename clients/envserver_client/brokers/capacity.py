@@ -71,9 +71,8 @@ def survey(
             except EnvServerError as error:
                 answers[server] = error
             else:
-                workers = hello["workers"]
-                most = workers + hello["room"] if "room" in hello else hello["max_workers"]
-                affordable = hello.get("affordable_workers", limits.WORKERS)
+                workers, affordable = hello["workers"], hello["affordable_workers"]
+                most = workers + hello["room"]
                 answers[server] = Capacity(server, hello["cores"], workers, most, affordable)
 
     reserve_files(_FILES_A_QUESTION * min(len(servers), _AT_ONCE), "This program")

@@ -74,6 +74,7 @@ BY_CODE: dict[str, type[EnvServerError]] = {
     "argument": ArgumentError,
     "type": ArgumentTypeError,
     "limit": LimitError,
+    "not_atari": NotAtariError,
     "snapshot": SnapshotError,
     "attribute": UnknownAttributeError,
     "order": CallOrderError,

@@ -17,7 +17,6 @@ from envserver_client.protocol.errors import (
     CrashError,
     EnvServerError,
     LimitError,
-    NotAtariError,
     ProtocolError,
     RemoteError,
     builtin_of,
@@ -51,7 +50,6 @@ class Message(NamedTuple):
         if "error" not in self.header:
             return None
         kind = BY_CODE.get(str(self.header["error"]), EnvServerError)
-        kind = NotAtariError if self.header.get("not_atari") else kind
         text = bytes(self.part(0)).decode(errors="replace")
         return passed_on(kind, self.header.get("exception"), text)
 
@@ -88,8 +86,6 @@ def error_reply(error: EnvServerError) -> Message:
     header: Header = {"error": code_of(error)}
     if isinstance(error, RemoteError | CrashError):
         header["exception"] = builtin_of(error)
-    elif isinstance(error, NotAtariError):
-        header["not_atari"] = True
     return Message(header, [text])
 
 

@@ -165,8 +165,6 @@ class Recovery:
 
     def _spins(self, report: dict[str, Any], allowance: float) -> bool:
         """Each replacement is allowed twice as long, in case the request is only very slow."""
-        if "progress" not in report:  # an older broker
-            return False
         if self._progress is None or self._progress[0] != report["progress"]:
             self._progress = report["progress"], self._cpu_seconds
         return self._cpu_seconds - self._progress[1] > allowance * 2.0**self._attempts
