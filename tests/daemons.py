@@ -54,9 +54,12 @@ class Daemon:
         assert self.address.startswith("tcp://"), f"it exited with {self.process.wait()}"
         self.port = int(self.address.rpartition(":")[2])
 
-    def status(self):
+    def ask(self, op, **fields):
         with connect_as_operator(self.address) as operator:
-            return operator.ask("status")
+            return operator.ask(op, **fields)
+
+    def status(self):
+        return self.ask("status")
 
     def kill(self):
         self.process.kill()

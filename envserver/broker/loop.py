@@ -34,7 +34,7 @@ from envserver_client.protocol.errors import (
     WorkerError,
     as_remote_error,
 )
-from envserver_client.protocol.messages import Message, encode
+from envserver_client.protocol.messages import Message, encode, mismatch
 from envserver_client.protocol.polling import readable
 from envserver_client.protocol.settings import whole
 from envserver_client.version import __version__
@@ -130,6 +130,9 @@ class Broker:
                 raise WorkerError("This broker does not have the worker that the request names.")
             self._relay.forward(peer, shard.worker, data)
             return None
+        release = request.field("version", str, __version__)
+        if release != __version__ and request.header.get("op") != "stop":  # a step of the mending
+            raise ProtocolError(mismatch(release, __version__))
         if self.config.secret and not is_secret(request.header.get("secret"), self.config.secret):
             raise AccessError("This broker is private to the program that started it.")
         op, seq = request.field("op", str), request.field("seq", int)

@@ -6,10 +6,12 @@ from envserver_client.protocol import limits
 from envserver_client.protocol.errors import EnvServerError, ProtocolError
 from envserver_client.protocol.messages import (
     Message,
+    VersionError,
     check_request_size,
     decode,
     encode,
     error_reply,
+    refuse_version,
 )
 
 Handler = Callable[[bytes, Message, bytes], bytes | None]
@@ -35,10 +37,12 @@ def answer(
             raise ProtocolError(f"A message is one frame, and this has {frames}.")
         if shortcut and (reply := shortcut(data)):
             return reply
-        request = decode(data, reader="server")
+        request = decode(data)
         seq = request.header.get("seq")
         check_request_size(len(data))
         return handle(peer, request, data)
+    except VersionError:
+        return refuse_version(data)
     except EnvServerError as error:
         header, parts = error_reply(error)
         return encode({**header, "seq": seq if type(seq) is int else 0}, parts)

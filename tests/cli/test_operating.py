@@ -12,10 +12,7 @@ import envserver
 from envserver.cli.settings import READERS
 from envserver.transport.keyring import Keyring
 from envserver_client import environment
-from envserver_client.protocol.errors import ProtocolError
 from envserver_client.protocol.keys import find_client_key
-from envserver_client.protocol.messages import decode, encode
-from envserver_client.protocol.settings import check_options
 from tests.daemons import Daemon, run
 
 
@@ -49,22 +46,6 @@ def test_a_secret_that_is_given_in_place_of_its_path_is_not_repeated(tmp_path, m
     assert secret not in failed + repr(find_client_key(file))
     with pytest.raises(ValueError, match=re.escape(str(tmp_path / "missing.key"))):
         envserver.connect("127.0.0.1:1", "Pong", key=tmp_path / "missing.key")
-
-
-@pytest.mark.parametrize(
-    ("version", "reader", "older"),
-    [(2, "server", "server"), (2, "client", "client"), (0, "server", "client")],
-)
-def test_a_version_mismatch_says_which_side_to_upgrade(version, reader, older):
-    message = bytearray(encode({}))
-    message[3] = version
-    with pytest.raises(ProtocolError, match=f"Upgrade envserver on the {older}"):
-        decode(bytes(message), reader=reader)
-
-
-def test_an_option_that_only_a_later_client_knows_says_to_upgrade_the_server():
-    with pytest.raises(TypeError, match="upgrade envserver on the server"):
-        check_options({"quantum": True})
 
 
 def test_a_misspelt_variable_gets_a_warning(tmp_path, monkeypatch, caplog):

@@ -14,7 +14,7 @@ import zmq
 REWARD, TERMINATED, TRUNCATED, MARK, LIVES, FRAME, PHASE = 0, 1, 2, 3, 6, 8, 12
 
 
-def message(header, *parts, version=1):
+def message(header, *parts, version=2):
     packed = header if isinstance(header, bytes) else msgpack.packb(header)
     sizes = b"".join(struct.pack("<I", len(part)) for part in parts)
     start = b"ENV" + struct.pack("<BII", version, len(packed), len(parts))
@@ -72,7 +72,7 @@ class Reply(NamedTuple):
     @classmethod
     def read(cls, data):
         magic, version, size, count = struct.unpack_from("<3sBII", data)
-        assert (magic, version) == (b"ENV", 1)
+        assert (magic, version) == (b"ENV", 2)
         parts, at = [], 12 + size + 4 * count
         for length in struct.unpack_from(f"<{count}I", data, 12 + size):
             parts.append(data[at : at + length])

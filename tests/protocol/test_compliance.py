@@ -161,13 +161,12 @@ def test_recovery_by_the_book(broker):
 
 
 def _start(header_size, parts):
-    return b"ENV\x01" + struct.pack("<II", header_size, parts)
+    return b"ENV\x02" + struct.pack("<II", header_size, parts)
 
 
 MALFORMED = {
     "empty": (b"", "protocol"),
     "foreign": (b"GET / HTTP/1.1\r\n\r\n", "protocol"),
-    "version": (message({"op": "hello", "seq": 1}, version=2), "protocol"),
     "cut short": (message({"op": "hello", "seq": 1}, b"abc")[:-1], "protocol"),
     "trailing": (message({"op": "hello", "seq": 1}) + b"x", "protocol"),
     "no sizes": (_start(1, 3) + b"\x80", "protocol"),
@@ -267,12 +266,12 @@ def test_one_bad_state_restores_none(worker):
     assert states(worker) == before
 
 
-SHARD = {"worker": "w" * 16}
+SHARD = {"worker": "w" * 16, "slot": 0}
 BAD_OPENS = {
     "no shards": ({"num_envs": 1, "shards": []}, "protocol"),
     "no envs": ({"num_envs": 0, "shards": [SHARD]}, "argument"),
     "endless envs": ({"num_envs": HUGE, "shards": [SHARD]}, "protocol"),
-    "short id": ({"num_envs": 1, "shards": [{"worker": "w"}]}, "protocol"),
+    "short id": ({"num_envs": 1, "shards": [{**SHARD, "worker": "w"}]}, "protocol"),
     "id twice": ({"num_envs": 2, "shards": [SHARD, {**SHARD, "first": 1}]}, "protocol"),
     "past the end": ({"num_envs": 2, "shards": [{**SHARD, "count": 3}]}, "limit"),
     "pickle": (msgpack.ExtType(8, b"N."), "access"),

@@ -11,6 +11,7 @@ from envserver_client.protocol.channel import Channel, Context
 from envserver_client.protocol.errors import AccessError, ConnectError, DeadlineError
 from envserver_client.protocol.keys import ClientKey
 from envserver_client.protocol.messages import Header, decode, encode
+from envserver_client.version import __version__
 
 _FIRST_RESEND_SECONDS = 0.2
 _SLICE_MS = 20
@@ -32,7 +33,8 @@ class Server(NamedTuple):
 
     def header(self, op: str, seq: int, **fields: Any) -> Header:
         secret = {"secret": self.secret} if self.secret else {}
-        return {"op": op, "seq": seq, "client": _THIS_PROGRAM, **secret, **fields}
+        sender = {"version": __version__, "client": _THIS_PROGRAM, **secret}
+        return {"op": op, "seq": seq, **sender, **fields}
 
     def __repr__(self) -> str:
         return f"<Server {self.address}>"

@@ -6,6 +6,7 @@ between the frames of a multipart send would corrupt the next one.
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import lz4.block
@@ -23,14 +24,19 @@ from envserver_client.protocol.errors import (
     code_of,
     passed_on,
 )
+from envserver_client.version import __version__
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"ENV"
 _START = struct.Struct("<3sBII")  # magic, version, header length, number of parts
 
 Header = dict[str, Any]
 Part = bytes | memoryview
 T = TypeVar("T")
+
+
+class VersionError(ProtocolError):
+    """A message in another version of the protocol."""
 
 
 class Message(NamedTuple):
@@ -89,17 +95,40 @@ def error_reply(error: EnvServerError) -> Message:
     return Message(header, [text])
 
 
-def decode(data: Part, max_parts: int = limits.PARTS, reader: str = "client") -> Message:
-    """Split a message. The parts are views of `data`. `reader` is "client" or "server"."""
+def mismatch(client: str, server: str) -> str:
+    """The words with which a client and a daemon of different releases refuse each other."""
+    return (
+        f"The client is envserver {client}, and the daemon is {server}. Both must be of one "
+        "release. Update the older one's checkout, and run `pip install .` in it (or `pip install "
+        "./clients` for the client alone). Then restart an updated daemon with `envserver stop` "
+        "and `envserver start`."
+    )
+
+
+def _release_of(version: int) -> str:
+    return "0.1.0" if version == 1 else f"a release with protocol version {version}"
+
+
+def refuse_version(data: bytes) -> bytes:
+    """The reply to a request in another version. It is in that version, so that it can be read."""
+    version, seq = data[len(_MAGIC)], None
+    with suppress(EnvServerError):
+        seq = decode(_with_version(data, VERSION)).header.get("seq")
+    header, parts = error_reply(ProtocolError(mismatch(_release_of(version), __version__)))
+    return _with_version(encode({**header, "seq": seq if type(seq) is int else 0}, parts), version)
+
+
+def _with_version(data: bytes, version: int) -> bytes:
+    return _MAGIC + bytes([version]) + data[len(_MAGIC) + 1 :]
+
+
+def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
+    """Split a message. The parts are views of `data`."""
     if len(data) < _START.size or data[:3] != _MAGIC:
         raise ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
     _, version, header_size, count = _START.unpack_from(data)
     if version != VERSION:
-        writer = "server" if reader == "client" else "client"
-        raise ProtocolError(
-            f"The {writer} speaks protocol version {version}, and the {reader} version {VERSION}. "
-            f"Upgrade envserver on the {reader if version > VERSION else writer}."
-        )
+        raise VersionError(mismatch(__version__, _release_of(version)))
     if header_size > limits.HEADER_BYTES:
         raise LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
     if count > max_parts:
