@@ -26,8 +26,8 @@ from benchmarks.laps import compare, lap
 from benchmarks.runner import daemon
 from envserver import RemoteVectorEnv
 from envserver.broker.operator import connect_as_operator
-from envserver.broker.records import history_path, open_history
-from envserver.monitoring.history import MOST_RUNS, History
+from envserver.broker.records import open_history
+from envserver.monitoring.history import MOST_RUNS
 from envserver_client.brokers.processes import launch_broker
 
 _TILES = 16  # as on the page
@@ -105,8 +105,6 @@ def _fill_history() -> None:
     history = open_history()
     real = history.find(history.ended(0, 1)[0]["run"])
     assert real is not None
-    history.close()
-    history = History(history_path(), owner=f"{process.pid} 0")
     for number in range(MOST_RUNS):
         history.save(real._replace(summary={**real.summary, "run": f"{number:x}"}), is_open=False)
     history.close()

@@ -15,12 +15,13 @@ from envserver.broker.ports import Ports
 from envserver.broker.records import open_history
 from envserver.broker.registry import DAEMON_STOPPED, PoolRegistry
 from envserver.broker.relay import Relay
-from envserver.broker.status import CLOSED, FAILED, LOST, pool_status
+from envserver.broker.status import pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
 from envserver.monitoring.charts import Charts
 from envserver.monitoring.figures import format_speed
 from envserver.monitoring.history import History
+from envserver.monitoring.saved_run import CLOSED, FAILED, LOST
 from envserver.transport.listener import Listener, is_secret
 from envserver_client.clock import LONGEST_GAP
 from envserver_client.protocol import limits, values

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from envserver.broker.requests import PoolRequest
@@ -9,8 +10,8 @@ from envserver.broker.supervisor import WorkerProcess
 from envserver.monitoring import meter as m
 from envserver.monitoring.charts import Charts
 from envserver.monitoring.figures import CpuUsage, Pace, Rate, seconds_left
-from envserver.monitoring.history import SavedRun
-from envserver.monitoring.meter import Meter, Tally
+from envserver.monitoring.meter import Meter, Reading, Tally
+from envserver.monitoring.saved_run import SavedRun
 
 _MOST_EVENTS = 20
 _RECENT_SECONDS = 60
@@ -42,7 +43,7 @@ class HostedPool:
         """`now` is monotonic, and `date` is the same moment in seconds since the epoch."""
         self.number, self.run, self.request = number, run, request
         self.client = client
-        """Its key, or on a broker without keys what its program calls itself."""
+        """A digest of its key, or on a broker without keys of what its program calls itself."""
         self.shards: dict[int, HostedShard] = {}
         """By the index of their first env."""
         self.started_at, self._epoch = date, date - now
@@ -54,6 +55,7 @@ class HostedPool:
         self._earlier_steps, self._steps_seen, self._waited = 0, 0.0, 0.0
         self._earlier_seconds = dict.fromkeys(_ACTIVITIES, 0.0)
         self._earlier_tallies: dict[str, Tally] = {}
+        self._earlier_meters: dict[str, Reading] = {}
         """These are what the run did before the present meters began to count."""
         self._recent = deque([(now, self._earlier_seconds)])
 
@@ -68,13 +70,30 @@ class HostedPool:
         self.started_at, self._earlier_steps = summary["started_at"], summary["steps"]
         self._earlier_seconds = summary["seconds"]
         self._earlier_tallies = {name: Tally(0, *t[1:]) for name, t in state["tallies"].items()}
+        self._earlier_meters = state.get("meters", {})
         self._recent = deque([(now, self._earlier_seconds)])
         self.charts = Charts(self.date(now), state["charts"])
         self.events.extend(summary["events"])
         self.note(f"The run went on. It had been lost: {summary['error']}", now)
 
     def state(self) -> dict[str, Any]:
-        return {"tallies": self.tallies(), "charts": self.charts.save()}
+        """Each meter is read once, since its worker may be counting."""
+        tallies, counted = self._earlier_tallies, dict(self._earlier_meters)
+        for meter in self._meters():
+            reading = meter.reading()
+            tallies = _sum(tallies, reading.tallies)
+            if meter.file_name:
+                counted[meter.file_name] = reading
+        return {"tallies": tallies, "charts": self.charts.save(), "meters": counted}
+
+    def retire(self, meter: Meter) -> None:
+        """Keep the counts of a meter that has no shard any more, and close it."""
+        reading = meter.reading()
+        self._earlier_steps += int(reading.steps)
+        self._earlier_tallies = _sum(self._earlier_tallies, reading.tallies)
+        if meter.file_name:
+            self._earlier_meters[meter.file_name] = reading
+        meter.close()
 
     def host(self, envs: int, pool_steps: int) -> None:
         """The client knows best how far its pool has got, whenever envs of it arrive here."""
@@ -93,11 +112,10 @@ class HostedPool:
 
     def tallies(self) -> dict[str, Tally]:
         """By game."""
-        tallies = dict(self._earlier_tallies)
-        for first in sorted(self.shards):
-            for name, tally in self.shards[first].meter.tallies().items():
-                tallies[name] = tallies[name].plus(tally) if name in tallies else tally
-        return tallies
+        return reduce(_sum, (meter.tallies() for meter in self._meters()), self._earlier_tallies)
+
+    def _meters(self) -> list[Meter]:
+        return [self.shards[first].meter for first in sorted(self.shards)]
 
     @property
     def share_of_steps(self) -> int | None:
@@ -138,3 +156,7 @@ class HostedPool:
         rate, left = self.rate.per_second, self.seconds_left or 0.0
         for shard in self.shards.values():
             shard.meter.values[m.RATE], shard.meter.values[m.SECONDS_LEFT] = rate, left
+
+
+def _sum(ours: dict[str, Tally], theirs: dict[str, Tally]) -> dict[str, Tally]:
+    return ours | {name: ours.get(name, Tally()).plus(tally) for name, tally in theirs.items()}

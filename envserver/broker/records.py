@@ -68,12 +68,9 @@ def history_path() -> Path:
 
 def open_history() -> History:
     """The runs that this process remembers as a daemon."""
-    return History(history_path(), f"{os.getpid()} {_start_time(psutil.Process())}", _is_running)
-
-
-def _is_running(owner: str) -> bool:
-    pid, born = owner.split()
-    return _is_alive(int(pid), float(born))
+    return History(
+        history_path(), str(os.getpid()), lambda: {str(each.pid) for each in running_daemons()}
+    )
 
 
 def _is_alive(pid: int, born: float) -> bool:

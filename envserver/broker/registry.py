@@ -16,24 +16,29 @@ from envserver.broker.requests import (
     read_shards,
     read_share,
 )
-from envserver.broker.status import CLOSED, FAILED, LOST, ended_status
+from envserver.broker.status import ended_status
 from envserver.broker.supervisor import Supervisor, WorkerProcess
 from envserver.monitoring import meter as m
 from envserver.monitoring.figures import CpuUsage, format_duration, printable
-from envserver.monitoring.history import History, SavedRun
+from envserver.monitoring.history import History
 from envserver.monitoring.meter import Meter
+from envserver.monitoring.saved_run import CLOSED, FAILED, LOST, SavedRun
 from envserver.system import assign_cores
 from envserver_client.files import reserve_files
 from envserver_client.protocol.errors import LimitError, ProtocolError
 
 log = logging.getLogger(__name__)
 
-_FILES_A_WORKER = 9  # its port, meter and crash report, and a channel if it is relayed
+_FILES_A_WORKER = 10  # its port, meter, meter's copy and crash report, and a relay's channel
 _SPARE_FILES = 16
 _SAVE_SECONDS = 2.0
 _RUN_DIGITS = 16
 _LOST_LEASE = "It lost its lease: the learner was silent for {:g} s, as when it is killed."
 DAEMON_STOPPED = "The daemon stopped."
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 class PoolRegistry:
@@ -61,7 +66,7 @@ class PoolRegistry:
         pool = self.pools.get(token)
         request = pool.request if pool else read_pool(content)
         shards = read_shards(content, request.num_envs)
-        share, client = read_share(content, request.num_envs, shards), client or token
+        share, client = read_share(content, request.num_envs, shards), client or _digest(token)
         added = sum(not pool or each.envs.start not in pool.shards for each in shards)
         self._check_room(added, pool.client if pool else client, share)
         pinned = share.pin_workers and self._config.pin_workers
@@ -83,11 +88,11 @@ class PoolRegistry:
 
     def _new_pool(self, token: str, request: PoolRequest, client: str, now: float) -> HostedPool:
         """A client that comes back with the same token goes on with its run."""
-        run = hashlib.sha256(f"{self._port} {token}".encode()).hexdigest()[:_RUN_DIGITS]
+        run = _digest(f"{self._port} {token}")[:_RUN_DIGITS]
         pool = HostedPool(next(self._numbers), run, request, client, now, time.time())
         if (saved := self.history.find(run)) and saved.summary["reason"] == LOST:
             pool.resume(saved, now)
-        self._save(pool, now, LOST, DAEMON_STOPPED, is_open=True)
+        self._save_open(pool, now)
         log.info("Pool %d opens: %d envs of %r", pool.number, request.num_envs, request.env_id)
         return pool
 
@@ -132,13 +137,15 @@ class PoolRegistry:
             self._supervisor.kill([old.worker])
             del self.shards[old.worker.id]
         meter, opened, core = (old.meter, old.opened, old.core) if old else (Meter(), now, core)
+        if not old and (file := self.history.meter_file(pool.run)):
+            meter.keep_copy_in(file)
         try:
             if self._supervisor.count >= self._config.max_workers:
                 raise LimitError("Every port is in use: a killed worker has not gone yet.")
             label = printable(pool.request.env_id)
             worker = self._supervisor.spawn(worker_id, label, meter, share, core)
         except BaseException:
-            meter.close()
+            pool.retire(meter)
             raise
         hosted = HostedShard(envs, meter, opened, core, worker, generation, CpuUsage(now))
         pool.shards[envs.start] = self.shards[worker_id] = hosted
@@ -158,9 +165,11 @@ class PoolRegistry:
         dead = [worker for worker in workers if worker.exit_reason]
         if reason == CLOSED and dead:
             reason, error = FAILED, f"The worker {dead[0].pid} {dead[0].exit_reason}."
+        usage = ended_status(pool, now, reason, error)["workers"]
+        self._supervisor.kill(workers)  # before the last count, since a learner may be stepping
         pool.tick(now)
-        self._save(pool, now, reason, error, is_open=False)
-        self._supervisor.kill(workers)
+        summary = {**ended_status(pool, now, reason, error), "workers": usage}
+        self.history.save(SavedRun(summary, pool.state()), is_open=False)
         self.closed_steps += int(pool.total(m.STEPS))
         outcome = {CLOSED: "closes", FAILED: "has failed", LOST: "is lost"}[reason]
         named = f" ({pool.request.name!r})" if pool.request.name else ""
@@ -174,10 +183,10 @@ class PoolRegistry:
             del self.shards[shard.worker.id]
             shard.meter.close()
 
-    def _save(
-        self, pool: HostedPool, now: float, reason: str, error: str | None, is_open: bool
-    ) -> None:
-        self.history.save(SavedRun(ended_status(pool, now, reason, error), pool.state()), is_open)
+    def _save_open(self, pool: HostedPool, now: float) -> None:
+        state = pool.state()  # first: a game that the summary lacks must be missing here too
+        summary = ended_status(pool, now, LOST, DAEMON_STOPPED)
+        self.history.save(SavedRun(summary, state), is_open=True)
 
     def tick(self, now: float, absence: float = 0.0) -> None:
         """Close the pools whose leases have run out, and update the figures of the rest.
@@ -193,4 +202,4 @@ class PoolRegistry:
         if now >= self._next_save:
             self._next_save = now + _SAVE_SECONDS
             for pool in self.pools.values():
-                self._save(pool, now, LOST, DAEMON_STOPPED, is_open=True)
+                self._save_open(pool, now)

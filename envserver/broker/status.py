@@ -1,19 +1,14 @@
 """A pool's entry in the status document, which docs/monitoring.md describes."""
 
-from functools import reduce
 from typing import Any
 
 from envserver.broker.pools import HostedPool, HostedShard
-from envserver.monitoring.figures import statistics
-from envserver.monitoring.meter import Tally
-
-CLOSED, FAILED, LOST = "closed", "failed", "lost"
+from envserver.monitoring.saved_run import LOST, score_figures
 
 
 def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, Any]:
     shards = [pool.shards[first] for first in sorted(pool.shards)]
-    steps, share, tallies = pool.steps, pool.share_of_steps, pool.tallies()
-    overall = reduce(Tally.plus, tallies.values(), Tally())
+    steps, share = pool.steps, pool.share_of_steps
     return {
         "id": pool.number,
         "run": pool.run,
@@ -29,17 +24,7 @@ def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, A
         "total_steps": pool.request.total_steps,
         "progress": share and min(1.0, steps / share),
         "seconds_left": pool.seconds_left,
-        "games": int(overall.games),
-        "score": statistics(overall),
-        "per_game": {
-            name: {
-                "envs": int(tally.envs),
-                "games": int(tally.games),
-                "score": statistics(tally),
-                "recent": pool.charts.recent(name),
-            }
-            for name, tally in tallies.items()
-        },
+        **score_figures(pool.tallies(), pool.charts),
         "seconds": pool.seconds(now),
         "recent_seconds": pool.recent_seconds(now),
         "events": list(pool.events),

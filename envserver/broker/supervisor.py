@@ -80,7 +80,7 @@ class Supervisor:
         }
         try:
             # What an env prints goes to the log, because the broker's stdout is for results.
-            fds = bound.fileno(), meter.fd
+            fds = bound.fileno(), *meter.fds
             process = launch(config.worker_module, settings, pass_fds=fds, stdout=2)
         except OSError as error:
             self._ports.release(bound)

@@ -57,6 +57,10 @@ class Charts:
             "rates": list(self._rates),
         }
 
+    @property
+    def last_date(self) -> float:
+        return self._whole.points[-1][0] if self._whole.points else self._opened
+
     def update(self, now: float, steps: float, tallies: dict[str, Tally]) -> None:
         then, steps_then = self._last_reading
         if now - then >= 1:

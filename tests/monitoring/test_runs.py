@@ -1,11 +1,12 @@
 """What a daemon remembers of its runs, through their endings and its own restarts."""
 
-import logging
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import gymnasium
 import numpy as np
@@ -13,10 +14,7 @@ import pytest
 
 import envserver
 from benchmarks.faults import low_port
-from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import history_path
-from envserver.monitoring import history
-from envserver.monitoring.history import History, SavedRun
 from tests.daemons import Daemon, run, wait_until
 from tests.watching import AWKWARD_NAME, pool_named
 
@@ -27,8 +25,7 @@ def _own_state_folder(tmp_path, monkeypatch):
 
 
 def charts(daemon, status):
-    with connect_as_operator(daemon.address) as operator:
-        return operator.ask("charts", run=status["run"])
+    return daemon.ask("charts", run=status["run"])
 
 
 def play(envs, steps):
@@ -120,17 +117,15 @@ def test_a_run_goes_on_across_a_restart_and_a_new_worker(stop):
         envserver.connect(first.address, "Breakout", 4, **options) as envs,
     ):
         envs.reset(seed=0)
-        games = sum(map(len, play(envs, 480)))
-        saved = History(history_path(), "reader", lambda owner: True)
+        games = sum(map(len, play(envs, 490)))
         key = pool_named(first, "run")["run"]
-        wait_until(lambda: saved.find(key).summary["steps"] == 1920)
-        saved.close()
-        games += sum(map(len, play(envs, 10)))
         before = pool_named(first, "run")
-        points = charts(first, before)["scores"]["Breakout"]
         stop(first)
         with Daemon("--port", first.port, "--strict-port", "--max-workers", 3) as second:
-            assert second.status()["ended"][0]["error"] == "The daemon stopped."
+            (lost,) = second.status()["ended"]
+            assert (lost["error"], lost["games"]) == ("The daemon stopped.", games)
+            assert lost["score"] == pytest.approx(before["score"])
+            assert sum(point[2] for point in charts(second, lost)["scores"]["Breakout"]) == games
             games += sum(map(len, play(envs, 10)))
             after = pool_named(second, "run")
             assert (before["progress"], after["progress"], second.status()["ended"]) == (
@@ -144,13 +139,13 @@ def test_a_run_goes_on_across_a_restart_and_a_new_worker(stop):
             envs.close()
             (ended,) = second.status()["ended"]
             assert (ended["progress"], ended["steps"], ended["reason"]) == (1, 4000, "closed")
-            # A killed daemon loses the games of its last two seconds.
-            assert games - (4 if stop is Daemon.kill else 0) <= ended["games"] <= games
-            assert charts(second, ended)["scores"]["Breakout"][0][0] <= points[-1][0]
+            assert ended["games"] == games
+            assert charts(second, ended)["scores"]["Breakout"][0][1] <= 1960
             assert [
                 "went on" in ended["events"][0]["text"],
                 "SIGKILL" in ended["events"][1]["text"],
             ] == [True] * 2
+    assert list(history_path().parent.iterdir()) == [history_path()]
 
 
 def test_scores_are_for_each_game_and_for_any_env():
@@ -193,21 +188,18 @@ def test_a_history_that_cannot_be_written_costs_one_warning(tmp_path, spoil):
     assert (tmp_path / "log").read_text().count("WARNING") == 1
 
 
-def saved_run(number):
-    return SavedRun({"run": str(number), "ended_at": number}, {})
-
-
-def test_the_history_is_bounded_and_a_full_disk_is_one_warning(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(history, "MOST_RUNS", 5)
-    runs = History(tmp_path / "history")
-    runs.save(saved_run(0), is_open=True)
-    for number in range(1, 9):
-        runs.save(saved_run(number), is_open=False)
-    assert ([each["run"] for each in runs.ended(1, 9)], runs.count_ended()) == (list("7654"), 5)
-    assert runs.find("0") == saved_run(0)
-    runs._database.execute("PRAGMA max_page_count = 1")
-    for number in (10, 11):
-        runs.save(saved_run(number)._replace(state={"large": "x" * 99_999}), is_open=False)
-    assert [record.levelno for record in caplog.records] == [logging.WARNING]
-    assert runs.ended(0, 1)[0]["run"] == "11"
-    runs.close()
+def test_the_loop_goes_on_under_a_lock_and_what_ended_under_it_is_kept():
+    with Daemon() as daemon:
+        envserver.connect(daemon.address, "Pong", name="earlier").close()
+        envs = envserver.connect(daemon.address, "Pong", name="under the lock")
+        with closing(sqlite3.connect(history_path(), 60, isolation_level=None)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            envs.close()
+            ended = daemon.status()["ended"]
+            daemon.close()
+    assert [(each["name"], each["reason"]) for each in ended] == [
+        ("under the lock", "closed"),
+        ("earlier", "closed"),
+    ]
+    with Daemon() as daemon:
+        assert daemon.status()["ended"] == ended
