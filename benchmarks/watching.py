@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import psutil
@@ -34,12 +35,17 @@ _TILES = 16  # as on the page
 _SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts
 
 
+def _at(url: str, path: str) -> str:
+    """Another path of the dashboard, with the same token."""
+    return urlsplit(url)._replace(path=path).geturl()
+
+
 async def _ask_as_the_page(url: str, num_envs: int, rate: int, ready: Any) -> None:
     question = {"tiles": list(range(min(_TILES, num_envs))), "focus": [0], "replay": []}
     async with (
-        aiohttp.ClientSession(url) as session,
-        session.ws_connect("/live/status") as status,
-        session.ws_connect("/live/pools/1") as pictures,
+        aiohttp.ClientSession() as session,
+        session.ws_connect(_at(url, "/live/status")) as status,
+        session.ws_connect(_at(url, "/live/pools/1")) as pictures,
     ):
         for tick in count():
             if tick % rate == 0:
@@ -81,7 +87,7 @@ def _chromium(url: str) -> Iterator[tuple[list[psutil.Process], int]]:
         playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as browser,
     ):
         page = browser.new_page(viewport={"width": 1280, "height": 900})
-        page.goto(f"{url}/healthz")  # the browser and the dashboard are now up
+        page.goto(_at(url, "/healthz"))  # the browser and the dashboard are now up
         started = time.perf_counter()
         page.goto(url)
         page.wait_for_selector(".ended")

@@ -75,11 +75,9 @@ class Config:
         return max(1, (self.max_pool_memory << 20) * 2 // 3 // WORKER_BYTES)
 
     def _with_dashboard(self) -> "Config":
-        """The dashboard shows every pool, so it gets a token if other people might reach it."""
         require_extra("dashboard", "--dashboard")
-        host, token = numeric_host(self.dashboard_host), self.dashboard_token
-        if not token and (self.keys or not ipaddress.ip_address(host).is_loopback):
-            token = secrets.token_urlsafe(24)
+        host = numeric_host(self.dashboard_host)
+        token = self.dashboard_token or secrets.token_urlsafe(24)
         return replace(self, dashboard_host=host, dashboard_token=token)
 
     def _key_folder(self, host: str) -> str | None:

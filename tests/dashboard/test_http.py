@@ -22,13 +22,15 @@ from envserver_client.protocol.errors import ArgumentError
 from tests.daemons import Daemon, is_gone, wait_until
 from tests.watching import AWKWARD_NAME
 
-PRIVATE = ["/", "/status", "/metrics", "/live/status", "/live/pools/1"]
+PRIVATE = ["/", "/status", "/metrics", "/ended/0", "/runs/0.json", "/live/status", "/live/pools/1"]
 
 
 def get(url, path, **headers):
-    connection = HTTPConnection(urlsplit(url).netloc, timeout=60)
+    """With the token that `url` has, if any."""
+    link = urlsplit(url)
+    connection = HTTPConnection(link.netloc, timeout=60)
     try:
-        connection.request("GET", path, headers=headers)
+        connection.request("GET", f"{path}?{link.query}" if link.query else path, headers=headers)
         response = connection.getresponse()
         return response.status, response.read().decode(), response.headers
     finally:
@@ -96,22 +98,23 @@ def test_metrics_and_status(watched, envs):
 def test_a_bad_question_gets_an_error_and_the_line_stays_open(watched, envs):
     bad = ["{", "[]", '{"film": [0]}', '{"tiles": [[0]]}', '{"seconds": [1]}']
     bad += [json.dumps({"tiles": [0, 10**30] * 33}), "[" * 3000]
-    *errors, good = converse(f"{watched.url}/live/pools/1", *bad, '{"tiles": [1]}')
+    *errors, good = converse(watched.url.replace("/?", "/live/pools/1?"), *bad, '{"tiles": [1]}')
     assert all("error" in answer for answer in errors)
     assert "tiles" in good
-    assert converse(f"{watched.url}/live/pools/9", "{}") == [{"error": "There is no pool 9."}]
+    assert converse(watched.url.replace("/?", "/live/pools/9?"), "{}") == [
+        {"error": "There is no pool 9."}
+    ]
 
 
 @pytest.mark.parametrize("path", PRIVATE)
-def test_other_sites_are_refused(watched, path):
-    assert get(watched.url, path, Host="rebound.example:8555")[0] == 403
-    assert get(watched.url, path, Host="127.0.0.1.example")[0] == 403
-    for origin in ("http://other.example", "null", "http://127.0.0.1:1"):
-        assert get(watched.url, path, Origin=origin)[0] == 403
+def test_it_needs_its_token_on_loopback_too(watched, path):
+    url, token = watched.url.split("/?token=")
+    for query in ("", "?token=", f"?token={token[:-1]}", "?token=%ff"):
+        assert get(url, path + query)[0] == 401
 
 
 @pytest.mark.parametrize("host", ["localhost:9000", "[::1]:9000"])
-def test_a_tunnel_is_not(watched, host):
+def test_the_link_works_through_a_tunnel(watched, host):
     assert get(watched.url, "/status", Host=host, Origin=f"http://{host}")[0] == 200
 
 
@@ -125,16 +128,13 @@ def test_health_follows_the_broker(watched):
     wait_until(lambda: get(watched.url, "/healthz")[0] == 200)
 
 
-def test_with_keys_it_has_a_token_outlives_a_crash_and_dies_with_its_broker(tmp_path):
+def test_with_keys_it_outlives_a_crash_and_dies_with_its_broker(tmp_path):
     Keyring(tmp_path / "keys").add_client("learner", key := tmp_path / "learner.key")
     log = tmp_path / "log"
     with Daemon("--dashboard", "--keys", tmp_path / "keys", "--log-file", log) as daemon:
         url, token = daemon.status()["dashboard"].split("/?token=")
         with connect_as_operator(daemon.address, key) as learner:
             assert learner.client.ask("status", 20)["dashboard"] == url
-        for path in PRIVATE:
-            for query in ("", "?token=", f"?token={token[:-1]}", "?token=%ff"):
-                assert get(url, path + query)[0] == 401
         assert get(url, "/healthz")[0] == 200
         assert get(url, "/metrics", Authorization=f"Bearer {token}", Host="lab.example")[0] == 200
         assert token not in get(url, f"/status?token={token}")[1] + log.read_text()
@@ -153,13 +153,12 @@ def test_with_keys_it_has_a_token_outlives_a_crash_and_dies_with_its_broker(tmp_
         wait_until(lambda: is_gone(process.pid))
 
 
-def test_any_other_interface_has_a_token():
+def test_the_token_is_new_at_each_start_unless_it_is_given():
     def token(**settings):
         return Config(dashboard=True, **settings).resolved().dashboard_token
 
-    assert token() is None
-    assert len(token(dashboard_host="0.0.0.0")) >= 32
-    assert token(dashboard_host="*") != token(dashboard_host="*")
+    assert len(token()) >= 32
+    assert token() != token()
     assert token(dashboard_host="::", dashboard_token="mine") == "mine"
 
 

@@ -19,8 +19,12 @@ def page(browser, watched):
         page.problems, page.questions = [], []
         page.on("pageerror", lambda error: page.problems.append(error))
         page.on("console", lambda line: line.type == "error" and page.problems.append(line.text))
-        page.on("request", lambda r: r.url.startswith(watched.url) or page.problems.append(r.url))
-        page.on("websocket", lambda s: s.on("framesent", lambda _: page.questions.append(s.url)))
+        origin = watched.url.partition("?")[0]
+        page.on("request", lambda r: r.url.startswith(origin) or page.problems.append(r.url))
+        page.on(
+            "websocket",
+            lambda s: s.on("framesent", lambda _: page.questions.append(s.url.partition("?")[0])),
+        )
         page.goto(watched.url)
         page.get_by_text("No pools yet").wait_for()
         yield page

@@ -26,12 +26,10 @@ _MAX_QUERY_BYTES = 4096
 _QUERY_KEYS = ("tiles", "focus", "replay")
 
 
-def make_app(source: DataSource, token: str | None) -> web.Application:
+def make_app(source: DataSource, token: str) -> web.Application:
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if token is None:
-            guard.check_local(request)
-        elif request.path != "/healthz" and not request.path.startswith("/static/"):
+        if request.path != "/healthz" and not request.path.startswith("/static/"):
             guard.check_token(request, token)
         try:
             return await handler(request)
