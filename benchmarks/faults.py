@@ -34,10 +34,14 @@ def low_port() -> int:
 
 
 class Broker:
-    """A broker process on loopback, which comes back on the same ports."""
+    """A broker process on loopback, which comes back on the same ports.
+
+    Without keys it admits anyone, since an owner's secret is not sent through a `FaultyRelay`.
+    """
 
     def __init__(self, **config: Any) -> None:
-        self._config = {"port": low_port(), "max_workers": 8, **config}
+        access = {"insecure": "keys" not in config}
+        self._config: dict[str, Any] = {"port": low_port(), "max_workers": 8, **access, **config}
         self.start()
         port = parse_address(self.address).port
         self._config.update(port=port, strict_port=True)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
@@ -155,14 +156,20 @@ def race(
         yield runners
 
 
+@cache
+def _state_folder() -> tempfile.TemporaryDirectory[str]:
+    """It keeps the daemons' runs out of the user's history. Learners find their secrets there."""
+    return tempfile.TemporaryDirectory()
+
+
 @contextmanager
 def daemon(prepare: Callable[[], None] = lambda: None, **config: Any) -> Iterator[str]:
     """The address of a daemon on loopback TCP, which shares the learner's cores.
 
     `prepare` may fill its state folder.
     """
-    with tempfile.TemporaryDirectory() as state:  # its runs stay out of the user's history
-        with mock.patch.dict(os.environ, XDG_STATE_HOME=state), open(os.devnull, "wb") as log:
+    with mock.patch.dict(os.environ, XDG_STATE_HOME=_state_folder().name):
+        with open(os.devnull, "wb") as log:
             prepare()
             process, address = launch_broker({"port": 0, "owner": os.getpid(), **config}, log)
         try:

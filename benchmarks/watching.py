@@ -108,7 +108,7 @@ def _fill_history() -> None:
             lap(envs, seed)
     process.terminate()
     process.wait()
-    history = open_history()
+    history = open_history("earlier")
     real = history.find(history.ended(0, 1)[0]["run"])
     assert real is not None
     for number in range(MOST_RUNS):

@@ -70,6 +70,11 @@ class Config:
         return config._with_dashboard() if self.dashboard else config
 
     @property
+    def owner_only(self) -> bool:
+        """Whether this is a daemon that admits its owner by the secret in its record."""
+        return not (self.keys or self.insecure or self.secret)
+
+    @property
     def affordable_workers(self) -> int:
         """The most that a pool gets by default, so that it has memory left for its envs."""
         return max(1, (self.max_pool_memory << 20) * 2 // 3 // WORKER_BYTES)

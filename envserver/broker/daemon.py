@@ -1,19 +1,19 @@
-"""A broker as a process: it handles signals, writes its record and reports that it is ready."""
+"""A broker as a process: it handles signals, keeps its log private and reports that it is ready."""
 
 import json
 import logging
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from envserver.broker.config import Config
 from envserver.broker.loop import Broker
-from envserver.broker.records import DaemonRecord, running_daemons
 from envserver.logs import log_to_stderr
 from envserver_client.files import reserve_files
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.protocol.errors import ArgumentError, EnvServerError
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
     """Run a broker until it is told to stop. `on_ready` is given its address."""
     log_to_stderr("broker", logging.WARNING if config.secret else logging.INFO)
     config = config.resolved()
+    if not config.secret:
+        _make_log_private()
     ports = config.max_workers if config.port else 0
     reserve_files(ports + _FILES_OF_ITS_OWN, "The server", always_raise=True)
     with ExitStack() as cleanup:
@@ -33,29 +35,29 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: setattr(broker, "stopping", True))
         address = str(broker.address.local())
-        if not config.secret:
-            _publish(
-                DaemonRecord.of_this_process(broker.address, broker.operator_token, config.keys),
-                cleanup,
-            )
-        access = f"with the keys in {config.keys}" if config.keys else "without keys"
-        log.info("Listening on %s %s, for %d workers", broker.address, access, config.max_workers)
+        access = "for its owner alone" if config.owner_only else "for anyone"
+        access = f"with the keys in {config.keys}" if config.keys else access
+        log.info(
+            "Listening on %s %s, with up to %d workers", broker.address, access, config.max_workers
+        )
         if url := broker.dashboard_url(with_token=False):
-            hint = "; `envserver status` has the link with its token"
-            log.info("The dashboard is at %s%s", url, hint if config.dashboard_token else "")
+            log.info("The dashboard is at %s; `envserver status` has the link with its token", url)
         on_ready(address)
         broker.run()
     log.info("Stopped")
 
 
-def _publish(record: DaemonRecord, cleanup: ExitStack) -> None:
-    try:
-        running_daemons()
-        record.write()
-    except OSError as error:
-        log.warning("`envserver stop` will not find this daemon; send it SIGTERM (%s)", error)
-    else:
-        cleanup.callback(record.remove)
+def _make_log_private() -> None:
+    """The log quotes learners' exceptions, and holds whatever their envs print."""
+    log_file = sys.stderr.fileno()
+    if stat.S_ISREG(mode := os.fstat(log_file).st_mode):
+        with suppress(OSError):  # a service manager's file, whose group is its choice
+            os.fchmod(log_file, mode & 0o700)
+        if os.fstat(log_file).st_mode & stat.S_IROTH:
+            raise ArgumentError(
+                "Every user can read the log, and the daemon cannot change that. Name a file of "
+                "your own with --log-file."
+            )
 
 
 def _report(**content: str) -> None:

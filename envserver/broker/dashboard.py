@@ -21,18 +21,20 @@ _RESTART_SECONDS = 2.0
 class DashboardProcess:
     """The broker owns the socket, so the URL works at once, and still works after a crash."""
 
-    def __init__(self, config: Config, broker: Address, operator_token: str) -> None:
+    def __init__(
+        self, config: Config, broker: Address, operator_token: str, secret: str | None
+    ) -> None:
         self._socket = _listen(config)
         bound = Address(*self._socket.getsockname()[:2])
-        self.url = str(bound.local()).replace("tcp", "http", 1)
-        if config.dashboard_token:
-            self.url += "/?" + urlencode({"token": config.dashboard_token})
+        query = urlencode({"token": config.dashboard_token})
+        self.url = f"{str(bound.local()).replace('tcp', 'http', 1)}/?{query}"
         self._settings = {
             "parent": os.getpid(),
             "socket_fd": self._socket.fileno(),
             "broker": str(broker.local()),
             "keys": config.keys,
             "operator_token": operator_token,
+            "secret": secret,
             "token": config.dashboard_token,
         }
         self._process: subprocess.Popen[bytes] | None = None

@@ -1,5 +1,6 @@
 """The broker's poll loop, which hands out workers. Only relayed steps pass through it."""
 
+import hashlib
 import logging
 import os
 import secrets
@@ -12,10 +13,10 @@ from setproctitle import setproctitle
 from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.ports import Ports
-from envserver.broker.records import open_history
+from envserver.broker.records import OwnRecord, open_history
 from envserver.broker.registry import DAEMON_STOPPED, PoolRegistry
 from envserver.broker.relay import Relay
-from envserver.broker.status import pool_status
+from envserver.broker.status import as_seen_by, pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
 from envserver.monitoring.charts import Charts
@@ -44,6 +45,13 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _ENDED_AT_ONCE = 20
+_PRIVATE = "This broker is private to the program that started it."
+_OWNER_ONLY = (
+    "This daemon admits only the user who started it, on its own machine and at the address that "
+    "it printed. Start one of your own with `envserver start`, and use the address that it prints. "
+    "For other users, an SSH tunnel or a container, its owner runs `envserver keygen` and starts "
+    "it with `--keys FOLDER`, and you pass key=. With `--insecure` it admits anyone."
+)
 
 
 class Broker:
@@ -55,17 +63,21 @@ class Broker:
         self._started = time.monotonic()
         wanted = Address(config.host, config.port)
         self._ports = Ports(wanted, config.max_workers, config.strict_port)
+        bound = Address(*self._ports.broker.getsockname()[:2])
+        self._secret = config.secret or (secrets.token_hex(16) if config.owner_only else None)
         self._dashboard = None
         if config.dashboard:
-            bound = Address(*self._ports.broker.getsockname()[:2])
-            self._dashboard = DashboardProcess(config, bound, self.operator_token)
+            self._dashboard = DashboardProcess(config, bound, self.operator_token, self._secret)
+        self._record = OwnRecord(bound, self.operator_token, self._secret, config.keys)
+        if not config.secret:
+            self._publish_record()
         self._context = new_context()
         self._listener = Listener(self._context, self._ports.broker, config.keyring)
         self.address = self._listener.address
         self.key = config.keyring.own_key() if config.keyring else None
         self._relay = Relay(self._context, self._listener, self.key)
         self._supervisor = Supervisor(config, self._ports, self.operator_token)
-        self._history = History() if config.secret else open_history()
+        self._history = History() if config.secret else open_history(self._record.id)
         self._registry = PoolRegistry(self._supervisor, config, self._history, self.address.port)
         self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
             "hello": self._hello,
@@ -78,6 +90,17 @@ class Broker:
             "charts": self._charts,
             "stop": self._stop,
         }
+
+    def _publish_record(self) -> None:
+        try:
+            self._record.write()
+        except OSError as error:
+            if self.config.owner_only:
+                raise ArgumentError(
+                    f"The daemon cannot write the record by which it admits you ({error}). Name a "
+                    "writable folder in XDG_STATE_HOME, or use --keys."
+                ) from None
+            log.warning("`envserver stop` will not find this daemon; send it SIGTERM (%s)", error)
 
     def run(self) -> None:
         """Serve until `stopping` is set.
@@ -108,6 +131,7 @@ class Broker:
         for token in list(self._registry.pools):
             self._registry.close(token, time.monotonic(), LOST, DAEMON_STOPPED)
         self._history.close()
+        self._record.remove()  # while the port is still ours
         self._relay.keep_only(())
         self._listener.close()
         self._ports.close()
@@ -115,6 +139,7 @@ class Broker:
 
     def _tick(self, now: float, absence: float) -> None:
         self._supervisor.reap()
+        self._record.keep()
         self._registry.tick(now, absence)
         if self._dashboard is not None:
             self._dashboard.tick(now)
@@ -134,8 +159,8 @@ class Broker:
         release = request.field("version", str, __version__)
         if release != __version__ and request.header.get("op") != "stop":  # a step of the mending
             raise ProtocolError(mismatch(release, __version__))
-        if self.config.secret and not is_secret(request.header.get("secret"), self.config.secret):
-            raise AccessError("This broker is private to the program that started it.")
+        if self._secret and not is_secret(request.header.get("secret"), self._secret):
+            raise AccessError(_PRIVATE if self.config.secret else _OWNER_ONLY)
         op, seq = request.field("op", str), request.field("seq", int)
         if op not in self._operations:
             raise ProtocolError(f"A broker has no operation {op!r}.")
@@ -150,7 +175,7 @@ class Broker:
     def _hello(self, request: Message) -> dict[str, Any]:
         return {
             **self._description(),
-            "room": self._registry.room(request.field("client", str, "")),
+            "room": self._registry.room(self._client_of(request)),
             "affordable_workers": self.config.affordable_workers,
         }
 
@@ -166,7 +191,7 @@ class Broker:
 
     def _open(self, request: Message) -> dict[str, Any]:
         content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
-        token, client = request.field("pool", str), request.field("client", str, "")
+        token, client = request.field("pool", str), self._client_of(request)
         workers = self._registry.open(token, content, time.monotonic(), client)
         listed = [{"port": worker.port, "pid": worker.pid} for worker in workers]
         return {"workers": listed, "lease": self.config.lease}
@@ -198,7 +223,7 @@ class Broker:
         now = time.monotonic()
         history = request.field("history", bool, False)
         hosted = self._registry.pools.values()
-        pools = [pool_status(pool, now, history) for pool in hosted]
+        pools = self._shown(request, [pool_status(pool, now, history) for pool in hosted])
         return {
             **self._description(),
             "address": str(self.address),
@@ -209,13 +234,13 @@ class Broker:
             "steps": self._registry.closed_steps + int(sum(pool.total(m.STEPS) for pool in hosted)),
             "dashboard": self.dashboard_url(with_token=self._is_operator(request)),
             "pools": pools,
-            "ended": self._ended_runs(0, history),
+            "ended": self._shown(request, self._ended_runs(0, history)),
             "ended_count": self._history.count_ended(),
         }
 
     def _ended(self, request: Message) -> dict[str, Any]:
         skip = whole(0, 2**31)("skip", request.field("skip", int, 0))
-        return {"ended": self._ended_runs(skip, with_history=False)}
+        return {"ended": self._shown(request, self._ended_runs(skip, with_history=False))}
 
     def _ended_runs(self, skip: int, with_history: bool) -> list[dict[str, Any]]:
         runs = self._history.ended(skip, _ENDED_AT_ONCE)
@@ -243,6 +268,15 @@ class Broker:
             )
         self.stopping = True
         return {}
+
+    def _client_of(self, request: Message) -> str:
+        """A digest, which the history may keep. A name never has the digest of a key."""
+        name = request.field("client", str, "")
+        return name and hashlib.sha256(f"{self.key is not None} {name}".encode()).hexdigest()
+
+    def _shown(self, request: Message, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        client, is_operator = self._client_of(request), self._is_operator(request)
+        return [as_seen_by(run, client, is_operator) for run in runs]
 
     def _is_operator(self, request: Message) -> bool:
         return is_secret(request.header.get("token"), self.operator_token)

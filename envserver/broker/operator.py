@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from envserver.broker.records import DaemonRecord, running_daemons
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers.calls import BrokerClient, Server
+from envserver_client.brokers.records import DaemonRecord, running_daemons
 from envserver_client.protocol.addresses import DEFAULT_PORT, Address, parse_address
 from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.errors import ArgumentError
@@ -27,6 +27,8 @@ class Operator:
     """None for a daemon of another user or machine, where we have only a client's rights."""
 
     def ask(self, op: str, **fields: Any) -> dict[str, Any]:
+        if self.record is None or not self.record.alive:  # it may have been restarted
+            self.record = record_at(self.client.server.address, running_daemons())
         token = self.record.token if self.record else ""
         answer: dict[str, Any] = self.client.ask(op, _ANSWER_SECONDS, token=token, **fields)
         return answer
@@ -53,10 +55,15 @@ def find_daemon(address: str | None, key: Path | None) -> tuple[Server, DaemonRe
     wanted = parse_address(
         address or (records[0].address if records else f"127.0.0.1:{DEFAULT_PORT}")
     )
-    record = next((each for each in records if _is_at(each, wanted.resolved().local())), None)
+    record = record_at(wanted, records)
     if record is None or key is not None:
         return Server(wanted, find_client_key(key)), record
     return Server(wanted, Keyring(Path(record.keys)).own_key() if record.keys else None), record
+
+
+def record_at(address: Address, records: list[DaemonRecord]) -> DaemonRecord | None:
+    local = address.resolved().local()
+    return next((record for record in records if _is_at(record, local)), None)
 
 
 def _is_at(record: DaemonRecord, address: Address) -> bool:

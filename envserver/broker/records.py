@@ -1,23 +1,23 @@
-"""A file for each running daemon, by which its operator finds it and proves who they are."""
+"""A daemon's files in its user's state folder. The client's `brokers/records.py` reads them."""
 
 import json
 import os
+import secrets
 import socket
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from glob import glob
+from dataclasses import asdict
 from pathlib import Path
 
-import platformdirs
-import psutil
-
 from envserver.monitoring.history import History
-from envserver.transport.keyring import write_private
+from envserver_client.brokers.records import (
+    DaemonRecord,
+    is_private,
+    read_records,
+    spare_folder,
+    state_folder,
+    this_place,
+)
 from envserver_client.protocol.addresses import Address
-
-
-def state_folder() -> Path:
-    return platformdirs.user_state_path("envserver")
 
 
 def writable_state_folder() -> Path:
@@ -25,82 +25,77 @@ def writable_state_folder() -> Path:
     return state_folder()
 
 
-@dataclass(frozen=True)
-class DaemonRecord:
-    address: str
-    everywhere: bool
-    """Whether it listens on every interface."""
-    token: str = field(repr=False)
-    keys: str | None
-    pid: int
-    born: float
-    """When the process started. It tells the daemon from a later process with the same pid."""
-    place: str
-    """Its network namespace. The names of these fields are also the keys in the file."""
+def _writable_spare_folder() -> Path:
+    (folder := spare_folder()).mkdir(0o700, exist_ok=True)
+    if not is_private(folder):
+        raise PermissionError(f"{folder} is not a folder of this user's alone")
+    return folder
 
-    @classmethod
-    def of_this_process(cls, bound: Address, token: str, keys: str | None) -> "DaemonRecord":
-        address, born = bound.local(), _start_time(psutil.Process())
-        return cls(
-            str(address), address != bound, token, keys, os.getpid(), born, _network_namespace()
+
+class OwnRecord:
+    """This process's record. Its lock lasts until the process ends, which `stop` waits for."""
+
+    def __init__(self, bound: Address, token: str, secret: str | None, keys: str | None) -> None:
+        self.id = secrets.token_hex(8)
+        self._prefix = f"daemon-{socket.gethostname()}-"
+        local = bound.local()
+        place = os.getpid(), this_place()
+        record = DaemonRecord(
+            Path(), self.id, str(local), local != bound, token, secret, keys, *place
         )
-
-    @property
-    def path(self) -> Path:
-        return state_folder() / f"daemon-{socket.gethostname()}-{self.pid}.json"
-
-    @property
-    def alive(self) -> bool:
-        return _is_alive(self.pid, self.born)
+        self._content = {name: value for name, value in asdict(record).items() if name != "path"}
+        self._path: Path | None = None
 
     def write(self) -> None:
-        writable_state_folder()
-        self.remove()
-        write_private(self.path, asdict(self))
+        """Raises OSError if neither folder can take it."""
+        for record in read_records():
+            if record.path.name == f"{self._prefix}{record.id}.json" and not record.alive:
+                with suppress(OSError):
+                    record.path.unlink()
+        try:
+            self._write_in(writable_state_folder())
+        except OSError:
+            self._write_in(_writable_spare_folder())
+
+    def _write_in(self, folder: Path) -> None:
+        """It is whole and locked before it has its name, so nobody takes it for a dead one's."""
+        import fcntl  # Windows lacks it, and runs the commands that need no daemon
+
+        path = folder / f"{self._prefix}{self.id}.json"
+        draft = path.with_suffix(".new")
+        fd = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with open(fd, "w", closefd=False) as file:
+                json.dump(self._content, file, indent=2)
+            os.fsync(fd)  # NFS reports a full disk only now
+            self._path = draft.replace(path)
+        except OSError:
+            os.close(fd)
+            draft.unlink()
+            raise
+
+    def keep(self) -> None:
+        """Write it again if it has been deleted, since its owner cannot get in without it."""
+        if self._path is not None and not os.path.exists(self._path):
+            with suppress(OSError):
+                self.write()
 
     def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+        if self._path is not None:
+            with suppress(OSError):
+                self._path.unlink()
+                spare_folder().rmdir()
 
 
 def history_path() -> Path:
     return state_folder() / f"history-{socket.gethostname()}.sqlite3"
 
 
-def open_history() -> History:
-    """The runs that this process remembers as a daemon."""
-    return History(
-        history_path(), str(os.getpid()), lambda: {str(each.pid) for each in running_daemons()}
-    )
+def open_history(owner: str) -> History:
+    """The runs of the daemon whose record has this id."""
+    return History(history_path(), owner, _running_ids)
 
 
-def _is_alive(pid: int, born: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return abs(_start_time(process) - born) < 2 and process.status() != "zombie"
-    except psutil.Error:
-        return False
-
-
-def _start_time(process: psutil.Process) -> float:
-    """In seconds since boot, so that setting the clock does not change it."""
-    return process.create_time() - psutil.boot_time()
-
-
-def _network_namespace() -> str:
-    """Namespaces share a home folder, but an address in one means nothing in another."""
-    with suppress(OSError):
-        return os.readlink("/proc/self/ns/net")
-    return ""
-
-
-def running_daemons() -> list[DaemonRecord]:
-    """This user's daemons on this machine. The records of dead ones are deleted."""
-    records = []
-    for name in sorted(glob(f"daemon-{socket.gethostname()}-*.json", root_dir=state_folder())):
-        with suppress(OSError, ValueError, TypeError):
-            record = DaemonRecord(**json.loads((state_folder() / name).read_bytes()))
-            if not record.alive:
-                record.remove()
-            elif record.place == _network_namespace():
-                records.append(record)
-    return records
+def _running_ids() -> set[str]:
+    return {record.id for record in read_records() if record.alive}

@@ -12,6 +12,7 @@ def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, A
     return {
         "id": pool.number,
         "run": pool.run,
+        "client": pool.client,
         "name": pool.request.name or None,
         "env_id": pool.request.env_id,
         "num_envs": pool.request.num_envs,
@@ -45,6 +46,19 @@ def ended_status(pool: HostedPool, now: float, reason: str, error: str | None) -
     for worker in status["workers"]:
         worker.update(alive=False, cpu=0.0)
     return status
+
+
+def as_seen_by(status: dict[str, Any], client: str, is_operator: bool) -> dict[str, Any]:
+    """Errors and events may quote a learner or its envs, so other clients get neither.
+
+    The error of a lost run is the daemon's own words.
+    """
+    shown = dict(status)
+    if shown.pop("client", None) != client and not is_operator:
+        shown["events"] = []
+        if shown.get("reason", LOST) != LOST:
+            shown["error"] = None
+    return shown
 
 
 def _worker_status(shard: HostedShard, now: float) -> dict[str, Any]:

@@ -31,10 +31,10 @@ def keygen(
             f"Cannot write {error.filename}: {error.strerror}. --keys and --output choose where "
             "the files go."
         ) from None
-    flag = " and the same --keys" if keys else ""
     typer.echo(
-        f"Admitted {name!r} in {keyring.folder}\nStart the daemon with --host 0.0.0.0{flag}. Copy "
-        "this file to the learner, and name it in key= or ENVSERVER_KEY:",
+        f"Admitted {name!r} in {keyring.folder}\nStart the daemon with --keys {keyring.folder}, "
+        "and with --host 0.0.0.0 for other machines. Copy this file to the learner, and name it in "
+        "key= or ENVSERVER_KEY:",
         err=True,
     )
     print(output)

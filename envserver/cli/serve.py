@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -63,10 +64,10 @@ def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., Non
             _flag("SECONDS", "Free a pool whose client is silent for this long.", Config.lease),
         ] = None,
         keys: Annotated[
-            str | None, _flag("FOLDER", "Require the keys in this folder, on loopback too.")
+            str | None, _flag("FOLDER", "Admit the clients whose keys are in this folder.")
         ] = None,
         insecure: Annotated[
-            bool | None, _flag(None, "Admit anyone who can reach --host, without keys.")
+            bool | None, _flag(None, "Admit anyone who can reach --host, and not only you.")
         ] = None,
         allow_pickle: Annotated[
             bool | None, _flag(None, "Accept env factories, and so let clients run any code here.")
@@ -77,13 +78,13 @@ def _with_flags(run: Callable[[Config, Path | None], None]) -> Callable[..., Non
         ] = None,
         dashboard_host: Annotated[
             str | None,
-            _flag("ADDRESS", "Its interface. Any but loopback has a token.", Config.dashboard_host),
+            _flag("ADDRESS", "Its interface.", Config.dashboard_host),
         ] = None,
         dashboard_port: Annotated[
             str | None, _flag("N", "Its port; 0 for any.", f"the first free from {DASHBOARD_PORT}")
         ] = None,
         dashboard_token: Annotated[
-            str | None, _flag("TEXT", "Its token.", "a random one, where one is needed")
+            str | None, _flag("TEXT", "Its token.", "a new random one")
         ] = None,
     ) -> None:
         settings = gather(context.params, os.environ)
@@ -127,7 +128,8 @@ def start(config: Config, log_file: Path | None) -> None:
 
 def _open_log(path: Path | None) -> IO[bytes]:
     try:
-        return (path or writable_state_folder() / f"{socket.gethostname()}.log").open("ab")
+        path = path or writable_state_folder() / f"{socket.gethostname()}.log"
+        return open(path, "ab", opener=partial(os.open, mode=0o600))
     except OSError as error:
         raise ArgumentError(
             f"Cannot write the log {error.filename}: {error.strerror}. Name another file with "

@@ -4,16 +4,20 @@ import configparser
 import json
 import os
 import re
+import socket
 from pathlib import Path
 
+import psutil
 import pytest
 
 import envserver
+from envserver.broker.records import writable_state_folder
 from envserver.cli.settings import READERS
 from envserver.transport.keyring import Keyring
 from envserver_client import environment
+from envserver_client.brokers.records import spare_folder
 from envserver_client.protocol.keys import find_client_key
-from tests.daemons import Daemon, run
+from tests.daemons import Daemon, run, wait_until
 
 
 def test_with_a_home_that_cannot_be_written(tmp_path, monkeypatch):
@@ -21,8 +25,39 @@ def test_with_a_home_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home/state"))
     assert "--log-file" in run("start", "--port", 0).stderr
     with Daemon() as daemon:
-        assert json.loads(run("status", daemon.address, "--json").stdout)["pools"] == []
-        assert f"run `kill {daemon.process.pid}`" in run("stop", daemon.address).stderr
+        envserver.connect(daemon.address, "Pong").close()
+        assert len(json.loads(run("status", "--json").stdout)["ended"]) == 1
+        assert run("stop").returncode == 0
+    assert not spare_folder().exists()
+
+
+def test_a_spare_folder_that_others_can_write_is_not_used(tmp_path, monkeypatch):
+    (tmp_path / "home").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home/state"))
+    spare_folder().mkdir()
+    try:
+        spare_folder().chmod(0o777)
+        assert "writable folder in XDG_STATE_HOME" in run("serve", "--port", 0).stderr
+        with Daemon("--insecure") as daemon:
+            assert f"run `kill {daemon.process.pid}`" in run("stop", daemon.address).stderr
+    finally:
+        spare_folder().rmdir()
+
+
+def test_stop_ends_a_daemon_of_the_first_release(cli, tmp_path, monkeypatch):
+    """That release's records have a start time in place of a lock."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
+    with Daemon() as daemon:
+        daemon.status()
+        process = psutil.Process(daemon.process.pid)
+        wait_until(lambda: process.cmdline()[0].startswith("envserver"))
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+        record = {"address": daemon.address, "everywhere": False, "token": "0", "keys": None}
+        record |= {"pid": process.pid, "born": process.create_time() - psutil.boot_time()}
+        record["place"] = os.readlink("/proc/self/ns/net")
+        path = writable_state_folder() / f"daemon-{socket.gethostname()}-{process.pid}.json"
+        path.write_text(json.dumps(record))
+        assert (cli("stop").code, daemon.process.wait(60)) == (0, 0)
 
 
 def test_the_systemd_unit_outlives_a_worker_that_runs_out_of_memory():

@@ -13,7 +13,7 @@ import envserver
 from benchmarks.faults import low_port
 from benchmarks.namespaces import Network
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.errors import WorkerError
+from envserver_client.protocol.errors import AccessError, WorkerError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import Daemon, wait_until
 
@@ -99,7 +99,7 @@ def test_a_tunnel_with_keys_survives_a_lost_worker_a_cut_and_a_restart(keys):
 
 
 def test_shards_leave_a_tunnel_whose_broker_is_gone(daemon):
-    with Daemon() as doomed, Tunnel(doomed.port) as tunnel:
+    with Daemon("--insecure") as doomed, Tunnel(doomed.port) as tunnel:
         addresses = [tunnel.address, daemon.address]
         with envserver.connect(addresses, GAME, ENVS, num_workers=1) as envs:
             run = Run(envs)
@@ -118,11 +118,17 @@ def test_relay_true_leaves_the_workers_ports_alone(connect, daemon):
     assert peers.isdisjoint(run.workers("port"))
 
 
-def test_relay_false_says_that_the_worker_cannot_be_reached(daemon):
-    before = daemon.status()["workers"]
-    with Tunnel(daemon.port) as tunnel, pytest.raises(WorkerError, match="relay is False"):
-        envserver.connect(tunnel.address, GAME, 1, relay=False)
-    wait_until(lambda: daemon.status()["workers"] == before)
+def test_relay_false_says_that_the_worker_cannot_be_reached():
+    with Daemon("--insecure") as daemon, Tunnel(daemon.port) as tunnel:
+        with pytest.raises(WorkerError, match="relay is False"):
+            envserver.connect(tunnel.address, GAME, 1, relay=False)
+        wait_until(lambda: daemon.status()["workers"] == 0)
+
+
+def test_the_owners_secret_goes_through_no_tunnel(daemon):
+    """Another user's program may be the tunnel, on a port that the daemon had to pass over."""
+    with Tunnel(daemon.port) as tunnel, pytest.raises(AccessError, match=r"SSH tunnel.*--keys"):
+        envserver.connect(tunnel.address, GAME, 1)
 
 
 @pytest.mark.heavy

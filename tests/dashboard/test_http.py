@@ -19,7 +19,7 @@ from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.operator import connect_as_operator
 from envserver.transport.keyring import Keyring
 from envserver_client.protocol.errors import ArgumentError
-from tests.daemons import Daemon, is_gone, wait_until
+from tests.daemons import Daemon, is_gone, run, wait_until
 from tests.watching import AWKWARD_NAME
 
 PRIVATE = ["/", "/status", "/metrics", "/ended/0", "/runs/0.json", "/live/status", "/live/pools/1"]
@@ -118,6 +118,27 @@ def test_the_link_works_through_a_tunnel(watched, host):
     assert get(watched.url, "/status", Host=host, Origin=f"http://{host}")[0] == 200
 
 
+def test_start_prints_the_token_and_no_other_user_can_find_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    started = run("start", "--port", 0, "--dashboard", "--insecure", "--log-file", tmp_path / "log")
+    address, link = started.stdout.strip(), started.stderr.split()[-1]
+    try:
+        url, token = link.split("/?token=")
+        with pytest.raises(ValueError, match="hunter2"), envserver.connect(address, "Pong"):
+            raise ValueError("hunter2")
+        page = get(link, "/status")[1]
+        assert "hunter2" in page
+        assert "hunter2" in get(link, "/ended/0")[1]
+        broker = psutil.Process(json.loads(page)["pid"])
+        titles = [each.cmdline() for each in (broker, *broker.children())]
+        stranger = {**os.environ, "XDG_STATE_HOME": str(tmp_path / "another user")}
+        theirs = run("status", address, "--json", env=stranger).stdout
+        assert json.loads(theirs)["dashboard"] == url
+        assert token not in f"{page} {titles} {theirs} {(tmp_path / 'log').read_text()}"
+    finally:
+        run("stop", address)
+
+
 def test_health_follows_the_broker(watched):
     get(watched.url, "/healthz")
     os.kill(watched.process.pid, signal.SIGSTOP)
@@ -166,7 +187,7 @@ def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(ArgumentError, match=f"port {port} .* in use"):
-            DashboardProcess(Config(dashboard=True, dashboard_port=port), None, "")
+            DashboardProcess(Config(dashboard=True, dashboard_port=port), None, "", None)
 
 
 def test_a_missing_extra_is_named(monkeypatch):

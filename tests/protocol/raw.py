@@ -1,9 +1,13 @@
 """A client that follows docs/protocol.md, and uses nothing of envserver's."""
 
+import fcntl
 import io
+import json
+import os
 import secrets
 import struct
 import zlib
+from pathlib import Path
 from typing import NamedTuple
 
 import lz4.block
@@ -94,6 +98,19 @@ class Reply(NamedTuple):
         return read_document(self.parts[0])
 
 
+def owners_fields(port):
+    """The secret of this user's daemon at that port, from the record that the daemon has locked."""
+    for path in Path(os.environ["XDG_STATE_HOME"], "envserver").glob("daemon-*.json"):
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                record = json.load(file)
+                if record["address"] == f"tcp://127.0.0.1:{port}" and record["secret"]:
+                    return {"secret": record["secret"]}
+    return {}
+
+
 class Peer:
     """A connection to a port on loopback. `key` is the content of a client's key file."""
 
@@ -105,7 +122,7 @@ class Peer:
             self.socket.curve_secretkey = key["secret"].encode()
             self.socket.curve_serverkey = key["server"].encode()
         self.socket.connect(f"tcp://127.0.0.1:{port}")
-        self.port, self.fields, self.seq = port, fields, 0
+        self.port, self.fields, self.seq = port, {**owners_fields(port), **fields}, 0
 
     def request(self, op, *parts, **header):
         self.seq += 1

@@ -1,8 +1,11 @@
 """Questions to one broker."""
 
 import secrets
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
+from envserver_client.brokers.records import DaemonRecord, running_at
 from envserver_client.clock import Deadline, running_time
 from envserver_client.protocol import channel as c
 from envserver_client.protocol import values
@@ -10,30 +13,50 @@ from envserver_client.protocol.addresses import Address
 from envserver_client.protocol.channel import Channel, Context
 from envserver_client.protocol.errors import AccessError, ConnectError, DeadlineError
 from envserver_client.protocol.keys import ClientKey
-from envserver_client.protocol.messages import Header, decode, encode
+from envserver_client.protocol.messages import Header, Message, decode, encode
 from envserver_client.version import __version__
 
 _FIRST_RESEND_SECONDS = 0.2
 _SLICE_MS = 20
 _MISMATCHES = 2  # one may be only a connection that was cut as it opened
-_THIS_PROGRAM = secrets.token_hex(8)
-"""By this a broker without keys knows which pools belong to one client."""
+_THIS_PROGRAM = secrets.token_hex(16)
+"""By this secret a broker without keys knows which pools belong to one client."""
 
 
 class HandshakeError(AccessError):
     """A connection that opens and is then dropped. ZeroMQ gives no reason."""
 
 
-class Server(NamedTuple):
+@dataclass(unsafe_hash=True)
+class Server:
     """A broker, and what it takes to be let in."""
 
     address: Address
     key: ClientKey | None = None
     secret: str | None = None
+    """With neither this nor a key, the secret is looked up in this user's records."""
+    _record: DaemonRecord | None = field(default=None, init=False, compare=False)
+
+    def current_secret(self) -> str | None:
+        """A daemon has a new one after each start.
+
+        Once this user's daemon has been found at the address, nothing else there is spoken to.
+        Another user may take the port while it is down, and must not learn workers' ids.
+        """
+        if self.key or self.secret:
+            return self.secret
+        if (record := self._record) is None or not record.alive:
+            if record := running_at(self.address):
+                self._record = record
+            elif self._record is not None:
+                raise ConnectError(f"Your daemon at {self.address} has stopped.")
+        return record.secret if record else None
 
     def header(self, op: str, seq: int, **fields: Any) -> Header:
-        secret = {"secret": self.secret} if self.secret else {}
-        sender = {"version": __version__, "client": _THIS_PROGRAM, **secret}
+        """Make one for each sending, and keep none."""
+        sender = {"version": __version__, "client": _THIS_PROGRAM}
+        if secret := self.current_secret():
+            sender["secret"] = secret
         return {"op": op, "seq": seq, **sender, **fields}
 
     def __repr__(self) -> str:
@@ -52,15 +75,19 @@ class BrokerClient:
     def ask(self, op: str, timeout: float, content: object = None, **fields: Any) -> Any:
         self._seq += 1
         parts = [] if content is None else [values.pack(content)]
-        request = encode(self.server.header(op, self._seq, **fields), parts)
         try:
-            reply = self._exchange(request, timeout)
+            secret = self.server.current_secret()
+            reply = self._exchange(
+                lambda: encode(self.server.header(op, self._seq, **fields), parts), timeout
+            )
+            if reply.header.get("error") == "access" and secret != self.server.current_secret():
+                return self.ask(op, timeout, content, **fields)  # the daemon has only just started
         except (ConnectError, AccessError, DeadlineError):
             self.close()  # so that the next question finds no stale request or event
             raise
-        return values.unpack(decode(reply).checked().part(0))
+        return values.unpack(reply.checked().part(0))
 
-    def _exchange(self, request: bytes, timeout: float) -> bytes:
+    def _exchange(self, request: Callable[[], bytes], timeout: float) -> Message:
         address = self.server.address
         if self._channel is not None and self._channel.events() & ~c.GREETED:
             self.close()
@@ -71,11 +98,11 @@ class BrokerClient:
         deadline = Deadline(timeout)
         while deadline.left():
             if (now := running_time()) >= resend_at:
-                channel.send(request)
+                channel.send(request())
                 resend_at, pause = now + pause, min(2 * pause, 2.0)
             while channel.socket.poll(_SLICE_MS):
-                reply = channel.socket.recv()
-                if decode(reply).header.get("seq") == self._seq:
+                reply = decode(channel.socket.recv())
+                if reply.header.get("seq") == self._seq:
                     return reply
             events = channel.events()
             mismatches += bool(events & c.MISMATCH) + bool(events & c.WRONG_MECHANISM)

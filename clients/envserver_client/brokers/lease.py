@@ -41,12 +41,13 @@ class LeaseKeeper:
                 if server not in servers or silences[server] >= _SILENCES:
                     channels.pop(server).close()
             for server in servers:
-                with suppress(ConnectError, ZMQError):  # such as no descriptor to spare
+                with suppress(ConnectError, ZMQError):  # no daemon, or no descriptor to spare
+                    renewal = encode(server.header("renew", 1, pool=self._token))
                     if server not in channels:
                         address = server.address.resolved()
                         channels[server] = Channel(self._context, address, server.key)
                         silences[server] = 0
-                    channels[server].send(encode(server.header("renew", 1, pool=self._token)))
+                    channels[server].send(renewal)
             self._wake.wait(self._pause)
             self._wake.clear()
         for channel in channels.values():

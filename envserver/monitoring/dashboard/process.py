@@ -24,7 +24,8 @@ def main() -> None:
     log_to_stderr("dashboard", logging.WARNING)
     setproctitle(f"envserver dashboard of {config['broker']}")
     key = Keyring(Path(config["keys"])).own_key() if config["keys"] else None
-    source = DataSource(Server(parse_address(config["broker"]), key), config["operator_token"])
+    server = Server(parse_address(config["broker"]), key, config["secret"])
+    source = DataSource(server, config["operator_token"])
     web.run_app(
         make_app(source, config["token"]),
         sock=socket.socket(fileno=config["socket_fd"]),

@@ -46,11 +46,15 @@ class DataSource:
             return _checked(await self.in_thread(partial(self._ask, op, **fields)))
 
     def _ask(self, op: str, **fields: Any) -> dict[str, Any] | EnvServerError:
-        # This asks without the operator's token, so the reply leaves out the dashboard's token.
+        """Whoever has the dashboard's token sees what the operator sees."""
         try:
-            answer: dict[str, Any] = self._client.ask(op, _ANSWER_SECONDS, **fields)
+            answer: dict[str, Any] = self._client.ask(
+                op, _ANSWER_SECONDS, token=self._token, **fields
+            )
         except EnvServerError as error:
             return error
+        if op == "status":  # a saved or shared copy must not give the token away
+            answer["dashboard"] = answer["dashboard"].partition("/?")[0]
         return answer
 
     def viewer(self) -> Viewer:
