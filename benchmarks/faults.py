@@ -34,10 +34,14 @@ def low_port() -> int:
 
 
 class Broker:
-    """A broker process on loopback, which comes back on the same ports."""
+    """A broker process on loopback, which comes back on the same ports.
+
+    Without keys it admits anyone, since an owner's secret is not sent through a `FaultyRelay`.
+    """
 
     def __init__(self, **config: Any) -> None:
-        self._config = {"port": low_port(), "max_workers": 8, **config}
+        access = {"insecure": "keys" not in config}
+        self._config: dict[str, Any] = {"port": low_port(), "max_workers": 8, **access, **config}
         self.start()
         port = parse_address(self.address).port
         self._config.update(port=port, strict_port=True)
@@ -108,7 +112,8 @@ class DeafClient:
         """With `reads` it is the control: a client that does the same, and takes its replies."""
         self._reads = reads
         self._broker, self._pool, self._id = broker, secrets.token_hex(16), secrets.token_hex(16)
-        opening = {"num_envs": 1, "shards": [{"worker": self._id}]}
+        share = {"slots": 1, "hosted_envs": 1, "steps": 0}
+        opening = {"num_envs": 1, "shards": [{"worker": self._id, "slot": 0}], **share}
         (worker,) = broker.ask("open", opening, pool=self._pool)["workers"]
         self.pid: int = worker["pid"]
         self._context, self._seq = new_context(), 0

@@ -70,16 +70,19 @@ class Config:
         return config._with_dashboard() if self.dashboard else config
 
     @property
+    def owner_only(self) -> bool:
+        """Whether this is a daemon that admits its owner by the secret in its record."""
+        return not (self.keys or self.insecure or self.secret)
+
+    @property
     def affordable_workers(self) -> int:
         """The most that a pool gets by default, so that it has memory left for its envs."""
         return max(1, (self.max_pool_memory << 20) * 2 // 3 // WORKER_BYTES)
 
     def _with_dashboard(self) -> "Config":
-        """The dashboard shows every pool, so it gets a token if other people might reach it."""
         require_extra("dashboard", "--dashboard")
-        host, token = numeric_host(self.dashboard_host), self.dashboard_token
-        if not token and (self.keys or not ipaddress.ip_address(host).is_loopback):
-            token = secrets.token_urlsafe(24)
+        host = numeric_host(self.dashboard_host)
+        token = self.dashboard_token or secrets.token_urlsafe(24)
         return replace(self, dashboard_host=host, dashboard_token=token)
 
     def _key_folder(self, host: str) -> str | None:

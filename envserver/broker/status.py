@@ -1,22 +1,18 @@
 """A pool's entry in the status document, which docs/monitoring.md describes."""
 
-from functools import reduce
 from typing import Any
 
 from envserver.broker.pools import HostedPool, HostedShard
-from envserver.monitoring.figures import statistics
-from envserver.monitoring.meter import Tally
-
-CLOSED, FAILED, LOST = "closed", "failed", "lost"
+from envserver.monitoring.saved_run import LOST, score_figures
 
 
 def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, Any]:
     shards = [pool.shards[first] for first in sorted(pool.shards)]
-    steps, share, tallies = pool.steps, pool.share_of_steps, pool.tallies()
-    overall = reduce(Tally.plus, tallies.values(), Tally())
+    steps, share = pool.steps, pool.share_of_steps
     return {
         "id": pool.number,
         "run": pool.run,
+        "client": pool.client,
         "name": pool.request.name or None,
         "env_id": pool.request.env_id,
         "num_envs": pool.request.num_envs,
@@ -29,17 +25,7 @@ def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, A
         "total_steps": pool.request.total_steps,
         "progress": share and min(1.0, steps / share),
         "seconds_left": pool.seconds_left,
-        "games": int(overall.games),
-        "score": statistics(overall),
-        "per_game": {
-            name: {
-                "envs": int(tally.envs),
-                "games": int(tally.games),
-                "score": statistics(tally),
-                "recent": pool.charts.recent(name),
-            }
-            for name, tally in tallies.items()
-        },
+        **score_figures(pool.tallies(), pool.charts),
         "seconds": pool.seconds(now),
         "recent_seconds": pool.recent_seconds(now),
         "events": list(pool.events),
@@ -60,6 +46,19 @@ def ended_status(pool: HostedPool, now: float, reason: str, error: str | None) -
     for worker in status["workers"]:
         worker.update(alive=False, cpu=0.0)
     return status
+
+
+def as_seen_by(status: dict[str, Any], client: str, is_operator: bool) -> dict[str, Any]:
+    """Errors and events may quote a learner or its envs, so other clients get neither.
+
+    The error of a lost run is the daemon's own words.
+    """
+    shown = dict(status)
+    if shown.pop("client", None) != client and not is_operator:
+        shown["events"] = []
+        if shown.get("reason", LOST) != LOST:
+            shown["error"] = None
+    return shown
 
 
 def _worker_status(shard: HostedShard, now: float) -> dict[str, Any]:

@@ -1,9 +1,13 @@
 """A client that follows docs/protocol.md, and uses nothing of envserver's."""
 
+import fcntl
 import io
+import json
+import os
 import secrets
 import struct
 import zlib
+from pathlib import Path
 from typing import NamedTuple
 
 import lz4.block
@@ -14,7 +18,7 @@ import zmq
 REWARD, TERMINATED, TRUNCATED, MARK, LIVES, FRAME, PHASE = 0, 1, 2, 3, 6, 8, 12
 
 
-def message(header, *parts, version=1):
+def message(header, *parts, version=2):
     packed = header if isinstance(header, bytes) else msgpack.packb(header)
     sizes = b"".join(struct.pack("<I", len(part)) for part in parts)
     start = b"ENV" + struct.pack("<BII", version, len(packed), len(parts))
@@ -23,6 +27,13 @@ def message(header, *parts, version=1):
 
 def document(value):
     return msgpack.packb(value)
+
+
+def opening(num_envs, *shards, **more):
+    """The content of an `open` for a new pool that is all on one broker."""
+    placed = [{"slot": slot, **shard} for slot, shard in enumerate(shards)]
+    share = {"slots": len(shards), "hosted_envs": num_envs, "steps": 0}
+    return {"num_envs": num_envs, "shards": placed, **share, **more}
 
 
 def rows(*indices):
@@ -65,7 +76,7 @@ class Reply(NamedTuple):
     @classmethod
     def read(cls, data):
         magic, version, size, count = struct.unpack_from("<3sBII", data)
-        assert (magic, version) == (b"ENV", 1)
+        assert (magic, version) == (b"ENV", 2)
         parts, at = [], 12 + size + 4 * count
         for length in struct.unpack_from(f"<{count}I", data, 12 + size):
             parts.append(data[at : at + length])
@@ -87,6 +98,19 @@ class Reply(NamedTuple):
         return read_document(self.parts[0])
 
 
+def owners_fields(port):
+    """The secret of this user's daemon at that port, from the record that the daemon has locked."""
+    for path in Path(os.environ["XDG_STATE_HOME"], "envserver").glob("daemon-*.json"):
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                record = json.load(file)
+                if record["address"] == f"tcp://127.0.0.1:{port}" and record["secret"]:
+                    return {"secret": record["secret"]}
+    return {}
+
+
 class Peer:
     """A connection to a port on loopback. `key` is the content of a client's key file."""
 
@@ -98,7 +122,7 @@ class Peer:
             self.socket.curve_secretkey = key["secret"].encode()
             self.socket.curve_serverkey = key["server"].encode()
         self.socket.connect(f"tcp://127.0.0.1:{port}")
-        self.port, self.fields, self.seq = port, fields, 0
+        self.port, self.fields, self.seq = port, {**owners_fields(port), **fields}, 0
 
     def request(self, op, *parts, **header):
         self.seq += 1
@@ -124,10 +148,8 @@ class Shard(Peer):
     def __init__(self, broker, count, pool=None, generation=0, key=None):
         self.broker, self.count, self.pool = broker, count, pool or secrets.token_hex(16)
         self.id = secrets.token_hex(16)
-        shards = [{"worker": self.id, "generation": generation}]
-        self.opening = broker.request(
-            "open", document({"num_envs": count, "shards": shards}), pool=self.pool
-        )
+        content = opening(count, {"worker": self.id, "generation": generation})
+        self.opening = broker.request("open", document(content), pool=self.pool)
         (worker,) = broker.exchange(self.opening).content["workers"]
         self.pid = worker["pid"]
         super().__init__(worker["port"], key, worker=self.id)
