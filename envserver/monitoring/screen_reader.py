@@ -22,6 +22,7 @@ from envserver_client.protocol import limits, values
 from envserver_client.protocol import table as t
 from envserver_client.protocol.errors import LimitError, ProtocolError
 from envserver_client.protocol.messages import Message, encode, field
+from envserver_client.protocol.settings import frames_a_step
 
 MAX_WATCHED_ENVS = 64
 """The most envs in one query, and the most buffers in one worker."""
@@ -46,8 +47,9 @@ class ScreenReader:
     def _read(self, shard: Shard, query: object) -> dict[str, Any]:
         first, settings = shard.envs.start, shard.batch.settings
         recorder = field(query, "camera", str, "")
+        about = {name: settings.get(name) for name in ("engine", "profile")}
         reply: dict[str, Any] = {
-            "about": {name: settings.get(name) for name in ("engine", "profile", "frame_skip")},
+            "about": {**about, "frame_skip": frames_a_step(settings)},
             "tiles": {first + row: screenshot(shard, row) for row in _rows(shard, query, "tiles")},
             "film": {},
         }

@@ -24,7 +24,6 @@ from envserver_client.pool.base import PoolSpec
 from envserver_client.protocol import fixed, values
 from envserver_client.protocol.actions import check_action_list, check_actions
 from envserver_client.protocol.errors import (
-    UPGRADE_THE_SERVER,
     AccessError,
     ArgumentError,
     CallOrderError,
@@ -204,7 +203,7 @@ class Session:
         if op == "init":
             return self._init(request)
         if op not in self._operations:
-            raise ProtocolError(f"A worker has no operation {op!r}. {UPGRADE_THE_SERVER}")
+            raise ProtocolError(f"A worker has no operation {op!r}.")
         if self.shard is None:
             raise CallOrderError(f"This worker has no envs yet: send init before {op}.")
         return self._operations[op](self.shard, request)

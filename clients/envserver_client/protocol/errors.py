@@ -7,8 +7,6 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-UPGRADE_THE_SERVER = "If the client is of a later release, upgrade envserver on the server."
-
 
 class EnvServerError(Exception):
     """The base of every error that envserver raises."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from envserver_client.protocol import limits
 from envserver_client.protocol.errors import (
-    UPGRADE_THE_SERVER,
     ArgumentError,
     ArgumentTypeError,
     LimitError,
@@ -175,7 +174,7 @@ def refuse_none(options: Mapping[str, Any]) -> None:
 
 
 def check_options(
-    options: Mapping[str, Any], other_names: Iterable[str] = (), otherwise: str = UPGRADE_THE_SERVER
+    options: Mapping[str, Any], other_names: Iterable[str] = (), otherwise: str = ""
 ) -> dict[str, Any]:
     """The options as plain data, less those that None leaves at their default.
 
@@ -185,7 +184,7 @@ def check_options(
     for name, value in options.items():
         if name not in ENV_OPTIONS:
             advice = hint(str(name), [*ENV_OPTIONS, *other_names]) or f" {otherwise}"
-            raise ArgumentTypeError(f"Unknown option {name!r}.{advice}")
+            raise ArgumentTypeError(f"Unknown option {name!r}.{advice}".strip())
         if value is not None:
             checked[name] = ENV_OPTIONS[name](name, value)
         elif name in _NONE_IS_A_VALUE:
