@@ -68,7 +68,7 @@ def interrupted(call, point):
 
 
 def go_on(envs, actions):
-    """What docs/recovery.md says to do after an interrupt."""
+    """What docs/api.md says to do after an interrupt."""
     try:
         return envs.recv()
     except CallOrderError:
