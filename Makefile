@@ -4,7 +4,7 @@ BIN := .venv/bin
 # One process more than there are cores, since many tests wait. At most four, to bound the memory.
 PYTEST := $(BIN)/pytest --dist loadfile --numprocesses $(shell $(PYTHON) -c "import os; print(min(4, os.cpu_count() + 1))")
 C_FILES := $(shell find envserver clients/envserver_client -name '*.[ch]')
-EXTENSIONS := envserver/native/*.so clients/*/protocol/*.so
+EXTENSIONS := envserver/native/*.so clients/*/frames/*.so
 DIGESTS := tests/verify/digests.json
 # One for each kind of cartridge.
 ARM_GAMES := pong seaquest krull elevator_action road_runner montezuma_revenge robotank pitfall2

@@ -10,7 +10,7 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("envserver/native")
-PROTOCOL = Path("clients/envserver_client/protocol")
+FRAMES = Path("clients/envserver_client/frames")
 OPTIONAL = not os.environ.get("ENVSERVER_REQUIRE_NATIVE")
 
 # The pixel kernel must round as OpenCV does, so no multiply and add may be fused.
@@ -20,7 +20,7 @@ FLAGS += ["-DNDEBUG"]  # asserts are for the sanitizer build
 # The buffer functions have the same form in 3.10, but its headers lack them in the stable ABI.
 STABLE_ABI = sys.version_info >= (3, 11)
 FLAGS += ["-DPy_LIMITED_API=0x030b0000"] * STABLE_ABI
-# Headers may assume their own runtime (see bind_python.h), and those after 3.14 are unchecked.
+# Headers may assume their own runtime (see python/api.h), and those after 3.14 are unchecked.
 OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"
 
 STAMP = '__attribute__((used)) const char source_stamp[] = "envserver sources {}";\n'
@@ -78,9 +78,9 @@ setup(
             py_limited_api=STABLE_ABI,
         ),
         Extension(
-            "envserver_client.protocol._stream",
-            sources=sorted(map(str, PROTOCOL.rglob("*.c"))),
-            depends=sorted(map(str, PROTOCOL.rglob("*.h"))),
+            "envserver_client.frames._stream",
+            sources=sorted(map(str, FRAMES.rglob("*.c"))),
+            depends=sorted(map(str, FRAMES.rglob("*.h"))),
             extra_compile_args=FLAGS,
             optional=OPTIONAL,
             py_limited_api=STABLE_ABI,

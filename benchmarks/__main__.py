@@ -13,7 +13,7 @@ from benchmarks.runner import Timing, daemon
 from benchmarks.search import search
 from benchmarks.single import single
 from benchmarks.speed import speed
-from envserver_client.machine import usable_cores
+from envserver_client.system.machine import usable_cores
 
 COMPARISONS = {
     each.__name__: each

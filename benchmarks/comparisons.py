@@ -8,7 +8,7 @@ from benchmarks.plan import TYPICAL_GAME, Plan, note
 from benchmarks.report import speed_up, table, times
 from benchmarks.runner import race
 from benchmarks.speed import GAMES as HEADLINE_GAMES
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 
 def modes(plan: Plan) -> str:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from envserver_client.games import find_game
-from envserver_client.machine import usable_cores
+from envserver_client.catalogue.games import find_game
+from envserver_client.system.machine import usable_cores
 
 DAEMON, IN_PROCESS = OURS = ("Daemon", "In process")
 PEERS = ("EnvPool", "ale-py")

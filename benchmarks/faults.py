@@ -20,9 +20,9 @@ import zmq
 from envserver_client.brokers.calls import BrokerClient, Server
 from envserver_client.brokers.processes import launch_broker
 from envserver_client.protocol import values
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.channel import new_context
 from envserver_client.protocol.messages import encode
+from envserver_client.transport.addresses import parse_address
+from envserver_client.transport.channel import new_context
 
 _GREETING_BYTES = 64  # ZeroMQ's transport (RFC 23): a greeting, then frames of flags, size and body
 _LONG, _COMMAND = 2, 4

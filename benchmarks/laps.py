@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from envserver import RemoteVectorEnv
-from envserver_client.shard import journal
+from envserver_client.remote import journal
 
 
 def lap(envs: RemoteVectorEnv, seed: int, between: Callable[[], None] = lambda: None) -> float:

@@ -14,8 +14,8 @@ from benchmarks.plan import Plan, note
 from benchmarks.report import table, times
 from benchmarks.speed import GAMES
 from envserver_client.adapters import envpool as adapter
-from envserver_client.games import find_game
-from envserver_client.machine import usable_cores
+from envserver_client.catalogue.games import find_game
+from envserver_client.system.machine import usable_cores
 
 _SCAN_STEPS = 16
 _PPO = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "clip_range": 0.1, "ent_coef": 0.01}

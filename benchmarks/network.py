@@ -25,7 +25,7 @@ from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect
 from envserver_client.protocol.messages import encode
 from envserver_client.protocol.updates import STACKS
-from envserver_client.shard import connection
+from envserver_client.remote import connection
 
 MEGABITS = 100
 DELAY_MS = 5

@@ -14,7 +14,7 @@ from benchmarks.contenders import OURS, STICKY
 from benchmarks.plan import Plan, note
 from benchmarks.report import table, times
 from benchmarks.speed import GAMES
-from envserver_client.games import find_game
+from envserver_client.catalogue.games import find_game
 
 Expand = Callable[[], None]
 """Expands a batch of nodes."""

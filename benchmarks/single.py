@@ -16,7 +16,7 @@ from benchmarks.plan import Plan
 from benchmarks.report import table, times
 from benchmarks.runner import Timing
 from benchmarks.speed import GAMES
-from envserver_client.games import find_game
+from envserver_client.catalogue.games import find_game
 
 Step = Callable[[], None]
 

@@ -22,7 +22,7 @@ from benchmarks.report import rounded, table
 from benchmarks.runner import STACK_SHAPE, daemon
 from envserver.transport.keyring import Keyring
 from envserver_client import RemoteVectorEnv, connect
-from envserver_client.shard import journal
+from envserver_client.remote import journal
 
 CORES = (64, 1000, 10_000)
 SHARD_ENVS = 32

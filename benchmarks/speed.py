@@ -8,7 +8,7 @@ from benchmarks.contenders import DAEMON, OURS
 from benchmarks.plan import Plan, note
 from benchmarks.report import draw_chart, speed_up, table, times
 from benchmarks.runner import Runner, opened, take_turns
-from envserver_client.machine import usable_cores
+from envserver_client.system.machine import usable_cores
 
 GAMES = (
     "Pong",

@@ -11,8 +11,8 @@ STABLE_ABI = sys.version_info >= (3, 11)
 OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"
 
 stream = Extension(
-    "envserver_client.protocol._stream",
-    sorted(glob("envserver_client/protocol/*.c")),
+    "envserver_client.frames._stream",
+    sorted(glob("envserver_client/frames/*.c")),
     extra_compile_args=["-DNDEBUG"] + ["-DPy_LIMITED_API=0x030b0000"] * STABLE_ABI,
     optional=not os.environ.get("ENVSERVER_REQUIRE_NATIVE"),
     py_limited_api=STABLE_ABI,

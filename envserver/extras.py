@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 
 _MODULES = {"dashboard": ("aiohttp", "prometheus_client"), "video": ("av",)}
 

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from envserver_client.catalogue.games import GAMES, ID_KEYWORDS
 from envserver_client.connecting import Addresses, connect_or_make
-from envserver_client.games import GAMES, ID_KEYWORDS
 from envserver_client.vector_env import RemoteVectorEnv
 
 

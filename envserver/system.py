@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-from envserver_client.machine import cgroup_numbers
+from envserver_client.system.machine import cgroup_numbers
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

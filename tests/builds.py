@@ -13,7 +13,7 @@ from pathlib import Path
 
 def build_problems(server, client, need_stamp=False):
     """A sentence for each extension that must be built again, given the two packages' folders."""
-    modules = server / "native/_core", client / "protocol/_stream"
+    modules = server / "native/_core", client / "frames/_stream"
     return [problem for module in modules if (problem := build_problem(module, need_stamp))]
 
 

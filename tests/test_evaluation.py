@@ -11,9 +11,9 @@ from gymnasium.wrappers.vector import ClipReward
 
 import envserver
 import envserver_client
+from envserver_client import table as t
 from envserver_client.adapters import cleanrl, envpool
-from envserver_client.games import find_game
-from envserver_client.protocol import table as t
+from envserver_client.catalogue.games import find_game
 from envserver_client.scores import summarise
 from tests.envs.local import Local
 

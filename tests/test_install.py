@@ -67,7 +67,7 @@ def bench_after_installing(requirement, folder, **variables):
     ("folder", "broken"),
     [
         (".", "envserver/native/a_first_file.c"),
-        ("clients", "clients/envserver_client/protocol/_stream.c"),
+        ("clients", "clients/envserver_client/frames/_stream.c"),
     ],
 )
 def test_a_compile_error_fails_a_build_that_requires_the_extensions(source, folder, broken):

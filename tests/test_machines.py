@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from envserver.system import usable_memory
-from envserver_client import machine
+from envserver_client.system import machine
 
 OPEN = """
 import envserver
@@ -150,7 +150,7 @@ def test_another_version_of_ale_py(tmp_path):
 WINDOWS = """
 import os, sys, gymnasium, psutil, rich.console, typer, zmq, asyncio, platformdirs, ale_py, zoneinfo
 sys.platform, sys.modules["resource"] = "win32", None
-sys.modules["envserver_client.protocol._stream"] = None
+sys.modules["envserver_client.frames._stream"] = None
 del os.sched_yield, os.sched_getaffinity, os.sched_setaffinity, os.memfd_create
 """
 

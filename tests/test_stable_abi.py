@@ -15,7 +15,7 @@ import setuptools
 from tests.native.test_layers import code_of
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ROOT / "envserver/native", ROOT / "clients/envserver_client/protocol"
+FOLDERS = ROOT / "envserver/native", ROOT / "clients/envserver_client/frames"
 SOURCES = {path: path.read_text() for folder in FOLDERS for path in folder.rglob("*.[ch]")}
 
 # Python 3.10 has each of these, and the headers of 3.11 to 3.14 make of it code that is right

@@ -29,7 +29,7 @@ for profile in ("gymnasium", "sb3", "envpool"):
             print(sum(zlib.crc32(envs.step([step % 4, 3])[0]) for step in range(300)))
 """
 EXTENSIONS = (
-    "from envserver.native import _core; from envserver_client.protocol import _stream;"
+    "from envserver.native import _core; from envserver_client.frames import _stream;"
     "print(_core.uses_avx2())"
 )
 

@@ -8,7 +8,7 @@ import av
 
 from envserver.broker.operator import find_daemon
 from envserver.monitoring.viewer import Viewer
-from envserver_client.protocol.channel import new_context
+from envserver_client.transport.channel import new_context
 
 AWKWARD_NAME = '<img src=x onerror="window.owned=1">\'[red]\\&amp;\n\x1b[2Jé'
 

@@ -2,8 +2,8 @@
 
 from envserver_client import suites
 from envserver_client.connecting import connect
+from envserver_client.errors import EnvServerError
 from envserver_client.evaluation import evaluate
-from envserver_client.protocol.errors import EnvServerError
 from envserver_client.scores import Evaluation
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_env import RemoteVectorEnv

@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envserver_client import snapshots
-from envserver_client.protocol import limits, values
-from envserver_client.protocol.errors import ArgumentTypeError, EnvServerError, SnapshotError
+from envserver_client import limits, snapshots
+from envserver_client.errors import ArgumentTypeError, EnvServerError, SnapshotError
+from envserver_client.options.settings import whole
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import whole
 from envserver_client.snapshots import Snapshot
-from envserver_client.whole_files import read_path, sweep_drafts, write_whole
+from envserver_client.system.whole_files import read_path, sweep_drafts, write_whole
 
 log = logging.getLogger("envserver")
 

@@ -9,22 +9,17 @@ from typing import Any
 
 import gymnasium
 
+from envserver_client import limits
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.placement import Directory, FixedDirectory
 from envserver_client.brokers.private import PrivateBroker
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
-from envserver_client.environment import unknown_variables, warn_once
-from envserver_client.pool.base import ClientOptions, Pool
-from envserver_client.pool.remote import RemotePool
-from envserver_client.protocol import limits
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     ArgumentError,
     ConnectError,
 )
-from envserver_client.protocol.keys import find_client_key
-from envserver_client.protocol.settings import (
+from envserver_client.options.settings import (
     Check,
     check_options,
     flag,
@@ -34,7 +29,12 @@ from envserver_client.protocol.settings import (
     text,
     whole,
 )
-from envserver_client.sources import read_sources
+from envserver_client.options.sources import read_sources
+from envserver_client.pool.base import ClientOptions, Pool
+from envserver_client.remote.pool import RemotePool
+from envserver_client.system.variables import unknown_variables, warn_once
+from envserver_client.transport.addresses import parse_address
+from envserver_client.transport.keys import find_client_key
 from envserver_client.vector_env import RemoteVectorEnv
 from envserver_client.window import WindowedVectorEnv, require_pygame
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.games import GAMES
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
+from envserver_client.catalogue.games import GAMES
+from envserver_client.errors import ArgumentError, ArgumentTypeError
+from envserver_client.options.settings import DISABLED, whole
 from envserver_client.protocol.game_scores import GAME_SCORES
-from envserver_client.protocol.settings import DISABLED, whole
 from envserver_client.scores import Evaluation, Scores, summarise
 from envserver_client.vector_env import RemoteVectorEnv
 

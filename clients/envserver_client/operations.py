@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from envserver_client import snapshots
-from envserver_client.arguments import read_env_ids, read_reset_options, read_seeds
+from envserver_client import table as t
+from envserver_client.errors import ArgumentError, ArgumentTypeError, CallOrderError
+from envserver_client.limits import NAME_LENGTH
+from envserver_client.options.arguments import read_env_ids, read_reset_options, read_seeds
+from envserver_client.options.settings import LIVE_SWITCHES, ResetRule, check_attribute
 from envserver_client.pool.base import Pool
 from envserver_client.pool.guard import Guard
 from envserver_client.pool.results import Infos, Results, Step
 from envserver_client.pool.steps import StepQueue
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, CallOrderError
-from envserver_client.protocol.limits import NAME_LENGTH
-from envserver_client.protocol.settings import LIVE_SWITCHES, ResetRule, check_attribute
-from envserver_client.protocol.table import Ints
 from envserver_client.snapshots import Snapshot
+from envserver_client.table import Ints
 
 
 class Operations:

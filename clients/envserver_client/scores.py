@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver_client.baselines import RANDOM_AND_HUMAN
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
-from envserver_client.whole_files import read_path, write_whole
+from envserver_client.catalogue.baselines import RANDOM_AND_HUMAN
+from envserver_client.errors import ArgumentError, EnvServerError
+from envserver_client.system.whole_files import read_path, write_whole
 
 Scores = NDArray[np.float64]
 

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from envserver_client.errors import ArgumentError, ArgumentTypeError, SnapshotError
+from envserver_client.options.settings import LIVE_SWITCHES
 from envserver_client.pool.base import Pool
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError, SnapshotError
-from envserver_client.protocol.settings import LIVE_SWITCHES
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Ints
 
 _PER_ENV = ("game", "rom_md5", "mode", "difficulty")
 # A state carries the switches itself, and the others do not change how an env plays.

@@ -1,6 +1,6 @@
 """The sets of games on which papers report. Give one to `make` for a pool with an env of each."""
 
-from envserver_client.baselines import RANDOM_AND_HUMAN as _RANDOM_AND_HUMAN
+from envserver_client.catalogue.baselines import RANDOM_AND_HUMAN as _RANDOM_AND_HUMAN
 
 __all__ = ["ATARI_5", "ATARI_57", "ATARI_100K"]
 

@@ -13,17 +13,17 @@ import gymnasium.vector
 from gymnasium.vector.utils import batch_space
 
 from envserver_client import checkpoint
+from envserver_client.errors import ArgumentTypeError, DeadlineError, SnapshotError
 from envserver_client.operations import Operations
+from envserver_client.options.keywords import no_attribute
+from envserver_client.options.settings import DISABLED, NEXT_STEP, SAME_STEP
 from envserver_client.pool.base import Pool
 from envserver_client.pool.guard import Guard, guarded
 from envserver_client.pool.results import Infos, Step
-from envserver_client.protocol.errors import ArgumentTypeError, DeadlineError, SnapshotError
-from envserver_client.protocol.keywords import no_attribute
-from envserver_client.protocol.settings import DISABLED, NEXT_STEP, SAME_STEP
 from envserver_client.protocol.spaces import batch_observations
 from envserver_client.snapshots import Snapshot
+from envserver_client.system.whole_files import read_path
 from envserver_client.vector_base import VectorEnv
-from envserver_client.whole_files import read_path
 
 if TYPE_CHECKING:
     from gymnasium.vector import AutoresetMode

@@ -10,13 +10,13 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import HumanRendering
 
+from envserver_client.errors import ArgumentError
+from envserver_client.frames.deltas import Bytes
 from envserver_client.operations import Operations
+from envserver_client.options.settings import frames_a_step
 from envserver_client.pool.base import Pool
 from envserver_client.pool.guard import Guard
 from envserver_client.pool.results import Infos, Step
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import frames_a_step
 from envserver_client.vector_env import RemoteVectorEnv
 
 _ATARI_FRAMES_A_SECOND = 60

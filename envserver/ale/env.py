@@ -5,7 +5,7 @@ from typing import Any
 import ale_py.env
 
 from envserver.ale.interface import ALEInterface
-from envserver.engines.ale.original import ALEInterface as Original
+from envserver.engines.alepy.original import ALEInterface as Original
 
 
 class AtariEnv(ale_py.env.AtariEnv):

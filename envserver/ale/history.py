@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envserver.ale import settings as s
-from envserver.engines.ale import state as edit
-from envserver.engines.ale.emulator import END_FRAME, NEVER_END_FRAME, UNSTICKING
-from envserver.engines.ale.original import ALEInterface as Original
-from envserver.engines.ale.original import ALEState
-from envserver.engines.ale.sticky import StickyStream
-from envserver_client.games import ALL_ACTIONS
+from envserver.engines.alepy import state as edit
+from envserver.engines.alepy.emulator import END_FRAME, NEVER_END_FRAME, UNSTICKING
+from envserver.engines.alepy.original import ALEInterface as Original
+from envserver.engines.alepy.original import ALEState
+from envserver.engines.alepy.sticky import StickyStream
+from envserver_client.catalogue.games import ALL_ACTIONS
 
 Record = bytes | Sequence[Any]
 """The action in force on each of some frames, or the name and arguments of one of `CALLS`."""

@@ -12,13 +12,13 @@ from envserver.ale import settings as s
 from envserver.ale.roms import read_rom
 from envserver.ale.screenshot import save_screenshot
 from envserver.ale.state import as_native
-from envserver.engines.ale.original import Action
-from envserver.engines.ale.original import ALEInterface as Original
-from envserver.engines.ale.original import ALEState as OriginalState
+from envserver.engines.alepy.original import Action
+from envserver.engines.alepy.original import ALEInterface as Original
+from envserver.engines.alepy.original import ALEState as OriginalState
 from envserver.engines.base import NOOP, RAM_SIZE, SCREEN_WIDTH, Bytes
 from envserver.engines.choice import why_not_native
 from envserver.engines.verified import unverified_reason
-from envserver_client.games import ALL_ACTIONS, Game
+from envserver_client.catalogue.games import ALL_ACTIONS, Game
 
 if TYPE_CHECKING or native.AVAILABLE:
     from envserver.ale.native_game import NativeGame

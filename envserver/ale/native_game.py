@@ -6,10 +6,10 @@ from envserver.ale import history as h
 from envserver.ale.consoles import Loan
 from envserver.ale.settings import Settings
 from envserver.ale.state import ALEState, Saved, make_state
-from envserver.engines.ale.original import ALEInterface as Original
-from envserver.envs import palettes
+from envserver.atari import palettes
+from envserver.engines.alepy.original import ALEInterface as Original
 from envserver.native import _core
-from envserver_client.games import Game
+from envserver_client.catalogue.games import Game
 
 
 @cache

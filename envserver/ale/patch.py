@@ -9,7 +9,7 @@ from typing import Any
 import ale_py
 
 from envserver.ale.interface import ALEInterface
-from envserver.engines.ale.original import ALEInterface as Original
+from envserver.engines.alepy.original import ALEInterface as Original
 
 Namespace = dict[str, Any]
 

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from envserver_client.games import GAMES, Game
+from envserver_client.catalogue.games import GAMES, Game
 
 _BY_MD5 = {game.md5: game for game in GAMES.values()}
 _TRIAL = (

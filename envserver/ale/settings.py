@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from envserver.engines.ale.emulator import DRAWING_GAMES
+from envserver.engines.alepy.emulator import DRAWING_GAMES
 
 Settings = dict[str, Any]
 

@@ -8,10 +8,10 @@ import msgpack
 
 from envserver.ale import history as h
 from envserver.ale.settings import DEFAULTS
-from envserver.engines.ale.original import ALEInterface as Original
-from envserver.engines.ale.original import ALEState as OriginalState
-from envserver.engines.ale.state import with_generator
-from envserver_client.games import GAMES
+from envserver.engines.alepy.original import ALEInterface as Original
+from envserver.engines.alepy.original import ALEState as OriginalState
+from envserver.engines.alepy.state import with_generator
+from envserver_client.catalogue.games import GAMES
 
 # ALE's own envelope, so that ale-py's class can hold, pickle and describe such a state too. The
 # fields are two paddles, two frame numbers, the mode, the difficulty, and the length of the body.

@@ -8,11 +8,11 @@ from pathlib import Path
 from envserver.extras import require_extra
 from envserver.system import usable_memory
 from envserver.transport.keyring import Keyring, default_folder
-from envserver_client.machine import usable_cores
-from envserver_client.protocol import limits
-from envserver_client.protocol.addresses import DEFAULT_PORT, Address
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import real, whole
+from envserver_client import limits
+from envserver_client.errors import ArgumentError
+from envserver_client.options.settings import real, whole
+from envserver_client.system.machine import usable_cores
+from envserver_client.transport.addresses import DEFAULT_PORT, Address
 
 DASHBOARD_PORT = 8555
 WORKER_BYTES = 33 << 20

@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from envserver.broker.config import Config
 from envserver.broker.loop import Broker
 from envserver.logs import log_to_stderr
-from envserver_client.files import reserve_files
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.errors import ArgumentError, EnvServerError
+from envserver_client.system.files import reserve_files
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 from envserver.broker.config import DASHBOARD_PORT, Config
 from envserver_client.brokers.processes import launch
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
+from envserver_client.transport.addresses import Address
 
 log = logging.getLogger(__name__)
 

@@ -24,11 +24,8 @@ from envserver.monitoring.figures import format_speed
 from envserver.monitoring.history import History
 from envserver.monitoring.saved_run import CLOSED, FAILED, LOST
 from envserver.transport.listener import Listener, is_secret
-from envserver_client.clock import LONGEST_GAP
-from envserver_client.protocol import limits, values
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import (
+from envserver_client import limits
+from envserver_client.errors import (
     AccessError,
     ArgumentError,
     EnvServerError,
@@ -36,9 +33,13 @@ from envserver_client.protocol.errors import (
     WorkerError,
     as_remote_error,
 )
+from envserver_client.options.settings import whole
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import Message, encode, mismatch
-from envserver_client.protocol.polling import readable
-from envserver_client.protocol.settings import whole
+from envserver_client.system.clock import LONGEST_GAP
+from envserver_client.transport.addresses import Address
+from envserver_client.transport.channel import new_context
+from envserver_client.transport.polling import readable
 from envserver_client.version import __version__
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ import psutil
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers.calls import BrokerClient, Server
 from envserver_client.brokers.records import DaemonRecord, running_daemons
-from envserver_client.protocol.addresses import DEFAULT_PORT, Address, parse_address
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.keys import find_client_key
+from envserver_client.errors import ArgumentError
+from envserver_client.transport.addresses import DEFAULT_PORT, Address, parse_address
+from envserver_client.transport.channel import new_context
+from envserver_client.transport.keys import find_client_key
 
 _ANSWER_SECONDS = 5.0
 

@@ -4,8 +4,8 @@ import errno
 import socket
 from collections import deque
 
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.errors import ArgumentError, LimitError
+from envserver_client.errors import ArgumentError, LimitError
+from envserver_client.transport.addresses import Address
 
 _LAST_PORT = 65_535
 _BACKLOG = 512

@@ -17,7 +17,7 @@ from envserver_client.brokers.records import (
     state_folder,
     this_place,
 )
-from envserver_client.protocol.addresses import Address
+from envserver_client.transport.addresses import Address
 
 
 def writable_state_folder() -> Path:

@@ -24,8 +24,8 @@ from envserver.monitoring.history import History
 from envserver.monitoring.meter import Meter
 from envserver.monitoring.saved_run import CLOSED, FAILED, LOST, SavedRun
 from envserver.system import assign_cores
-from envserver_client.files import reserve_files
-from envserver_client.protocol.errors import LimitError, ProtocolError
+from envserver_client.errors import LimitError, ProtocolError
+from envserver_client.system.files import reserve_files
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import zmq
 
 from envserver.broker.supervisor import WorkerProcess
 from envserver.transport.listener import Listener
-from envserver_client.protocol.channel import Channel, Context
-from envserver_client.protocol.keys import ClientKey
+from envserver_client.transport.channel import Channel, Context
+from envserver_client.transport.keys import ClientKey
 
 
 class Relay:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from envserver_client.protocol import limits
-from envserver_client.protocol.errors import LimitError, ProtocolError
+from envserver_client import limits
+from envserver_client.errors import LimitError, ProtocolError
+from envserver_client.options.settings import whole
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import whole
 
 
 class PoolRequest(NamedTuple):

@@ -18,7 +18,7 @@ from envserver.broker.requests import Share
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
 from envserver_client.brokers.processes import Child, Crash, launch
-from envserver_client.protocol.errors import WorkerError
+from envserver_client.errors import WorkerError
 
 log = logging.getLogger(__name__)
 

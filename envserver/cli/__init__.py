@@ -10,7 +10,7 @@ import typer
 from envserver.cli import bench, cluster, games, keygen, record, run, serve, status, stop, verify
 from envserver.monitoring.figures import printable
 from envserver_client import EnvServerError, __version__
-from envserver_client.protocol.errors import RemoteError
+from envserver_client.errors import RemoteError
 
 app = typer.Typer(
     add_completion=False,

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from envserver.broker.operator import find_daemon
 from envserver_client.brokers.ray_lookup import is_ray
 from envserver_client.connecting import connect, make
-from envserver_client.protocol.settings import real
+from envserver_client.options.settings import real
 
 _WARM_UP_STEPS = 5
 _REFRESH_SECONDS = 0.25

@@ -12,11 +12,11 @@ from envserver.broker.config import Config
 from envserver.transport.keyring import write_private
 from envserver_client.brokers.calls import BrokerClient, Server
 from envserver_client.brokers.ray_lookup import LOCAL, joined, whereabouts
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
-from envserver_client.protocol.keys import ClientKey
-from envserver_client.protocol.settings import real
+from envserver_client.errors import ArgumentError, EnvServerError
+from envserver_client.options.settings import real
+from envserver_client.transport.addresses import parse_address
+from envserver_client.transport.channel import new_context
+from envserver_client.transport.keys import ClientKey
 
 _DEFAULT = Config()
 _ANSWER_SECONDS = 3.0

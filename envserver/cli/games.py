@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from envserver.engines.choice import why_not_native
-from envserver_client.games import GAMES, Game
+from envserver_client.catalogue.games import GAMES, Game
 
 
 def games(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from envserver.transport.keyring import Keyring, default_folder
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 
 
 def keygen(

@@ -19,8 +19,8 @@ from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshots import CompressedImage
 from envserver.monitoring.viewer import Viewer, envs_of
 from envserver_client.connecting import connect, make
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import AccessError, ArgumentError, DeadlineError
+from envserver_client.errors import AccessError, ArgumentError, DeadlineError
+from envserver_client.transport.channel import new_context
 
 _POLL_SECONDS = 0.03
 _STATUS_SECONDS = 0.5

@@ -17,8 +17,8 @@ from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import writable_state_folder
 from envserver.cli.settings import gather
 from envserver_client.brokers.processes import NOT_ON_WINDOWS, launch_broker
-from envserver_client.environment import unknown_variables
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.errors import ArgumentError, EnvServerError
+from envserver_client.system.variables import unknown_variables
 
 _VARIABLES = """
 

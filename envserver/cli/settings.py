@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from envserver.broker.config import numeric_host
-from envserver_client.protocol import limits
-from envserver_client.protocol.errors import ArgumentError, ConnectError, nearest
-from envserver_client.protocol.settings import Check, real, whole
+from envserver_client import limits
+from envserver_client.errors import ArgumentError, ConnectError, nearest
+from envserver_client.options.settings import Check, real, whole
 
 if sys.version_info >= (3, 11):
     import tomllib

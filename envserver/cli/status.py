@@ -9,7 +9,7 @@ import typer
 
 from envserver.broker.operator import Operator, connect_as_operator
 from envserver.cli.stop import AddressArgument
-from envserver_client.protocol.errors import ConnectError, DeadlineError
+from envserver_client.errors import ConnectError, DeadlineError
 
 _REFRESH_SECONDS = 1.0
 

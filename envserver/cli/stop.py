@@ -20,9 +20,9 @@ from envserver_client.brokers.records import (
     state_folder,
     this_place,
 )
-from envserver_client.clock import Deadline
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.errors import ArgumentError, DeadlineError
+from envserver_client.errors import ArgumentError, DeadlineError
+from envserver_client.system.clock import Deadline
+from envserver_client.transport.addresses import parse_address
 
 _EXIT_SECONDS = 15.0
 

@@ -50,7 +50,7 @@ def verify(
 
     from envserver import native
     from envserver.engines.ale_version import require_reference
-    from envserver_client.protocol.errors import EnvServerError
+    from envserver_client.errors import EnvServerError
 
     try:
         require_reference("Verification")

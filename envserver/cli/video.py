@@ -12,8 +12,8 @@ import av.filter
 import numpy as np
 
 from envserver.engines.base import Bytes
-from envserver_client.protocol.errors import ArgumentError, LimitError
-from envserver_client.whole_files import draft_of
+from envserver_client.errors import ArgumentError, LimitError
+from envserver_client.system.whole_files import draft_of
 
 _LONGEST_SIDE = 8192
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M

@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envserver.cluster.actor import BrokerActor, live_nodes, new_keys
 from envserver_client.brokers.ray_lookup import actors, whereabouts
-from envserver_client.protocol.errors import DeadlineError, EnvServerError, LimitError
+from envserver_client.errors import DeadlineError, EnvServerError, LimitError
 
 _STOP_SECONDS = 15.0
 

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import version
 
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.errors import EnvServerError
 
 REFERENCE = "0.12.1"
 """The version whose bytes both engines give."""

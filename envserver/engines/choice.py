@@ -9,7 +9,7 @@ from envserver.engines.base import ConsoleConfig, Engine
 # Imported on demand: loading ale-py would slow the start of a native worker.
 ENGINES = {
     "native": ("envserver.engines.native", "NativeEngine"),
-    "ale": ("envserver.engines.ale.engine", "AleEngine"),
+    "ale": ("envserver.engines.alepy.engine", "AleEngine"),
 }
 CONSOLE_BYTES = {"native": 200_000, "ale": 1_000_000}
 """A bound on the memory of one console, for the estimate of a pool's."""

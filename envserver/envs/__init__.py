@@ -1,1 +1,1 @@
-"""Environments: games, profiles, episode rules and pixels. Nothing here sees a socket."""
+"""Shards of any envs, with their autoreset and frame stacks. Nothing here sees a socket."""

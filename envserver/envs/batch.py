@@ -7,9 +7,9 @@ from gymnasium import Space
 
 from envserver.engines.base import Stepper
 from envserver.envs.states import CoreEnvs
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.settings import ResetRule
-from envserver_client.protocol.table import Ints, Rows
+from envserver_client.frames.deltas import Bytes
+from envserver_client.options.settings import ResetRule
+from envserver_client.table import Ints, Rows
 
 
 class FastPath(NamedTuple):

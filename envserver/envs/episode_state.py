@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envserver.envs.noops import NoopStream, NoopStreams
-from envserver_client.protocol import table as t
+from envserver_client import table as t
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Ints
 
 _LENGTHS = "opening_frames", "last_game_frames", "earlier_frames"
 _SWITCHES = "episodic_life", "clip_rewards"

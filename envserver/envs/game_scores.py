@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envserver_client.baselines import RANDOM_AND_HUMAN
-from envserver_client.games import GAMES
+from envserver_client.catalogue.baselines import RANDOM_AND_HUMAN
+from envserver_client.catalogue.games import GAMES
 
 _WATCHER = "_envserver_watcher"
 _NO_REWARD_LIMITS = -(2**31), 2**31 - 1

@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 
 from envserver.envs import game_scores
 from envserver.envs.batch import FastPath
-from envserver_client.games import GAMES, retired_id, unknown_game
-from envserver_client.protocol import table as t
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import (
+from envserver_client import table as t
+from envserver_client.catalogue.games import GAMES, retired_id, unknown_game
+from envserver_client.errors import (
     AccessError,
     ArgumentError,
     ArgumentTypeError,
@@ -33,10 +32,11 @@ from envserver_client.protocol.errors import (
     as_remote_error,
     nearest,
 )
+from envserver_client.frames.deltas import Bytes
+from envserver_client.options.settings import NEXT_STEP, ResetRule, check_seed
 from envserver_client.protocol.game_scores import GAME_SCORES
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import NEXT_STEP, ResetRule, check_seed
-from envserver_client.protocol.table import Rows, select
+from envserver_client.table import Rows, select
 from envserver_client.version import __version__
 
 Env = gymnasium.Env[Any, Any]

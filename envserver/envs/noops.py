@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Ints
 
 _WORD = 1 << 32
 _MOST_COUNTED = 1 << 22

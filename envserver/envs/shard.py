@@ -8,21 +8,21 @@ import numpy as np
 
 from envserver.envs.batch import EnvBatch
 from envserver.envs.states import DocumentStates, PackedStates
-from envserver_client.protocol import table as t
-from envserver_client.protocol.actions import check_action_counts
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import (
+from envserver_client import table as t
+from envserver_client.errors import (
     CallOrderError,
     EnvServerError,
     RemoteError,
     as_remote_error,
 )
-from envserver_client.protocol.frames import Stacks
+from envserver_client.frames.deltas import Bytes
+from envserver_client.frames.stacks import Stacks
+from envserver_client.options.actions import check_action_counts
+from envserver_client.options.settings import DISABLED, RANDOM_STREAMS, SAME_STEP, ResetRule
 from envserver_client.protocol.messages import Part
-from envserver_client.protocol.settings import DISABLED, RANDOM_STREAMS, SAME_STEP, ResetRule
-from envserver_client.protocol.table import Ints, Rows, select
 from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
+from envserver_client.table import Ints, Rows, select
 
 OnGame = Callable[[int, float], None] | None
 

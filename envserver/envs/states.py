@@ -8,12 +8,12 @@ import numpy as np
 
 from envserver import native
 from envserver.envs.episode_state import NUMBERS, EpisodeState, Rarities
+from envserver_client.errors import ArgumentError, EnvServerError, SnapshotError
+from envserver_client.frames.stacks import Stacks
 from envserver_client.protocol import values
-from envserver_client.protocol.errors import ArgumentError, EnvServerError, SnapshotError
-from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.states import pack_state, unpack_state
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Ints
 
 if native.AVAILABLE:
     from envserver.native import _core

@@ -3,10 +3,11 @@
 from typing import Any
 
 from envserver.envs.general import copy_if_possible
-from envserver_client.environment import warn_once
-from envserver_client.protocol import limits, values
+from envserver_client import limits
+from envserver_client.errors import ArgumentTypeError
+from envserver_client.protocol import values
 from envserver_client.protocol.entries import sift
-from envserver_client.protocol.errors import ArgumentTypeError
+from envserver_client.system.variables import warn_once
 
 
 def copy_of(value: Any) -> Any:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from envserver.envs.shard import Shard
 from envserver.local.threads import Task, join_threads, start_threads
 from envserver.native import _core
+from envserver_client.errors import EnvServerError, as_remote_error
+from envserver_client.frames.rings import Out
 from envserver_client.pool.base import Job
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.errors import EnvServerError, as_remote_error
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.table import Ints, Rows
+from envserver_client.table import Ints, Rows
 
 
 @dataclass(slots=True, eq=False)

@@ -12,13 +12,14 @@ import numpy as np
 
 from envserver import native
 from envserver.engines.base import RAM_SIZE
-from envserver.envs.factory import ShardFactory
 from envserver.envs.shard import Shard
+from envserver.factory import ShardFactory
 from envserver.local.copies import copy_of, copy_of_extras
 from envserver.local.threads import PythonThreads, Task
 from envserver.system import usable_memory
-from envserver_client.clock import Deadline
-from envserver_client.machine import usable_cores
+from envserver_client.errors import EnvServerError, LimitError, RemoteError
+from envserver_client.frames.rings import Out
+from envserver_client.options.settings import DISABLED, ResetRule
 from envserver_client.pool.base import (
     NOT_BEGUN,
     OPEN_AGAIN,
@@ -26,18 +27,17 @@ from envserver_client.pool.base import (
     Job,
     Pool,
     PoolSpec,
+    Stats,
     check_same_spaces,
     timed_out,
     warn_of,
 )
 from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.errors import EnvServerError, LimitError, RemoteError
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import DISABLED, ResetRule
-from envserver_client.protocol.table import Ints, Rows, divide
 from envserver_client.protocol.updates import Update
-from envserver_client.shard.connection import Stats
+from envserver_client.system.clock import Deadline
+from envserver_client.system.machine import usable_cores
+from envserver_client.table import Ints, Rows, divide
 
 if TYPE_CHECKING or native.AVAILABLE:
     from envserver.local.core_threads import CoreThreads

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from envserver_client.machine import job_cores, run_on
-from envserver_client.protocol.errors import EnvServerError, as_remote_error
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.table import Rows
+from envserver_client.errors import EnvServerError, as_remote_error
+from envserver_client.frames.rings import Out
+from envserver_client.system.machine import job_cores, run_on
+from envserver_client.table import Rows
 
 _SLICE_SECONDS = 0.05  # a signal that another thread took is noticed only between waits
 

@@ -18,11 +18,12 @@ from typing import Any
 from envserver.envs.shard import Shard
 from envserver.monitoring.screenshot_buffer import ScreenshotBuffer
 from envserver.monitoring.screenshots import screenshot, stack_images
-from envserver_client.protocol import limits, values
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import LimitError, ProtocolError
+from envserver_client import limits
+from envserver_client import table as t
+from envserver_client.errors import LimitError, ProtocolError
+from envserver_client.options.settings import frames_a_step
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import Message, encode, field
-from envserver_client.protocol.settings import frames_a_step
 
 MAX_WATCHED_ENVS = 64
 """The most envs in one query, and the most buffers in one worker."""

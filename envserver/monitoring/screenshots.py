@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from envserver.atari.batch import AtariBatch
+from envserver.atari.palettes import colours
 from envserver.engines.base import RAM_SIZE, Bytes
-from envserver.envs.atari import AtariBatch
-from envserver.envs.palettes import colours
 from envserver.envs.shard import Shard
-from envserver_client.protocol import table as t
+from envserver_client import table as t
 from envserver_client.protocol.messages import compress, decompress
 
 _LARGEST_STACK = 1 << 20

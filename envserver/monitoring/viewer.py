@@ -7,9 +7,9 @@ from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshot_buffer import MAX_BUFFER_BYTES
 from envserver_client.brokers.calls import Server
 from envserver_client.protocol import values
-from envserver_client.protocol.channel import Channel, Context, Socket
 from envserver_client.protocol.messages import decode, encode
-from envserver_client.protocol.polling import readable
+from envserver_client.transport.channel import Channel, Context, Socket
+from envserver_client.transport.polling import readable
 
 _LARGEST_REPLY = 2 * MAX_WATCHED_ENVS * MAX_BUFFER_BYTES
 

@@ -7,7 +7,7 @@ STATUS_COLUMNS: dict[str, int]
 """The column of the status array for each field of the C struct `Status`."""
 
 TABLE_FIELDS: dict[str, int]
-"""The row of a table of results for each name of protocol/table.py."""
+"""The row of a table of results for each name of table.py."""
 SERVE_TASK: int
 SERVE_CLOSED: int
 
@@ -73,7 +73,7 @@ def save_states(
     rarities: list[bytes],
     /,
 ) -> list[bytes]:
-    """The states of these envs: see states/state.h. `frames` and `oldest` are their stacks."""
+    """The states of these envs: see state/state.h. `frames` and `oldest` are their stacks."""
 
 def read_states(
     batch: Batch,
@@ -153,7 +153,7 @@ class Threads:
     def close(self) -> None: ...
 
 class AleConsole:
-    """One console of a batch, played as ALE is: see ale_console.h."""
+    """One console of a batch, played as ALE is: see console/ale_console.h."""
 
     def __new__(
         cls,

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from envserver_client.protocol import limits
-from envserver_client.protocol.errors import EnvServerError, ProtocolError
+from envserver_client import limits
+from envserver_client.errors import EnvServerError, ProtocolError
 from envserver_client.protocol.messages import (
     Message,
     VersionError,

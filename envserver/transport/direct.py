@@ -1,6 +1,6 @@
 """A worker's listening end without keys, as `Listener` but with no libzmq in between.
 
-protocol/zmtp.py gives the reason.
+transport/zmtp.py gives the reason.
 """
 
 import socket
@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, Shortcut, answer
-from envserver_client.protocol.polling import READABLE, WRITABLE, Poller
-from envserver_client.protocol.zmtp import Multipart, Stream
+from envserver_client.transport.polling import READABLE, WRITABLE, Poller
+from envserver_client.transport.zmtp import Multipart, Stream
 
 _HANDSHAKE_SECONDS = 30
 _ACCEPT_PAUSE = 0.01

@@ -10,8 +10,8 @@ from pathlib import Path
 import platformdirs
 import zmq
 
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.keys import ClientKey, read_keys
+from envserver_client.errors import ArgumentError
+from envserver_client.transport.keys import ClientKey, read_keys
 
 log = logging.getLogger(__name__)
 

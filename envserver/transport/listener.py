@@ -11,13 +11,13 @@ from zmq.utils import z85
 
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, Shortcut, answer
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import AccessError
+from envserver_client.errors import AccessError
 from envserver_client.protocol.messages import (
     Message,
 )
-from envserver_client.protocol.polling import readable
+from envserver_client.transport.addresses import Address
+from envserver_client.transport.channel import Context
+from envserver_client.transport.polling import readable
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from envserver.engines.verified import LIST_PATH
 from envserver.verify.long import long_stages, update_list
 from envserver.verify.short import record_digests, short_stages
 from envserver.verify.stages import run_stages, summary
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.errors import EnvServerError
 
 MATCHED, DIFFERENT, FAILED = range(3)
 

@@ -23,7 +23,7 @@ from envserver.verify.trial import (
     record,
     runs_of,
 )
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.errors import EnvServerError
 
 _ADVICE = "`make verify-digests` records it again"
 

@@ -10,7 +10,7 @@ from envserver.verify.methods import RECORDABLE
 from envserver.verify.runner import DEFAULTS, plan, run_native
 from envserver.verify.stages import Stage
 from envserver.verify.trial import Result, Trial
-from envserver_client.games import GAMES, Game
+from envserver_client.catalogue.games import GAMES, Game
 
 GAME_FRAMES = 200_000
 SEARCH_FRAMES = 40_000

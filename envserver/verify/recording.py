@@ -28,8 +28,8 @@ from envserver.verify.reference import (
     Status,
     captured_pictures,
 )
-from envserver_client.protocol.errors import EnvServerError
-from envserver_client.whole_files import write_whole
+from envserver_client.errors import EnvServerError
+from envserver_client.system.whole_files import write_whole
 
 # A move is a kind and two bytes: an action and its frames, an address and a value, or zeros.
 STEP, POKE, NEW_GAME = range(3)

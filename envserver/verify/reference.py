@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envserver.engines.ale.original import Action, ALEInterface, LoggerMode
-from envserver.engines.ale.signed_char import make_interface
+from envserver.engines.alepy.original import Action, ALEInterface, LoggerMode
+from envserver.engines.alepy.signed_char import make_interface
 from envserver.engines.base import RAM_SIZE, Bytes, ConsoleConfig, PictureSlot
 
 STEP_FRAMES = 4

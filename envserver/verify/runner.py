@@ -15,7 +15,7 @@ from typing import TypeVar
 from envserver.engines.choice import make_engine
 from envserver.verify.methods import METHODS, RECORDABLE
 from envserver.verify.trial import Progress, Result, Trial, run_trial
-from envserver_client.games import GAMES, Game, find_game
+from envserver_client.catalogue.games import GAMES, Game, find_game
 
 T = TypeVar("T")
 Variant = tuple[int | None, int | None]

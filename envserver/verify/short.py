@@ -10,7 +10,7 @@ from envserver.verify.methods import RECORDABLE
 from envserver.verify.runner import DEFAULTS, NATIVE, in_workers, plan, run_native
 from envserver.verify.stages import Stage
 from envserver.verify.trial import Trial, no_progress
-from envserver_client.games import GAMES, Game, find_game
+from envserver_client.catalogue.games import GAMES, Game, find_game
 
 STORED_FRAMES = 20_000  # record the digests again after changing this
 PORTABLE_FRAMES = 3000

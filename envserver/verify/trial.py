@@ -9,13 +9,13 @@ from random import Random
 
 import ale_py
 
+from envserver.atari.pixels import FrameFormat, make_painter
 from envserver.engines.base import ConsoleConfig
-from envserver.envs.pixels import FrameFormat, make_painter
 from envserver.verify.comparison import Comparison, Mismatch
 from envserver.verify.engines import EngineType, make_engines
 from envserver.verify.methods import METHODS, Player
 from envserver.verify.recording import NEW_GAME, POKE, Recorder, Recording, Replayer, moves_of
-from envserver_client.games import find_game
+from envserver_client.catalogue.games import find_game
 
 Progress = Callable[[int], None]
 """Called now and then with the number of frames played since the last call."""

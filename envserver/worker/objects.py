@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from envserver_client.errors import AccessError, ArgumentTypeError, EnvServerError
 from envserver_client.protocol import pickles, values
 from envserver_client.protocol.entries import sift
-from envserver_client.protocol.errors import AccessError, ArgumentTypeError, EnvServerError
 
 # Warnings travel in a reply's header.
 _MOST_WARNINGS = 8

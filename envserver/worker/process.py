@@ -22,10 +22,10 @@ from envserver.transport.keyring import Keyring
 from envserver.transport.listener import Listener, is_secret
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import AccessError, WorkerError
+from envserver_client.errors import AccessError, WorkerError
 from envserver_client.protocol.fixed import StepForm
 from envserver_client.protocol.messages import Message
+from envserver_client.transport.channel import new_context
 
 _TITLE_SECONDS = 1
 

@@ -11,7 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envserver.envs.general import is_registered
-from envserver_client.protocol.errors import ArgumentError, EnvServerError, ProtocolError
+from envserver_client.errors import ArgumentError, EnvServerError, ProtocolError
 from envserver_client.protocol.specs import fingerprint
 
 

@@ -20,10 +20,7 @@ from envserver.monitoring.meter import Meter
 from envserver.system import flush_all_files
 from envserver.worker.objects import ObjectPacker
 from envserver.worker.shards import WorkerLimits, make_shard
-from envserver_client.pool.base import PoolSpec
-from envserver_client.protocol import fixed, values
-from envserver_client.protocol.actions import check_action_list, check_actions
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     AccessError,
     ArgumentError,
     CallOrderError,
@@ -33,6 +30,10 @@ from envserver_client.protocol.errors import (
     RemoteError,
     as_remote_error,
 )
+from envserver_client.options.actions import check_action_list, check_actions
+from envserver_client.options.settings import ResetRule, check_seed, real, whole
+from envserver_client.pool.base import PoolSpec
+from envserver_client.protocol import fixed, values
 from envserver_client.protocol.messages import (
     Header,
     Message,
@@ -43,8 +44,6 @@ from envserver_client.protocol.messages import (
     field,
 )
 from envserver_client.protocol.pickles import load_in_worker
-from envserver_client.protocol.settings import ResetRule, check_seed, real, whole
-from envserver_client.protocol.table import Rows
 from envserver_client.protocol.updates import (
     STACKS,
     Update,
@@ -53,6 +52,7 @@ from envserver_client.protocol.updates import (
     pack_updates,
     unpack_rows,
 )
+from envserver_client.table import Rows
 
 log = logging.getLogger(__name__)
 

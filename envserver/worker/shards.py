@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from envserver.envs.factory import ShardFactory
 from envserver.envs.shard import Shard
+from envserver.factory import ShardFactory
 from envserver.system import pin_to_core
 from envserver.worker.registered import LearnersSpecs, import_modules
-from envserver_client.protocol import limits
-from envserver_client.protocol.errors import ArgumentError, LimitError
+from envserver_client import limits
+from envserver_client.errors import ArgumentError, LimitError
+from envserver_client.options.settings import check_options, whole
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.settings import check_options, whole
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 import envserver
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.sampling import sampled
 
 pytestmark = pytest.mark.filterwarnings("error:envserver", "ignore:.*out of date")

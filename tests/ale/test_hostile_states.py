@@ -9,7 +9,7 @@ import pytest
 from ale_py import ALEState
 
 import envserver
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 
 def loaded(game):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envserver
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.ale.twins import Original, Twins
 
 # Each kind of cartridge and controller, and every game of which ALE's states lose something.

@@ -77,7 +77,7 @@ def test_help_and_a_missing_script():
 CHECK = """
 import ale_py, gymnasium
 from envserver.verify import reference
-from envserver.engines.ale import emulator
+from envserver.engines.alepy import emulator
 made = ALEInterface(), ale_py.AtariEnv("pong").ale, gymnasium.make("ALE/Pong-v5").unwrapped.ale
 assert all(type(each) is envserver.ALEInterface for each in made)
 assert reference.ALEInterface is emulator.ALEInterface is envserver.ALEInterface.__base__
@@ -91,7 +91,7 @@ PATCH, IMPORT = "import envserver; envserver.patch_ale()\n", "from ale_py import
         ([sys.executable], PATCH + IMPORT),
         ([sys.executable], IMPORT + PATCH + PATCH),
         ([COMMAND, "run"], "import envserver; from envserver import ALEInterface\n"),
-        ([COMMAND, "run"], "import envserver.engines.ale.emulator\n" + IMPORT),
+        ([COMMAND, "run"], "import envserver.engines.alepy.emulator\n" + IMPORT),
         ([COMMAND, "run"], "import envserver.verify.reference\n" + IMPORT),
     ],
 )

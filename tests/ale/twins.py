@@ -7,7 +7,7 @@ from ale_py._ale_py import ALEInterface as Original
 from ale_py._ale_py import LoggerMode
 
 import envserver
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 Original.setLoggerMode(LoggerMode.Error)
 

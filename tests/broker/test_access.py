@@ -16,7 +16,7 @@ from benchmarks.faults import low_port
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers import calls
 from envserver_client.brokers.records import running_daemons
-from envserver_client.protocol.errors import AccessError, EnvServerError
+from envserver_client.errors import AccessError, EnvServerError
 from tests.daemons import Daemon, command, is_gone, run, wait_until
 from tests.protocol.raw import Peer, Shard, actions, document, opening
 

@@ -6,7 +6,7 @@ import pytest
 
 import envserver
 from envserver.broker.leases import Leases
-from envserver_client.protocol.errors import LimitError
+from envserver_client.errors import LimitError
 from tests.daemons import Daemon, is_gone, wait_until
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import envserver
-from envserver_client.protocol.errors import LimitError
+from envserver_client.errors import LimitError
 from tests.daemons import Daemon
 from tests.protocol.raw import Peer, Shard, actions, document, opening
 

@@ -10,7 +10,7 @@ import pytest
 
 import envserver
 from envserver.broker.ports import Ports
-from envserver_client.protocol.addresses import Address
+from envserver_client.transport.addresses import Address
 from tests.daemons import Daemon, is_gone, run, wait_until
 
 FIRST = 21_000  # below the ports that the system hands out

@@ -10,8 +10,8 @@ from envserver.broker.status import pool_status
 from envserver.broker.supervisor import Supervisor
 from envserver.monitoring import meter as m
 from envserver.monitoring.history import History
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.errors import EnvServerError, LimitError
+from envserver_client.errors import EnvServerError, LimitError
+from envserver_client.transport.addresses import Address
 from tests.daemons import is_gone
 from tests.protocol.raw import opening
 

@@ -9,7 +9,7 @@ import pytest
 import envserver
 from benchmarks.faults import Broker
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.errors import LimitError
+from envserver_client.errors import LimitError
 from tests.client.runs import digest
 
 

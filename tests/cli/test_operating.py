@@ -14,9 +14,9 @@ import envserver
 from envserver.broker.records import writable_state_folder
 from envserver.cli.settings import READERS
 from envserver.transport.keyring import Keyring
-from envserver_client import environment
 from envserver_client.brokers.records import spare_folder
-from envserver_client.protocol.keys import find_client_key
+from envserver_client.system import variables as environment
+from envserver_client.transport.keys import find_client_key
 from tests.daemons import Daemon, run, wait_until
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from envserver.cli.serve import serve
 from envserver.cli.settings import READERS, gather
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 from tests.daemons import Daemon
 
 PLAIN = '# Café\nmax_workers = 3\nlease = 7.5\nallow_pickle = true\nhost = "127.0.0.1"\n'

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from envserver.cli import app
 from envserver.verify import runner
 from envserver.verify.trial import Difference, Result
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 
 def run(*arguments):

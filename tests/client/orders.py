@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from envserver import EnvServerError
-from envserver_client.protocol.errors import CallOrderError
+from envserver_client.errors import CallOrderError
 from tests.client.runs import at_point, ctrl_c, digest
 
 

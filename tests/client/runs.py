@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from benchmarks.chaos import absorb
-from envserver_client.protocol.errors import CallOrderError
+from envserver_client.errors import CallOrderError
 
 ENGINES = ["native", "ale"]
 STICKY = {"repeat_action_probability": 0.25, "info_ram": True}

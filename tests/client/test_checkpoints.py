@@ -13,7 +13,7 @@ import pytest
 
 import envserver
 from envserver_client import checkpoint
-from envserver_client.protocol.errors import ArgumentError, SnapshotError
+from envserver_client.errors import ArgumentError, SnapshotError
 from envserver_client.protocol.states import pack_state, unpack_state
 from tests.client.runs import ENGINES, STICKY, digest, play
 

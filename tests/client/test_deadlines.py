@@ -11,7 +11,7 @@ import pytest
 
 import envserver
 from benchmarks.faults import Broker, pause
-from envserver_client.protocol.errors import DeadlineError
+from envserver_client.errors import DeadlineError
 from tests.daemons import is_gone, wait_until
 
 LEARNER = """
@@ -133,7 +133,7 @@ def test_the_waits_of_one_call_share_its_deadline(impatient, tmp_path, monkeypat
         return now + len(readings) / 1000
 
     with monkeypatch.context() as patch:
-        patch.setattr("envserver_client.clock.running_time", clock)
+        patch.setattr("envserver_client.system.clock.running_time", clock)
         with pytest.raises(DeadlineError):
             impatient.reset()
     assert len(readings) < 110

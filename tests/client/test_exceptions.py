@@ -9,7 +9,7 @@ import pytest
 
 import envserver
 from envserver import EnvServerError
-from envserver_client.protocol.errors import RemoteError, builtin_of, passed_on
+from envserver_client.errors import RemoteError, builtin_of, passed_on
 from tests.daemons import wait_until
 
 BUILTINS = [
@@ -73,7 +73,7 @@ def sabotage(monkeypatch, tmp_path, code):
         ("envserver.broker.loop", "Broker._open"),
         ("envserver.worker.process", "Worker.__init__"),
         ("envserver.worker.session", "Session.answer"),
-        ("envserver.envs.atari", "AtariBatch.reset"),
+        ("envserver.atari.batch", "AtariBatch.reset"),
     ],
 )
 def test_a_private_server_that_fails_anywhere(monkeypatch, tmp_path, caplog, module, function):

@@ -20,7 +20,7 @@ from hypothesis.extra import numpy as npst
 
 import envserver
 from envserver import EnvServerError
-from envserver_client.protocol.errors import AccessError
+from envserver_client.errors import AccessError
 from tests.client.runs import digest
 from tests.daemons import Daemon
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import envserver
 from envserver import EnvServerError
-from envserver_client.games import GAMES, find_game
-from envserver_client.protocol.addresses import parse_address
+from envserver_client.catalogue.games import GAMES, find_game
+from envserver_client.transport.addresses import parse_address
 from tests.client.runs import digest
 from tests.daemons import Daemon, is_gone, unused_port, wait_until
 

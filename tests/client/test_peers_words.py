@@ -14,10 +14,10 @@ from gymnasium import wrappers
 import envserver
 from envserver_client.adapters import envpool
 from envserver_client.adapters.cleanrl import make_atari_envs
+from envserver_client.catalogue.games import GAMES
 from envserver_client.connecting import _CLIENT_OPTIONS
-from envserver_client.games import GAMES
-from envserver_client.protocol.keywords import ADVICE, RENAMED
-from envserver_client.protocol.settings import ENV_OPTIONS
+from envserver_client.options.keywords import ADVICE, RENAMED
+from envserver_client.options.settings import ENV_OPTIONS
 from tests.client.runs import digest, play
 
 OPTIONS = {*ENV_OPTIONS, *_CLIENT_OPTIONS, "num_envs"}

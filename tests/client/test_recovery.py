@@ -14,13 +14,13 @@ import pytest
 
 import envserver
 from benchmarks.faults import Broker, FaultyRelay, Mishap
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     CallOrderError,
     DeadlineError,
     RemoteError,
     WorkerError,
 )
-from envserver_client.shard import journal, recovery
+from envserver_client.remote import journal, recovery
 from tests.client.runs import ENGINES, STICKY, digest, go_on, interrupted, play, script
 from tests.daemons import is_gone, wait_until
 
@@ -254,7 +254,7 @@ def test_an_interrupt_anywhere_in_a_step_loses_and_doubles_nothing(twins, fault,
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_interrupts_all_through_a_recovery(twins, monkeypatch):
-    monkeypatch.setattr("envserver_client.pool.dispatcher._SLICE_SECONDS", 0.002)
+    monkeypatch.setattr("envserver_client.remote.dispatcher._SLICE_SECONDS", 0.002)
     envs = twins.envs
     kill(envs)
     envs.send([1, 2, 3])

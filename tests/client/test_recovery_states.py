@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envserver_client.shard import recovery
-from envserver_client.shard.recovery import Action, LinkStatus, Policy, Recovery, State
+from envserver_client.remote import recovery
+from envserver_client.remote.recovery import Action, LinkStatus, Policy, Recovery, State
 
 POLICY = Policy(timeout=60, recover=True, relay=None, supports_snapshots=True)
 UP = LinkStatus(connected=True, refused=False, proven=True, relayed=False)

@@ -10,7 +10,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import envserver
-from envserver_client.protocol.errors import AccessError
+from envserver_client.errors import AccessError
 from tests.client.runs import digest
 from tests.daemons import Daemon
 

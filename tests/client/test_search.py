@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envserver
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.released.digests import digest
 
 STICKY = {"repeat_action_probability": 0.25}

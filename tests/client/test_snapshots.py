@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from envserver_client.protocol.errors import ArgumentError, CallOrderError, SnapshotError
+from envserver_client.errors import ArgumentError, CallOrderError, SnapshotError
 from tests.client.runs import ENGINES, STICKY, digest, play, script
 
 FIRE, RIGHT, LEFT, DOWN = 1, 3, 4, 5

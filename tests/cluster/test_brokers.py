@@ -9,7 +9,7 @@ import pytest
 
 import envserver
 from envserver_client.brokers.processes import launch_broker
-from envserver_client.protocol.errors import ArgumentError, ConnectError, LimitError
+from envserver_client.errors import ArgumentError, ConnectError, LimitError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import unused_port
 

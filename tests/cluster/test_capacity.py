@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.capacity import Capacity, share_out
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.errors import LimitError
+from envserver_client.errors import LimitError
+from envserver_client.transport.addresses import Address
 
 FIGURES = st.tuples(st.integers(1, 16), st.integers(0, 20), st.integers(1, 20))
 

@@ -13,7 +13,7 @@ import envserver
 from benchmarks.faults import low_port
 from benchmarks.namespaces import Network
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.errors import AccessError, WorkerError
+from envserver_client.errors import AccessError, WorkerError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import Daemon, wait_until
 

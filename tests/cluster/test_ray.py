@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 import envserver
-from envserver_client.protocol.errors import AccessError, ArgumentError, ConnectError
+from envserver_client.errors import AccessError, ArgumentError, ConnectError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.cluster.ray_nodes import RayCluster, processes
 from tests.daemons import run, unused_port, wait_until

@@ -18,7 +18,7 @@ from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.operator import connect_as_operator
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 from tests.daemons import Daemon, is_gone, run, wait_until
 from tests.watching import AWKWARD_NAME
 

@@ -9,7 +9,7 @@ from ale_py import ALEInterface, LoggerMode
 from envserver import native
 from envserver.engines import base
 from envserver.engines.base import ConsoleConfig, LifeStop, PictureSlot
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 

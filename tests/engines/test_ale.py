@@ -6,8 +6,8 @@ import msgpack
 import numpy as np
 import pytest
 
-from envserver.engines.ale import input_log, snapshot
-from envserver.engines.ale.engine import AleEngine
+from envserver.engines.alepy import input_log, snapshot
+from envserver.engines.alepy.engine import AleEngine
 from tests.engines.oracle import (
     assert_same,
     console,

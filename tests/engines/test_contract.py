@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from ale_py import ALEInterface
 
+from envserver.atari.pixels import FrameFormat, make_painter
 from envserver.engines import base
 from envserver.engines.base import NOOP, LifeStop, PictureSlot
 from envserver.engines.choice import make_engine
-from envserver.envs.pixels import FrameFormat, make_painter
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.engines.model import Model
 from tests.engines.oracle import (
     assert_same,

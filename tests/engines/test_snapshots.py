@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from envserver import native
 from envserver.engines import base
 from envserver.engines.choice import make_engine
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.engines.oracle import (
     both_engines,
     console,

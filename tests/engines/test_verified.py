@@ -8,7 +8,7 @@ from envserver import EnvServerError
 from envserver.engines.native import NativeEngine
 from envserver.engines.verified import _entries, unverified_reason
 from envserver.verify.trial import Trial, run_trial
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.envs.local import Local
 from tests.sampling import sampled
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envserver.envs.atari import AtariBatch
-from envserver.envs.plan import make_plan
+from envserver.atari.batch import AtariBatch
+from envserver.atari.plan import make_plan
 from envserver.envs.shard import Shard
-from envserver_client.protocol import table as t
-from envserver_client.protocol.settings import ResetRule, check_options
+from envserver_client import table as t
+from envserver_client.options.settings import ResetRule, check_options
 
 
 class Seen(NamedTuple):

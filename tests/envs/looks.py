@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from envserver.envs.pixels import FrameFormat
+from envserver.atari.pixels import FrameFormat
 
 ORDERS = ["gray_first", "pool_first", "resize_first"]
 

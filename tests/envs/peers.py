@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from envserver_client.games import find_game
-from envserver_client.protocol import table as t
+from envserver_client import table as t
+from envserver_client.catalogue.games import find_game
 from tests.envs.local import Local
 
 gymnasium.register_envs(ale_py)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import envserver
-from envserver.envs.plan import make_plan
-from envserver_client.protocol import table as t
-from envserver_client.protocol.settings import check_options
+from envserver.atari.plan import make_plan
+from envserver_client import table as t
+from envserver_client.options.settings import check_options
 from tests.envs.local import Local
 from tests.envs.peers import random_actions
 

@@ -3,8 +3,8 @@ import hashlib
 import pytest
 from ale_py import roms
 
-from envserver.envs.palettes import colours
-from envserver_client.games import GAMES, find_game, parse_id
+from envserver.atari.palettes import colours
+from envserver_client.catalogue.games import GAMES, find_game, parse_id
 from tests.engines.oracle import load_ale
 
 SOME = ("air_raid", "backgammon", "skiing")

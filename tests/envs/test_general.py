@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv
 
 import envserver
-from envserver_client.protocol.errors import RemoteError
+from envserver_client.errors import RemoteError
 from tests.client.runs import digest
 from tests.daemons import Daemon
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver_client.games import GAMES
-from envserver_client.protocol import table as t
+from envserver_client import table as t
+from envserver_client.catalogue.games import GAMES
 from tests.envs.local import Local
 from tests.envs.peers import ale_vector, endings, follow, gymnasium_wrappers
 

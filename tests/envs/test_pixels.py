@@ -11,10 +11,10 @@ from ale_py import ALEState
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver.engines.ale.state import with_program
-from envserver.envs import pixels
-from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import FrameFormat, KernelPainter, NumpyPainter, make_painter, to_rgb
+from envserver.atari import pixels
+from envserver.atari.palettes import colours, grays
+from envserver.atari.pixels import FrameFormat, KernelPainter, NumpyPainter, make_painter, to_rgb
+from envserver.engines.alepy.state import with_program
 from tests.engines.oracle import load_ale, random_actions
 from tests.envs.looks import LOOKS, ORDERS
 

@@ -16,8 +16,8 @@ import pytest
 
 import envserver
 from envserver import EnvServerError
-from envserver_client.machine import usable_cores
-from envserver_client.protocol import table as t
+from envserver_client import table as t
+from envserver_client.system.machine import usable_cores
 from tests.client.runs import ENGINES, STICKY, digest, go_on, interrupted, play, script
 from tests.daemons import run, wait_until
 

@@ -10,7 +10,7 @@ import envserver
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshot_buffer import MAX_BUFFER_BYTES, ScreenshotBuffer
 from envserver.monitoring.screenshots import CompressedImage
-from envserver_client.protocol.errors import AccessError, LimitError, ProtocolError
+from envserver_client.errors import AccessError, LimitError, ProtocolError
 from tests.watching import pool_named, viewing
 
 TIMEOUT = 20

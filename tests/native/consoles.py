@@ -8,10 +8,10 @@ from unittest import mock
 
 import numpy as np
 
+from envserver.atari.pixels import FrameFormat, KernelPainter
 from envserver.engines.base import GAME_OVER, ConsoleConfig, LifeStop
 from envserver.engines.native import NativeEngine
-from envserver.envs.pixels import FrameFormat, KernelPainter
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 FRAME_FORMAT = FrameFormat(
     colour=False, size=(84, 84), pooling="max", order="gray_first", rows=None

@@ -12,11 +12,11 @@ find . -name '*.so' -delete
 
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 flags="-O1 -g1 -UNDEBUG -std=gnu11 -ffp-contract=off -fPIC -fsanitize=thread"
-protocol=clients/envserver_client/protocol
+frames=clients/envserver_client/frames
 # shellcheck disable=SC2086
-find envserver/native "$protocol" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
+find envserver/native "$frames" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
 find envserver/native -name '*.o' -exec gcc -shared -fsanitize=thread -o envserver/native/_core.so {} +
-gcc -shared -fsanitize=thread -o "$protocol/_stream.so" "$protocol"/*.o
+gcc -shared -fsanitize=thread -o "$frames/_stream.so" "$frames"/*.o
 
 # The sanitizer needs a fixed layout of memory, which setarch gives it.
 setarch "$(uname -m)" -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" \

@@ -14,13 +14,13 @@ find . -name '*.so' -delete
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
 sanitize="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 flags="-O1 -g1 -UNDEBUG -std=gnu11 -Wall -Wextra -Werror -ffp-contract=off -fPIC $sanitize"
-protocol=clients/envserver_client/protocol
+frames=clients/envserver_client/frames
 # shellcheck disable=SC2086
-find envserver/native "$protocol" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
+find envserver/native "$frames" -name '*.c' | xargs -P 2 -I {} gcc -c $flags -I"$include" {} -o {}.o
 # shellcheck disable=SC2086
 find envserver/native -name '*.o' -exec gcc -shared $sanitize -o envserver/native/_core.so {} +
 # shellcheck disable=SC2086
-gcc -shared $sanitize -o "$protocol/_stream.so" "$protocol"/*.o
+gcc -shared $sanitize -o "$frames/_stream.so" "$frames"/*.o
 
 # Python is not built with the sanitizers, and frees little when it exits. The two tests that play
 # every game are left out, because they are slow here.

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from envserver.native import _core
-from envserver_client.protocol import _stream, frames
+from envserver_client.frames import _stream
+from envserver_client.frames import stacks as frames
 
 
 @pytest.mark.parametrize("module", [_core, _stream])

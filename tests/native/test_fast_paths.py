@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from envserver.engines.base import PLAYED, PictureSlot
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.native.consoles import CARTRIDGES, every_path, play_alike, started, step
 from tests.native.programs import noisy_rom, random_rom
 

@@ -17,10 +17,10 @@ from random import Random
 
 import pytest
 
-from envserver.engines.ale import state as ale_state
-from envserver.engines.ale.emulator import make_emulator
+from envserver.engines.alepy import state as ale_state
+from envserver.engines.alepy.emulator import make_emulator
 from envserver.engines.base import NOOP, RAM_SIZE
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.engines.oracle import console
 
 pytestmark = pytest.mark.heavy

@@ -8,7 +8,7 @@ import pytest
 
 from envserver.engines.base import LifeStop, PictureSlot
 from envserver.engines.native import NativeEngine
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.native.consoles import CARTRIDGES, console, every_path, started, step
 
 HEADER_BYTES, RAM_BYTES, CHIP_BYTES, STATE_BYTES = 64, 128, 432, 5568

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from envserver_client.protocol import _stream, deltas
+from envserver_client.frames import _stream, deltas
 
 COUNT, DEPTH, GUARD = 3, 2, 0xA5
 MARKS = np.zeros(COUNT, np.int64)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from envserver.envs.episode_state import NUMBERS
-from envserver.envs.factory import ShardFactory
+from envserver.factory import ShardFactory
 from envserver.native import _core
-from envserver_client.protocol.errors import CallOrderError, SnapshotError
+from envserver_client.errors import CallOrderError, SnapshotError
 
 WORD = (1 << 64) - 1
 

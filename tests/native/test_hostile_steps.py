@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from envserver.envs.factory import ShardFactory
+from envserver.factory import ShardFactory
 from envserver.native import _core
-from envserver_client.protocol import table as t
+from envserver_client import table as t
 
 N = 3
 

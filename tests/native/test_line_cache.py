@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.native.consoles import CARTRIDGES, fast_paths, play_alike, started, step
 from tests.native.programs import noisy_rom, random_rom
 

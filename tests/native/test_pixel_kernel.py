@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver.envs.palettes import colours, grays
-from envserver.envs.pixels import KernelPainter, NumpyPainter
+from envserver.atari.palettes import colours, grays
+from envserver.atari.pixels import KernelPainter, NumpyPainter
 from tests.envs.looks import LOOKS
 
 _core = pytest.importorskip("envserver.native._core")

@@ -12,7 +12,7 @@ import pytest
 from ale_py import ALEInterface, LoggerMode
 
 from envserver.engines.base import GAME_OVER, PLAYED, PictureSlot
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.native.consoles import started, step
 from tests.native.programs import KINDS, cartridge_rom, noisy_rom, random_rom
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import envserver
-from envserver_client.games import find_game
+from envserver_client.catalogue.games import find_game
 
 
 # Breakout's resets are all alike. The next two keep a trace of the timer, of which there are 75;

@@ -2,7 +2,7 @@
 
 from envserver.engines import base
 from envserver.native import _core
-from envserver_client.protocol import table
+from envserver_client import table
 
 TABLE_ROWS = {
     "reward": table.RAW_REWARD,

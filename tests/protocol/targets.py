@@ -16,11 +16,11 @@ from envserver.monitoring.meter import Meter
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client import Snapshot, checkpoint
+from envserver_client.errors import EnvServerError
+from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
-from envserver_client.protocol.errors import EnvServerError
-from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import Message, compress, decode, encode
 from envserver_client.protocol.updates import unpack_updates
 

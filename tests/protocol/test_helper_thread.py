@@ -3,8 +3,8 @@
 import numpy as np
 import psutil
 
-from envserver_client.protocol.frames import Stacks
-from envserver_client.protocol.rings import Rings
+from envserver_client.frames.rings import Rings
+from envserver_client.frames.stacks import Stacks
 
 COUNT, DEPTH, SIZE = 16, 4, 7056
 

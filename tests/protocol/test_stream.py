@@ -8,12 +8,12 @@ from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envserver_client import table as t
+from envserver_client.errors import LimitError, ProtocolError
+from envserver_client.frames import stacks as stream
+from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol import frames as stream
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import LimitError, ProtocolError
-from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decode, encode
 from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
 

@@ -8,7 +8,7 @@ import zmq
 
 import envserver
 from envserver_client.brokers import calls
-from envserver_client.protocol.errors import ProtocolError
+from envserver_client.errors import ProtocolError
 from tests.daemons import Daemon
 from tests.protocol.raw import Peer, Reply, message
 

@@ -74,7 +74,7 @@ def git(checkout, *arguments):
 def import_release(checkout):
     assert not git(checkout, "status", "--porcelain"), f"{checkout} has changes"
     sys.path[:0] = [str(checkout), str(checkout / "clients")]  # servers inherit this path
-    import envserver.envs.profiles
+    import envserver.atari.profiles
 
     for name, module in sys.modules.items():
         if name.startswith("envserver"):
@@ -102,7 +102,7 @@ def main(checkout, folder, engines):
     folder.mkdir()
     fixtures = {}
     for engine in engines or ("native", "ale"):
-        for name, games, options, play in cases(engine, envserver.envs.profiles.PROFILES):
+        for name, games, options, play in cases(engine, envserver.atari.profiles.PROFILES):
             path, options = folder / f"{engine}-{name}", {"engine": engine, **COMMON, **options}
             with envserver.make(games, num_workers=1, **options) as envs:
                 check_workers(envs, checkout)

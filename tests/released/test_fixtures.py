@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import envserver
+from envserver_client.catalogue.games import GAMES, find_game
 from envserver_client.checkpoint import VERSION
-from envserver_client.games import GAMES, find_game
 from tests.released import ale_states
 from tests.released.digests import digest, play_on, restore_file
 from tests.released.generate_objects import figures

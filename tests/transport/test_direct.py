@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from envserver.transport import direct
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH
 from envserver.transport.direct import DirectListener
-from envserver_client.protocol import channel
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.direct import DirectChannel
 from envserver_client.protocol.messages import decode, encode
-from envserver_client.protocol.polling import Poller
-from envserver_client.protocol.zmtp import Stream
+from envserver_client.transport import channel
+from envserver_client.transport.addresses import Address
+from envserver_client.transport.direct import DirectChannel
+from envserver_client.transport.polling import Poller
+from envserver_client.transport.zmtp import Stream
 
 # Written out from ZeroMQ's RFC 23.
 GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"NULL".ljust(20, b"\0") + bytes(32)

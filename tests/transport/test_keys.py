@@ -13,7 +13,7 @@ import zmq
 import envserver
 from envserver.broker.config import Config
 from envserver.transport.keyring import Keyring
-from envserver_client.protocol.errors import AccessError, ArgumentError
+from envserver_client.errors import AccessError, ArgumentError
 from tests.daemons import Daemon, run, wait_until
 from tests.protocol.raw import Peer, Shard, actions, document
 

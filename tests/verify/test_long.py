@@ -7,7 +7,7 @@ from envserver.engines.verified import LIST_PATH, read_list
 from envserver.verify.__main__ import main
 from envserver.verify.long import long_stages, update_list
 from envserver.verify.trial import Result, run_trial
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 
 PONG = GAMES["pong"]
 

@@ -8,7 +8,7 @@ from envserver.verify.digests import read_digests, write_digests
 from envserver.verify.short import record_digests, short_stages, stored_trials
 from envserver.verify.stages import Stage, run_stages
 from envserver.verify.trial import runs_of
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.verify.faulty import report_switch
 
 DIGESTS = Path(__file__).with_name("digests.json")

@@ -10,7 +10,7 @@ from envserver.verify.digests import check_trial, record_trial, write_digests
 from envserver.verify.methods import RECORDABLE
 from envserver.verify.recording import Recording
 from envserver.verify.trial import Trial, run_trial
-from envserver_client.games import GAMES
+from envserver_client.catalogue.games import GAMES
 from tests.sampling import sampled
 from tests.verify.faulty import FAULTY_FRAME, Faulty
 

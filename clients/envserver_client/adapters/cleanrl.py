@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from envserver_client import table as t
 from envserver_client.adapters.forms import open_atari, split, table_of
 from envserver_client.adapters.ids import own_skip, pool_id, sets_the_pace
 from envserver_client.connecting import Addresses
+from envserver_client.errors import ArgumentError
+from envserver_client.options.settings import SAME_STEP, ResetRule, check_seed
 from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Infos, Step
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import SAME_STEP, ResetRule, check_seed
 from envserver_client.vector_base import VectorEnv
 from envserver_client.vector_env import RemoteVectorEnv
 

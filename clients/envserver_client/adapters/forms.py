@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from envserver_client import table as t
 from envserver_client.connecting import connect_or_make
-from envserver_client.pool.results import Flags, Infos
-from envserver_client.protocol import table as t
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, NotAtariError
-from envserver_client.protocol.table import Ints
+from envserver_client.errors import ArgumentError, NotAtariError
+from envserver_client.frames.deltas import Bytes
+from envserver_client.pool.results import Infos
+from envserver_client.table import Flags, Ints
 from envserver_client.vector_env import RemoteVectorEnv
 
 

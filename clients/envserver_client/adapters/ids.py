@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from envserver_client.games import Game, parse_id
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.sources import check_stock_game
+from envserver_client.catalogue.games import Game, parse_id
+from envserver_client.errors import ArgumentError
+from envserver_client.options.sources import check_stock_game
 
 Skip = int | tuple[int, int]
 

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from envserver_client.adapters.envpool.flavours import GymnasiumEnvPool
+from envserver_client.errors import ArgumentError, ArgumentTypeError
 from envserver_client.pool.guard import guarded
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
 from envserver_client.vector_env import RemoteVectorEnv
 
 __all__ = ["TorchVectorEnv"]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envserver_client.brokers.records import DaemonRecord, running_at
-from envserver_client.clock import Deadline, running_time
-from envserver_client.protocol import channel as c
+from envserver_client.errors import AccessError, ConnectError, DeadlineError
 from envserver_client.protocol import values
-from envserver_client.protocol.addresses import Address
-from envserver_client.protocol.channel import Channel, Context
-from envserver_client.protocol.errors import AccessError, ConnectError, DeadlineError
-from envserver_client.protocol.keys import ClientKey
 from envserver_client.protocol.messages import Header, Message, decode, encode
+from envserver_client.system.clock import Deadline, running_time
+from envserver_client.transport import channel as c
+from envserver_client.transport.addresses import Address
+from envserver_client.transport.channel import Channel, Context
+from envserver_client.transport.keys import ClientKey
 from envserver_client.version import __version__
 
 _FIRST_RESEND_SECONDS = 0.2

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from envserver_client import limits
 from envserver_client.brokers.calls import BrokerClient, Server
-from envserver_client.files import reserve_files
-from envserver_client.protocol import limits
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import ConnectError, EnvServerError, LimitError
+from envserver_client.errors import ConnectError, EnvServerError, LimitError
+from envserver_client.system.files import reserve_files
+from envserver_client.transport.channel import new_context
 
 _AT_ONCE = 64
 _FILES_A_QUESTION = 12

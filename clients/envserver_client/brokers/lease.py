@@ -6,9 +6,9 @@ from contextlib import suppress
 from zmq import ZMQError
 
 from envserver_client.brokers.calls import Server
-from envserver_client.protocol.channel import Channel, Context
-from envserver_client.protocol.errors import ConnectError
+from envserver_client.errors import ConnectError
 from envserver_client.protocol.messages import encode
+from envserver_client.transport.channel import Channel, Context
 
 _RENEWALS_A_LEASE = 5
 _SILENCES = 2  # then the connection may be a dead one that nobody closed

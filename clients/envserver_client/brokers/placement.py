@@ -12,16 +12,16 @@ from typing import Any, Protocol
 from envserver_client.brokers.calls import BrokerClient, HandshakeError, Server
 from envserver_client.brokers.capacity import Capacity, share_out, survey
 from envserver_client.brokers.lease import LeaseKeeper
-from envserver_client.clock import Deadline, running_time
-from envserver_client.files import reserve_files
-from envserver_client.protocol.channel import Context
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     ArgumentError,
     ConnectError,
     DeadlineError,
     EnvServerError,
 )
-from envserver_client.protocol.table import divide
+from envserver_client.system.clock import Deadline, running_time
+from envserver_client.system.files import reserve_files
+from envserver_client.table import divide
+from envserver_client.transport.channel import Context
 
 log = logging.getLogger("envserver")
 

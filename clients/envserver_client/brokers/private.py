@@ -6,11 +6,11 @@ import subprocess
 from contextlib import suppress
 from importlib.util import find_spec
 
+from envserver_client import limits
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.processes import Child, launch_broker
-from envserver_client.protocol import limits
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.errors import ConnectError
+from envserver_client.errors import ConnectError
+from envserver_client.transport.addresses import parse_address
 
 _STOP_SECONDS = 1.5
 

@@ -10,14 +10,14 @@ from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any, NamedTuple
 
-from envserver_client.machine import OPENMP_BINDING, job_cores, run_on
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     CrashError,
     EnvServerError,
     builtin_of,
     describe,
     passed_on,
 )
+from envserver_client.system.machine import OPENMP_BINDING, job_cores, run_on
 
 _CRASH_BYTES = 8192  # it fits in a pipe, so the dying process never waits for a reader
 NOT_ON_WINDOWS = (

@@ -17,10 +17,10 @@ from typing import IO
 from envserver_client.brokers import ray_lookup
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.processes import launch
-from envserver_client.clock import Deadline
-from envserver_client.protocol.addresses import parse_address
-from envserver_client.protocol.errors import ConnectError, DeadlineError, EnvServerError
-from envserver_client.protocol.keys import ClientKey
+from envserver_client.errors import ConnectError, DeadlineError, EnvServerError
+from envserver_client.system.clock import Deadline
+from envserver_client.transport.addresses import parse_address
+from envserver_client.transport.keys import ClientKey
 
 log = logging.getLogger("envserver")
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from envserver_client.protocol.errors import ArgumentError, ConnectError, EnvServerError
+from envserver_client.errors import ArgumentError, ConnectError, EnvServerError
 
 LOCAL = "ray"
 """The address of the cluster that this machine belongs to."""

@@ -16,7 +16,7 @@ from typing import IO
 
 import platformdirs
 
-from envserver_client.protocol.addresses import Address
+from envserver_client.transport.addresses import Address
 
 
 @dataclass(frozen=True)

@@ -11,23 +11,22 @@ from typing import Any, Protocol
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from envserver_client import failures
-from envserver_client.clock import Deadline
-from envserver_client.environment import warn_once
-from envserver_client.pool.layout import Layout, Piece
-from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol.errors import (
+from envserver_client.errors import (
     ArgumentError,
     CallOrderError,
     DeadlineError,
     EnvServerError,
     WorkerError,
 )
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import ResetRule
+from envserver_client.frames.rings import Out
+from envserver_client.options.settings import ResetRule
+from envserver_client.pool.layout import Layout, Piece
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol.spaces import is_same_space
-from envserver_client.protocol.table import Ints, Rows
-from envserver_client.shard.connection import Stats
+from envserver_client.system import failures
+from envserver_client.system.clock import Deadline
+from envserver_client.system.variables import warn_once
+from envserver_client.table import Ints, Rows
 
 log = logging.getLogger("envserver")
 
@@ -51,6 +50,17 @@ class ClientOptions:
     allow_pickle: bool = False
     """Whether objects that the envs return may be loaded. `make` allows it by default."""
     window: bool = False
+
+
+@dataclass
+class Stats:
+    """The counts of a whole pool, as `envs.stats()` gives them."""
+
+    steps: int = 0
+    bytes_received: int = 0
+    bytes_sent: int = 0
+    resends: int = 0
+    recoveries: int = 0
 
 
 @dataclass(frozen=True)

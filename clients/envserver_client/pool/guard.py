@@ -13,9 +13,9 @@ from functools import wraps
 from threading import get_ident
 from typing import Any, TypeVar, cast
 
-from envserver_client.clock import Deadline
+from envserver_client.errors import CallOrderError
 from envserver_client.pool.base import Pool
-from envserver_client.protocol.errors import CallOrderError
+from envserver_client.system.clock import Deadline
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Call = list[int]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.table import Ints, Rows, select
+from envserver_client.frames.rings import Out
+from envserver_client.table import Ints, Rows, select
 
 
 class Piece(NamedTuple):

@@ -8,18 +8,18 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
+from envserver_client import table as t
+from envserver_client.errors import ProtocolError
+from envserver_client.frames.deltas import Bytes, most_bytes
+from envserver_client.frames.rings import Out
+from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
-from envserver_client.protocol import table as t
-from envserver_client.protocol.deltas import Bytes, most_bytes
-from envserver_client.protocol.errors import ProtocolError
-from envserver_client.protocol.frames import Stacks
 from envserver_client.protocol.messages import decompress
 from envserver_client.protocol.pickles import dump_for_worker
-from envserver_client.protocol.rings import Out
 from envserver_client.protocol.states import pack_state
-from envserver_client.protocol.table import Ints, Rows
 from envserver_client.protocol.updates import WIRE_INT, Update, checksum
 from envserver_client.protocol.values import pack_exactly
+from envserver_client.table import Ints, Rows
 
 _CACHE_BYTES = 3 << 20
 """Larger results, with the last one and the rings, leave a usual processor's cache anyway."""

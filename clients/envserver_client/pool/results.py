@@ -11,12 +11,11 @@ from gymnasium import Space
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
+from envserver_client import table as t
+from envserver_client.errors import ArgumentError, ArgumentTypeError
 from envserver_client.pool.observations import Ending, ObservationCache
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Flags, Ints
 
-Flags = NDArray[np.bool_]
 Infos = dict[str, Any]
 Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 

@@ -7,6 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envserver_client import table as t
+from envserver_client.errors import (
+    ArgumentError,
+    CallOrderError,
+    DeadlineError,
+    WorkerError,
+)
+from envserver_client.frames.rings import Out
+from envserver_client.options.actions import check_actions
+from envserver_client.options.settings import DISABLED, ResetRule
 from envserver_client.pool.base import (
     NOT_BEGUN,
     RECEIVE,
@@ -17,18 +27,8 @@ from envserver_client.pool.base import (
     raise_first_error,
 )
 from envserver_client.pool.guard import Guard
-from envserver_client.pool.results import Flags, Results, Step, check_out
-from envserver_client.protocol import table as t
-from envserver_client.protocol.actions import check_actions
-from envserver_client.protocol.errors import (
-    ArgumentError,
-    CallOrderError,
-    DeadlineError,
-    WorkerError,
-)
-from envserver_client.protocol.rings import Out
-from envserver_client.protocol.settings import DISABLED, ResetRule
-from envserver_client.protocol.table import Ints
+from envserver_client.pool.results import Results, Step, check_out
+from envserver_client.table import Flags, Ints
 
 _INT = np.dtype(np.int64)
 _UNKNOWN = np.iinfo(np.int64).min

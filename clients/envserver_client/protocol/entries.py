@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from envserver_client.protocol.errors import ArgumentTypeError, EnvServerError
+from envserver_client.errors import ArgumentTypeError, EnvServerError
 
 _MOST_LEVELS = 16
 _NAME_LENGTH = 100

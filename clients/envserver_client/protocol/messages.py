@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 import lz4.block
 import msgpack
 
-from envserver_client.protocol import limits
-from envserver_client.protocol.errors import (
+from envserver_client import limits
+from envserver_client.errors import (
     BY_CODE,
     CrashError,
     EnvServerError,

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import cloudpickle
 import numpy as np
 
-from envserver_client.protocol.errors import ArgumentTypeError
+from envserver_client.errors import ArgumentTypeError
 
 _sent: WeakValueDictionary[str, type] = WeakValueDictionary()
 """In a learner."""

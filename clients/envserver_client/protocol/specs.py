@@ -5,7 +5,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from envserver_client.protocol.errors import ArgumentTypeError
+from envserver_client.errors import ArgumentTypeError
 from envserver_client.protocol.values import pack_exactly
 
 ATARI_ENV = "ale_py.env:AtariEnv"

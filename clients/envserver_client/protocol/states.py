@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from envserver_client.protocol import limits, values
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import EnvServerError, SnapshotError
+from envserver_client import limits
+from envserver_client.errors import EnvServerError, SnapshotError
+from envserver_client.frames.deltas import Bytes
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import Part, compress, decompress, field
 
 _MARK_AT, _MARK = 7, b"\xff"

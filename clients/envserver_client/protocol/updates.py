@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.protocol import deltas, limits, values
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentError, EnvServerError, ProtocolError
-from envserver_client.protocol.frames import Stacks
+from envserver_client import limits
+from envserver_client.errors import ArgumentError, EnvServerError, ProtocolError
+from envserver_client.frames import deltas
+from envserver_client.frames.deltas import Bytes
+from envserver_client.frames.stacks import Stacks
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import Message, Part, compress, decompress
-from envserver_client.protocol.table import FIELDS, Ints, Rows
+from envserver_client.table import FIELDS, Ints, Rows
 
 DELTA, STACKS = "delta", "stacks"
 UPDATE_PARTS = 4

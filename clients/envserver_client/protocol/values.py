@@ -14,14 +14,15 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from gymnasium.spaces import GraphInstance
 
-from envserver_client.protocol import limits, spaces
-from envserver_client.protocol.errors import (
+from envserver_client import limits
+from envserver_client.errors import (
     AccessError,
     ArgumentTypeError,
     EnvServerError,
     LimitError,
     ProtocolError,
 )
+from envserver_client.protocol import spaces
 from envserver_client.protocol.messages import Part
 
 _MAX_DEPTH = 32

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from envserver_client.protocol.errors import ArgumentError, ArgumentTypeError
+from envserver_client.errors import ArgumentError, ArgumentTypeError
 
 _NARROW_BYTES = 4
 

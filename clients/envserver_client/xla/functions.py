@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from envserver_client.errors import ArgumentError
+from envserver_client.options.settings import SAME_STEP, check_seed
 from envserver_client.pool.results import Infos
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.settings import SAME_STEP, check_seed
 from envserver_client.xla.arguments import as_array, as_indices
 from envserver_client.xla.host import host_function
 

@@ -13,11 +13,11 @@ from typing import Any
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
-from envserver.envs.palettes import colours
+from envserver.atari.palettes import colours
 from envserver.monitoring.dashboard import guard, metrics, table
 from envserver.monitoring.dashboard.source import MAX_VIEWERS, DataSource
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
-from envserver_client.protocol.errors import ArgumentError, EnvServerError
+from envserver_client.errors import ArgumentError, EnvServerError
 
 _STATIC = Path(__file__).with_name("static")
 _PEEK_SECONDS = 0.5

@@ -15,7 +15,7 @@ from envserver.monitoring.dashboard.source import DataSource
 from envserver.system import exit_with_parent
 from envserver.transport.keyring import Keyring
 from envserver_client.brokers.calls import Server
-from envserver_client.protocol.addresses import parse_address
+from envserver_client.transport.addresses import parse_address
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from envserver.monitoring.viewer import Viewer
 from envserver_client.brokers.calls import BrokerClient, Server
-from envserver_client.protocol.channel import new_context
-from envserver_client.protocol.errors import EnvServerError
+from envserver_client.errors import EnvServerError
+from envserver_client.transport.channel import new_context
 
 MAX_VIEWERS = 64
 _ANSWER_SECONDS = 3.0

@@ -1,4 +1,4 @@
-/* The frame stacks of a shard, in the layout of protocol/rings.py: each env has a ring of `depth`
+/* The frame stacks of a shard, in the layout of frames/rings.py: each env has a ring of `depth`
  * frames and a spare one. */
 #ifndef ENVSERVER_STACKS_H
 #define ENVSERVER_STACKS_H

@@ -1,14 +1,14 @@
 /* An ordinary step of one env: one in which no episode ends or begins, and no life counts as lost.
  *
- * envs/episodes.py has the episode rules, and gives the same results for these steps. Any other
+ * atari/episodes.py has the episode rules, and gives the same results for these steps. Any other
  * step is only played here, and left for those rules to finish.
  */
 #ifndef ENVSERVER_STEP_H
 #define ENVSERVER_STEP_H
 
-#include "../batch.h"
+#include "../console/batch.h"
 
-/* The fields of a table of results, and the phases of an env, as in protocol/table.py. */
+/* The fields of a table of results, and the phases of an env, as in table.py. */
 typedef enum {
     FIELD_REWARD,
     FIELD_TERMINATED,

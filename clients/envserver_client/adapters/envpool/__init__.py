@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from envserver_client.adapters.envpool.config import read_config
 from envserver_client.adapters.envpool.flavours import GymEnvPool, GymnasiumEnvPool
 from envserver_client.adapters.envpool.spec import EnvSpec
-from envserver_client.games import GAMES, find_game
-from envserver_client.protocol.settings import flag, one_of, text
+from envserver_client.catalogue.games import GAMES, find_game
+from envserver_client.options.settings import flag, one_of, text
 
 if TYPE_CHECKING:
     from envserver_client.adapters.envpool.dm import DmEnvPool

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from envserver_client import table as t
 from envserver_client.adapters.envpool.config import read_config, read_seeds
 from envserver_client.adapters.envpool.spec import EnvSpec
 from envserver_client.adapters.forms import open_atari, planes, table_of, unstarted
-from envserver_client.arguments import read_env_ids
-from envserver_client.games import find_game
+from envserver_client.catalogue.games import find_game
+from envserver_client.errors import ArgumentTypeError, CallOrderError
+from envserver_client.frames.deltas import Bytes
+from envserver_client.options.arguments import read_env_ids
+from envserver_client.options.keywords import no_attribute
 from envserver_client.pool.guard import guarded
-from envserver_client.pool.results import Flags, Infos
-from envserver_client.protocol import table as t
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.errors import ArgumentTypeError, CallOrderError
-from envserver_client.protocol.keywords import no_attribute
-from envserver_client.protocol.table import Ints
+from envserver_client.pool.results import Infos
+from envserver_client.table import Flags, Ints
 from envserver_client.window import Window, require_pygame
 
 _SCREEN_ROWS = 210  # EnvPool keeps no more of a taller screen

@@ -5,13 +5,13 @@ from typing import Any
 import dm_env
 import numpy as np
 
+from envserver_client import table as t
 from envserver_client.adapters.envpool.core import EnvPool, Result
 from envserver_client.adapters.envpool.spec import Players, State
 from envserver_client.adapters.forms import table_of
+from envserver_client.errors import ArgumentError
 from envserver_client.pool.guard import guarded
-from envserver_client.protocol import table as t
-from envserver_client.protocol.errors import ArgumentError
-from envserver_client.protocol.table import Ints
+from envserver_client.table import Ints
 
 
 class DmEnvPool(EnvPool, dm_env.Environment):  # type: ignore[misc]

@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 
 from envserver_client.adapters.envpool.core import EnvPool, Result
-from envserver_client.arguments import read_reset_options
+from envserver_client.errors import ArgumentError
+from envserver_client.options.arguments import read_reset_options
 from envserver_client.pool.guard import guarded
-from envserver_client.protocol.errors import ArgumentError
 from envserver_client.vector_base import VectorEnv
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 from envserver_client.xla.arguments import as_indices
 from envserver_client.xla.host import host_function
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from stable_baselines3.common.monitor import ResultsWriter
 
-from envserver_client.protocol.errors import ArgumentError
+from envserver_client.errors import ArgumentError
 
 LISTS = "episode_returns", "episode_lengths", "episode_times"
 """The attributes of a `Monitor` that have an entry for each game."""

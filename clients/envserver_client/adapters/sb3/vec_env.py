@@ -13,12 +13,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from envserver_client.adapters.forms import planes, split, unstarted
 from envserver_client.adapters.sb3.monitor import LISTS, Monitors
-from envserver_client.arguments import read_seeds
+from envserver_client.frames.deltas import Bytes
+from envserver_client.options.arguments import read_seeds
+from envserver_client.options.keywords import no_attribute
+from envserver_client.options.settings import ResetRule
 from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Step
-from envserver_client.protocol.deltas import Bytes
-from envserver_client.protocol.keywords import no_attribute
-from envserver_client.protocol.settings import ResetRule
 from envserver_client.protocol.spaces import make_box
 from envserver_client.vector_env import RemoteVectorEnv
 

@@ -1,0 +1,1 @@
+"""Frame stacks, and the deltas that carry their new frames."""

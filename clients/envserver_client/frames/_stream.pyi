@@ -1,0 +1,3 @@
+from envserver_client.frames import rings
+
+class Rings(rings.Rings): ...

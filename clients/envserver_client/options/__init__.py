@@ -1,0 +1,1 @@
+"""The arguments and options that users give, and their checks."""

@@ -1,3 +1,0 @@
-from envserver_client.protocol import rings
-
-class Rings(rings.Rings): ...

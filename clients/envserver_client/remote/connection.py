@@ -1,0 +1,124 @@
+"""The connection to one shard's worker. Nothing else opens, uses or closes its socket."""
+
+from collections.abc import Sequence
+
+from envserver_client.brokers.placement import ShardAssignment
+from envserver_client.pool.base import Stats
+from envserver_client.protocol import fixed
+from envserver_client.protocol.messages import Header, Message, Part, decode, encode
+from envserver_client.system.clock import running_time
+from envserver_client.transport import channel as c
+from envserver_client.transport.channel import Channel, Context
+from envserver_client.transport.direct import DirectChannel
+
+STEP: Header = {"op": "step"}
+"""A message with this very header goes out in the fixed form."""
+
+_ANY_NUMBER_OF_PARTS = 2**32
+
+
+class Connection:
+    """It numbers messages, matches replies to them, and notes what happens to the socket.
+
+    It decides nothing: the watchdog reads these notes when a reply is late.
+    """
+
+    def __init__(
+        self, context: Context, assignment: ShardAssignment, relayed: bool, stats: Stats
+    ) -> None:
+        self._context, self._stats = context, stats
+        self.channel: Channel | DirectChannel | None = None
+        """For polling and reading. It is None once the connection is closed."""
+        self.assignment = assignment
+        self.relayed = relayed
+        """Whether messages go through the broker's port."""
+        self.seq = 1
+        """The number of the message whose reply is awaited."""
+        self.sent_at = self.answered_at = running_time()
+        self.latency = 0.0
+        """The seconds that the last reply took."""
+        self.proven = False
+        """Whether a worker of this broker has ever answered."""
+        self.cut = False
+        """Whether the connection broke, and no reply has come over a new one."""
+        self.refused = False
+        """Whether the port is closed to us, or someone else answers there."""
+        self.open(assignment, relayed)
+
+    @property
+    def connected(self) -> bool:
+        return self.channel is not None and self.channel.connected
+
+    def advance(self) -> None:
+        """Take the next number. A reply to any earlier message is ignored from here on."""
+        self.seq, self.sent_at = self.seq + 1, running_time()
+
+    def send(self, header: Header, parts: Sequence[Part]) -> bytes:
+        """Send a message under the present number, and return its bytes."""
+        if header is STEP:
+            data = self._step_form.encode(self.seq, *parts)
+        else:
+            data = encode({**header, "worker": self.assignment.worker, "seq": self.seq}, parts)
+        if self.channel is not None:
+            self._stats.bytes_sent += len(data)
+            self.channel.send(data)
+        return data
+
+    def take(self, data: bytes) -> Message | None:
+        """Return a message that the channel has received, if it is the awaited reply."""
+        self._stats.bytes_received += len(data)
+        if (reply := fixed.decode_reply(data, self.seq)) is None:
+            reply = decode(data, _ANY_NUMBER_OF_PARTS)
+            if reply.header.get("seq") != self.seq:
+                return None
+            if reply.header.get("error") == "worker":
+                self.refused = True
+                return None
+        self.note_reply(0)
+        return reply
+
+    def note_reply(self, uncounted_bytes: int) -> None:
+        """The awaited reply has come."""
+        now = running_time()
+        self._stats.bytes_received += uncounted_bytes
+        self.answered_at, self.latency, self.proven = now, now - self.sent_at, True
+
+    def read_events(self) -> bool:
+        """Bring `cut` and `refused` up to date. Return whether the connection has just broken."""
+        assert self.channel is not None
+        was_connected = self.channel.connected
+        events = self.channel.events()
+        broke = bool(events & c.CUT and (was_connected or events & c.GREETED))
+        self.cut = self.cut or broke
+        if self.channel.connected:
+            self.refused = False
+        elif events & (c.REFUSED | c.MISMATCH | c.KEY_REFUSED):
+            self.refused = True
+        return broke
+
+    def reopen(self) -> None:
+        """Replace a connection that may have died with neither end told."""
+        self.cut = self.cut or self.connected
+        self.open(self.assignment, self.relayed)
+
+    def note_mended(self) -> None:
+        """Forget a cut, once it has been reported."""
+        self.cut = False
+
+    def open(self, assignment: ShardAssignment, relayed: bool) -> None:
+        """Connect to this worker, directly or through its broker, in place of any other."""
+        server, key = assignment.server, assignment.server.key
+        address = server.address.resolved()
+        address = address if relayed else address._replace(port=assignment.port)
+        channel = Channel(self._context, address, key) if key else DirectChannel(address)
+        self._step_form = fixed.StepForm(assignment.worker)
+        self.proven = self.proven and server == self.assignment.server
+        self.assignment, self.relayed, self.refused = assignment, relayed, False
+        old, self.channel = self.channel, channel
+        if old is not None:
+            old.close()
+
+    def close(self) -> None:
+        channel, self.channel, self.cut = self.channel, None, False
+        if channel is not None:
+            channel.close()

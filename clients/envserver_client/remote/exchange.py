@@ -1,0 +1,226 @@
+"""The requests to one shard's worker: one is in flight at a time, and each counts exactly once.
+
+A KeyboardInterrupt may strike between any two calls here. So a request is finished in a single
+assignment, and whatever was cut short before that is made good by sending the request again.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from envserver_client.errors import EnvServerError
+from envserver_client.frames.rings import Out
+from envserver_client.pool.base import Stats
+from envserver_client.protocol import fixed
+from envserver_client.protocol.messages import Message
+from envserver_client.protocol.updates import STACKS, UPDATE_PARTS, states_of
+from envserver_client.remote.changes import Change, Changes
+from envserver_client.remote.connection import Connection
+from envserver_client.remote.journal import Journal
+from envserver_client.table import Rows
+
+MOVES = ("step", "reset")
+_PLAIN_REPLY = Message(fixed.REPLY_HEADER)
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """A message for one shard, and in time its reply."""
+
+    shard: int
+    message: Message
+    rows: Rows = None
+    out: Out = None
+    """Where a step's stacks go, if anywhere. Filling it need not wait for other shards."""
+    places: Rows = None
+    prepared: bool = False
+    """Whether all but the new frames' changes has been written there."""
+    submitted: bool = False
+    reply: Message | None = None
+    seeds: Sequence[int | None] = ()
+    """Those of a reset."""
+    has_options: bool = False
+
+    def done(self) -> bool:
+        return self.reply is not None
+
+    def error(self) -> EnvServerError | None:
+        return self.reply.error() if self.reply else None
+
+
+class ShardView(Protocol):
+    """What the learner has seen of a shard, which a new worker must be brought to."""
+
+    def checksum(self) -> int: ...
+
+    def placeholder_states(self, seeds: Sequence[int | None]) -> list[bytes]: ...
+
+
+@dataclass(frozen=True)
+class ShardSetup:
+    """What it takes to start a shard again, known once its first worker has made the envs."""
+
+    init: Message
+    supports_snapshots: bool
+    view: ShardView
+    frame_skip: int
+
+
+class Exchange:
+    def __init__(self, connection: Connection, stats: Stats, keeps_journal: bool) -> None:
+        self.connection = connection
+        self.setup: ShardSetup | None = None
+        self.request: Request | None = None
+        """The request in flight."""
+        self.journal = Journal()
+        self._stats, self._keeps_journal = stats, keeps_journal
+        self._num_envs = len(connection.assignment.envs)
+        self.changes = Changes((None,) * self._num_envs)
+        """In the journal's place, for envs that have no snapshots."""
+        self._replays: list[Message] = []
+        """What a new worker must still be sent before the request."""
+        self._sent = b""
+        self._torn = False
+        """Whether the learner's stacks may hold part of a reply, and so be no base for a delta."""
+
+    @property
+    def supports_snapshots(self) -> bool:
+        return self.setup is not None and self.setup.supports_snapshots
+
+    @property
+    def is_catching_up(self) -> bool:
+        return bool(self._replays) and self.request is not None
+
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether there is a worker, and it has carried out every finished request."""
+        return self.connection.channel is not None and not self._replays
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the message in flight is a step or a reset."""
+        request = None if self._replays else self.request
+        return request is not None and request.message.header["op"] in MOVES
+
+    def configure(self, setup: ShardSetup) -> None:
+        self.setup = setup
+
+    def begin(self, request: Request) -> None:
+        self.connection.advance()
+        self.request = request
+        self.send()
+
+    def send(self) -> None:
+        """Send, or send again, the message whose reply is awaited."""
+        if self.request is None:
+            return
+        header, parts = self._replays[0] if self._replays else self.request.message
+        if self._torn:
+            header = {**header, "encoding": STACKS}
+        if self.journal.is_full(self._num_envs) and self.supports_snapshots:
+            header = {**header, "keep": True}
+        self._sent = self.connection.send(header, parts)
+
+    def take(self, data: bytes) -> Message | None:
+        """Return a message if it answers the request. Call `finish` after using it.
+
+        Raises if the message is malformed, or if a new worker cannot catch up.
+        """
+        reply = self.connection.take(data)
+        if reply is None or self.request is None:
+            return None
+        if self._replays:
+            self._catch_up(reply)
+            return None
+        if "updates" in reply.header:
+            if self._torn and reply.header["encoding"] != STACKS:
+                return None
+            self._torn = True
+        return reply
+
+    def finish(self, reply: Message) -> None:
+        """Count the request as done, and note it in the journal."""
+        request, journal, steps = self.request, self.journal, self._stats.steps
+        assert request is not None
+        op, changes = request.message.header["op"], self.changes
+        moved = self._num_envs if request.rows is None else len(request.rows)
+        steps += moved if op == "step" and "updates" in reply.header else 0
+        if self._keeps_journal and not self.supports_snapshots:
+            changes = self._changes_after(request, reply)
+        elif self._keeps_journal and "updates" in reply.header:
+            states = states_of(reply) if len(reply.parts) > UPDATE_PARTS else None
+            journal = Journal(states) if states else journal.after(self._sent, moved)
+        elif self._keeps_journal and op == "set_attr" and "error" not in reply.header:
+            states = states_of(reply)
+            journal = Journal(states) if states else journal.after(self._sent, 0)
+        self.journal, self.changes, self._torn, self._stats.steps = journal, changes, False, steps
+        request.reply, self.request = reply, None
+
+    def take_plain_step(self, data: bytes, use: Callable[[Request, bytes, bytes], None]) -> bool:
+        """`take` and `finish` in one, for the usual reply to a step of every env.
+
+        `use` gets its table and its delta, still compressed. For any other message this changes
+        nothing, and returns False.
+        """
+        connection, request, stats = self.connection, self.request, self._stats
+        parts = fixed.decode_plain_reply(data, connection.seq)
+        if parts is None or request is None or self._torn:
+            return False
+        connection.note_reply(len(data))
+        self._torn = True
+        use(request, *parts)
+        journal = self.journal
+        if self._keeps_journal:
+            journal = journal.after(self._sent, self._num_envs)
+        self.journal, self._torn, stats.steps = journal, False, stats.steps + self._num_envs
+        request.reply, self.request = _PLAIN_REPLY, None
+        return True
+
+    def abandon(self, reply: Message) -> None:
+        """Stop waiting for a request that changes nothing, and give it this reply."""
+        assert self.request is not None
+        self.request.reply, self.request = reply, None
+
+    def _changes_after(self, request: Request, reply: Message) -> Changes:
+        changes, op, error = self.changes, request.message.header["op"], reply.header.get("error")
+        if op == "step":
+            return changes.after_step()
+        listed = range(self._num_envs) if request.rows is None else request.rows.tolist()
+        if (effect := reply.header.get("effect")) == "random":
+            return changes.with_gap("a call has drawn from its envs' random generators")
+        if op == "call" and effect:  # only the worker knows a method from a value
+            return changes.after(Change(request.message, frozenset(listed), effect == "failed"))
+        if op not in ("reset", "set_attr") or error not in (None, "remote"):
+            return changes
+        change = Change(request.message, frozenset(listed), error is not None)
+        if op == "set_attr":
+            return changes.after(change._replace(runs_code=bool(error or effect)))
+        pairs = zip(listed, request.seeds, strict=True)
+        seeds = {row: seed for row, seed in pairs if seed is not None}
+        return changes.after_reset(change, seeds, request.has_options)
+
+    def restart(self) -> None:
+        """Make ready to talk to a new worker, which first has to catch up."""
+        replays = []
+        if (setup := self.setup) is not None:
+            journal = self.journal
+            if not setup.supports_snapshots:
+                journal = Journal(setup.view.placeholder_states(self.changes.new_seeds()))
+            replays = [setup.init, *self.changes.replays(), *journal.replays()]
+        self.connection.advance()
+        self._replays = replays
+
+    def _catch_up(self, reply: Message) -> None:
+        assert self.setup is not None
+        found = reply.checked().header.get("checksum")
+        last = len(self._replays) == 1 and found is not None
+        comparable = self.setup.supports_snapshots and not self._torn
+        if last and comparable and found != self.setup.view.checksum():
+            raise EnvServerError("it did not replay to the bytes of the worker that it replaces.")
+        rest = self._replays[1:]
+        try:
+            self.connection.advance()
+        finally:  # a number must never stand for two messages, nor a replay be sent under two
+            if self.connection.seq != reply.header["seq"]:
+                self._replays = rest
+        self.send()

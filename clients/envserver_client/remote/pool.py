@@ -1,0 +1,269 @@
+"""A pool whose envs run in workers: each of its methods becomes a request to each shard."""
+
+import secrets
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envserver_client import limits
+from envserver_client.brokers.placement import Directory, Placement
+from envserver_client.frames.rings import Out
+from envserver_client.frames.stacks import Stacks
+from envserver_client.options.settings import DISABLED, ResetRule, frames_a_step
+from envserver_client.options.sources import label, registered_specs
+from envserver_client.pool.base import (
+    NOT_BEGUN,
+    OPEN_AGAIN,
+    REPEAT,
+    ClientOptions,
+    Job,
+    Pool,
+    PoolSpec,
+    Stats,
+    check_same_spaces,
+    warn_of,
+)
+from envserver_client.pool.layout import Layout, Piece, in_call_order
+from envserver_client.pool.observations import ObservationCache
+from envserver_client.protocol import fixed
+from envserver_client.protocol.messages import Header, Message, Part, check_request_size
+from envserver_client.protocol.updates import pack_rows, unpack_update, unpack_updates
+from envserver_client.remote import journal
+from envserver_client.remote.connection import STEP
+from envserver_client.remote.direct_steps import DirectSteps
+from envserver_client.remote.dispatcher import Dispatcher
+from envserver_client.remote.exchange import MOVES, Request, ShardSetup
+from envserver_client.remote.objects import Objects
+from envserver_client.remote.preview import preview
+from envserver_client.system.clock import Deadline
+from envserver_client.system.files import reserve_files
+from envserver_client.table import Ints, Rows
+from envserver_client.transport.channel import new_context
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_FILES_TO_BEGIN = 24
+
+
+class RemotePool(Pool):
+    def __init__(
+        self,
+        directory: Directory,
+        sources: list[Any],
+        num_envs: int,
+        env_options: dict[str, Any],
+        options: ClientOptions,
+    ) -> None:
+        super().__init__(options)
+        self._stats = stats = Stats()
+        self._objects = Objects(options.allow_pickle)
+        reserve_files(_FILES_TO_BEGIN, "This program")
+        self._context = new_context()
+        description = {
+            "env_id": label(sources),
+            "num_envs": num_envs,
+            "name": options.name,
+            "total_steps": options.total_steps,
+            "pin_workers": options.pin_workers,
+        }
+        self._placement = placement = Placement(
+            self._context, directory, description, lambda: stats.steps
+        )
+        try:
+            overlaps = (options.batch_size or num_envs) < num_envs
+            placement.open(options.num_workers, 2 if overlaps else 1, self.deadline)
+            self.layout = Layout([each.envs for each in placement.assignments])
+            self._dispatcher = Dispatcher(
+                self._context, placement, options, self._stats, self._use_reply, self._use_wait
+            )
+            self._make_envs(sources, env_options)
+        except BaseException as error:
+            self.close(True, error)
+            raise
+
+    def _make_envs(self, sources: list[Any], options: dict[str, Any]) -> None:
+        shards = self.layout.shards
+        # The entropy of unseeded envs is ours, so that a new worker can replay them.
+        common = {"envs": sources, "num_envs": shards[-1].stop, "entropy": secrets.randbits(30)}
+        common |= {"registry": registered_specs(sources), "pickles": self.options.allow_pickle}
+        if self.options.recover:
+            common["keep_after"] = journal.SECONDS
+
+        def init(envs: range, options: dict[str, Any]) -> Message:
+            content = {**common, "options": options, "first": envs.start, "count": len(envs)}
+            return _sized(Message({"op": "init", "python": _PYTHON}, [self._objects.pack(content)]))
+
+        requests = [Request(k, init(envs, options)) for k, envs in enumerate(shards)]
+        spec, *others = map(self._read_spec, self._replies(requests, OPEN_AGAIN))
+        engine = spec.settings["engine"]
+        if any(other.settings["engine"] != engine for other in others):
+            self._make_envs(sources, {**options, "engine": "ale"})  # one machine lacks the native
+            return
+        check_same_spaces([spec, *others])
+        self.spec = spec
+        self._discrete = isinstance(spec.action_space, spaces.Discrete)
+        stacks = [Stacks(len(envs), spec.depth, spec.frame_bytes) for envs in shards]
+        self.observations = ObservationCache(self.layout, spec.observation_space, stacks)
+        pinned = {**options, "engine": engine} if spec.supports_snapshots else options
+        for exchange, view in zip(
+            self._dispatcher.exchanges, self.observations.shards, strict=True
+        ):
+            message, skip = init(view.envs, pinned), frames_a_step(spec.settings)
+            exchange.configure(ShardSetup(message, spec.supports_snapshots, view, skip))
+        warn_of([spec, *others])
+        if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
+            autoreset = spec.settings["autoreset_mode"] != DISABLED
+            self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)
+
+    def _read_spec(self, reply: Message) -> PoolSpec:
+        objects = self._objects
+        objects.refusal = objects.refusal or reply.field("no_pickles", str, "")
+        metadata = objects.unpack_entries(reply.part(1), "metadata")
+        return PoolSpec(**objects.unpack(reply.part(0), "spaces"), metadata=metadata)
+
+    # Steps and resets
+
+    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Request:
+        if self._discrete:
+            message = Message(STEP, (pack_rows(piece.rows), actions.tobytes()))
+        else:
+            message = _sized(Message(STEP, (pack_rows(piece.rows), self._objects.pack(actions))))
+        return Request(piece.shard, message, piece.rows, out, places)
+
+    def reset_job(
+        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
+    ) -> Request:
+        options = None if self.spec.supports_snapshots else options  # Atari takes none
+        content = {"seeds": seeds, "options": options, "rule": int(rule)}
+        request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
+        request.seeds, request.has_options = seeds, bool(options)
+        return request
+
+    def submit(self, jobs: list[Request]) -> None:
+        self._dispatcher.submit(jobs)
+
+    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
+        self._dispatcher.wait(enough, deadline, advice)
+
+    def settle(self) -> None:
+        self.wait(self._dispatcher.idle, NOT_BEGUN)
+
+    def _use_wait(self, request: Request) -> None:
+        if request.message.header is STEP:
+            self.observations.shards[request.shard].prepare(
+                request.rows, request.out, request.places
+            )
+            request.prepared = True
+
+    def _use_reply(self, request: Request, reply: Message) -> None:
+        for text in reply.header.get("warnings", ()):
+            self._objects.warn(text)
+        if "updates" in reply.header:
+            cache = self.observations.shards[request.shard]
+            if reply.header is fixed.REPLY_HEADER:
+                updates = [unpack_update(reply.parts, cache.stacks, False, self._objects.load)]
+            else:
+                updates = unpack_updates(reply, cache.stacks, self._objects.load)
+            cache.apply(
+                self._objects.sifted(updates), request.out, request.places, request.prepared
+            )
+        elif reply.header.get("error") == "remote" and request.message.header["op"] in MOVES:
+            self.observations.shards[request.shard].abandon(request.rows)
+
+    def _replies(self, requests: list[Request], advice: str = REPEAT) -> list[Message]:
+        self.run(requests, advice)
+        return [request.reply for request in requests if request.reply]
+
+    # Attributes and snapshots
+
+    def call(
+        self, ids: Ints | None, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        content = self._objects.pack({"name": name, "args": list(args), "kwargs": kwargs})
+        pieces = self.layout.split(ids)
+        requests = [_request({"op": "call"}, p.shard, p.rows, content) for p in pieces]
+        results = [self._objects.unpack(reply.part(0), name) for reply in self._replies(requests)]
+        return in_call_order(pieces, results, len(self.layout.listed(ids)))
+
+    def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
+        header, pieces = {"op": "set_attr", "name": name}, self.layout.split(ids)
+        self.run(
+            [_request(header, p.shard, p.rows, self._objects.pack(p.pick(values))) for p in pieces]
+        )
+
+    def snapshot(self, ids: Ints | None) -> tuple[bytes, ...]:
+        pieces = self.layout.split(ids)
+        requests = [_request({"op": "snapshot"}, piece.shard, piece.rows) for piece in pieces]
+        states = [map(bytes, reply.parts) for reply in self._replies(requests)]
+        return in_call_order(pieces, states, len(self.layout.listed(ids)))
+
+    def peek(self, ids: Ints | None) -> tuple[bytes, ...]:
+        pieces = self.layout.split(ids)
+        replies = preview(self._dispatcher, self._placement, self.options, pieces)
+        states = [map(bytes, reply.parts) for reply in replies]
+        return in_call_order(pieces, states, len(self.layout.listed(ids)))
+
+    def restore_jobs(
+        self,
+        ids: Ints | None,
+        states: list[bytes],
+        seeds: list[int | None] | None,
+        known_to_fit: bool,
+    ) -> list[Job]:
+        requests, header = [], {"op": "restore", "seeded": seeds is not None}
+        for piece in self.layout.split(ids):
+            theirs = piece.pick(states)
+            rows = np.arange(len(theirs)) if piece.rows is None else piece.rows
+            for run in journal.chunks(theirs):
+                last = [] if seeds is None else [self._objects.pack(piece.pick(seeds)[run])]
+                requests.append(_request(header, piece.shard, rows[run], *theirs[run], *last))
+        if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
+            trial = {**header, "trial": True}
+            self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])
+        return [*requests]
+
+    def stats(self) -> Stats:
+        return self._stats
+
+    def workers(self) -> list[dict[str, Any]]:
+        pairs = zip(self._placement.assignments, self._dispatcher.exchanges, strict=True)
+        return [
+            {
+                "pid": assignment.pid,
+                "port": assignment.port,
+                "broker": str(assignment.server.address),
+                "first_env": assignment.envs.start,
+                "num_envs": len(assignment.envs),
+                "relayed": exchange.connection.relayed,
+            }
+            for assignment, exchange in pairs
+        ]
+
+    # Closing
+
+    def _close_jobs(self) -> list[Job]:
+        self._dispatcher.stop_recovering()
+        return [Request(k, Message({"op": "finish"})) for k in range(len(self.layout.shards))]
+
+    def _unfinished(self) -> Sequence[Job]:
+        return self._dispatcher.unanswered()
+
+    def _release(self) -> None:
+        if hasattr(self, "_dispatcher"):
+            self._dispatcher.close()
+        for shard in self.observations.shards if hasattr(self, "observations") else ():
+            shard.stacks.rings.close()
+        if not self._context.closed and self._placement.close(self.failure):
+            self._context.destroy()
+
+
+def _request(header: Header, shard: int, rows: Rows, *parts: Part) -> Request:
+    return Request(shard, _sized(Message(header, [pack_rows(rows), *parts])), rows)
+
+
+def _sized(message: Message) -> Message:
+    """The message, unless a worker would refuse it as too large."""
+    check_request_size(limits.HEADER_BYTES + sum(map(len, message.parts)))
+    return message

@@ -1,1 +1,0 @@
-"""The exchange with one shard's worker, and what happens when it fails."""

@@ -1,0 +1,61 @@
+"""The table of a shard: a row of int64 for each field below, a column for each env."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver_client.errors import CallOrderError
+
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Rows = Ints | None
+"""Some envs of a shard, by their index in it, or None for all of them in order."""
+
+REWARD = 0  # the bits of a float64
+TERMINATED = 1
+TRUNCATED = 2
+MARK = 3
+GAME_ENDED = 4
+# From here to GAME_SCORE, in the order of an engine's status. Zero in envs that are not Atari.
+RAW_REWARD = 5
+LIVES = 6
+GAME_OVER = 7
+FRAME_NUMBER = 8
+EPISODE_FRAME_NUMBER = 9
+GAME_SCORE = 10
+GAME_STEPS = 11
+PHASE = 12
+FIELDS = 13
+
+# A mark says how an env's newest frame joins its stack.
+PUSH, REFILL, ZERO_FILL = 0, 1, 2
+
+# A phase says what an env is ready for.
+UNSTARTED, RUNNING, ENDED = 0, 1, 2
+
+
+def new_table(count: int) -> Ints:
+    return np.zeros((FIELDS, count), np.int64)
+
+
+def divide(num_envs: int, count: int) -> list[range]:
+    """The envs of each of `count` shards, as equal as can be."""
+    edges = [-(-k * num_envs // count) for k in range(count + 1)]
+    return [range(*pair) for pair in pairwise(edges)]
+
+
+def select(rows: Rows) -> Ints | slice:
+    return slice(None) if rows is None else rows
+
+
+def check_can_step(table: Ints, rows: Rows, first_env: int, autoreset: bool) -> None:
+    phases = table[PHASE, select(rows)].tolist()
+    for phase, reason in (
+        (UNSTARTED, "has not been reset. Call reset() before step()"),
+        (None if autoreset else ENDED, "has ended, and autoreset is disabled. Reset it first"),
+    ):
+        if phase in phases:
+            place = phases.index(phase)
+            env = first_env + (place if rows is None else int(rows[place]))
+            raise CallOrderError(f"Env {env} {reason}.")

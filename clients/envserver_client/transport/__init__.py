@@ -1,0 +1,1 @@
+"""The connecting end of a connection: addresses, keys and sockets."""

@@ -1,0 +1,1 @@
+"""Atari envs: profiles, episode rules and pixels, over either engine."""

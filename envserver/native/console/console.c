@@ -1,0 +1,156 @@
+/* Plays a console's frames. console/reset.c starts its games. */
+#include "console.h"
+
+static_assert((int)PIXELS_WIDTH == LINE_PIXELS && (int)PIXELS_MAX_ROWS == PICTURE_ROWS,
+              "the painter reads the rows of pictures");
+
+void console_init(Console *console, GameContext *context) {
+    console->context = context;
+    context_connect_board(context, &console->state.board);
+    for (int index = 0; index < HELD_PICTURES; index++)
+        context_track_picture(context, &console->held[index]);
+}
+
+uint32_t console_random(Console *console) {
+    console->sticky_draws++;
+    return twister_draw(&console->state.sticky);
+}
+
+void console_skip_random(Console *console) {
+    console->sticky_draws++;
+    twister_skip(&console->state.sticky);
+}
+
+GameMemory console_memory(const Console *console) {
+    const Machine *machine = &console->state.board.machine;
+    return (GameMemory){.ram = machine->ram, .cartridge_ram = machine->cartridge.ram};
+}
+
+void console_press(Console *console, int action) {
+    Machine *machine = &console->state.board.machine;
+    controllers_apply(&machine->controllers, &machine->riot, &console->context->game.cartridge,
+                      action, console->difficulty);
+}
+
+void console_play(Console *console, int action, int frames) {
+    GameMemory memory = console_memory(console);
+    for (int frame = 0; frame < frames; frame++) {
+        console_press(console, action);
+        context_run_frame(console->context, &console->state.board);
+        game_step(&console->context->game, &console->state.game_state, &memory);
+    }
+}
+
+/* Sums wrap, since a loaded state may hold any numbers. */
+static void add_to(int64_t *total, int64_t amount) {
+    *total = (int64_t)((uint64_t)*total + (uint64_t)amount);
+}
+
+void console_count_frame(Console *console) {
+    add_to(&console->state.status.frame_number, 1);
+    add_to(&console->state.status.episode_frame, 1);
+}
+
+int32_t console_act(Console *console, int action, bool may_play) {
+    if (console->sticky_threshold && action != console->state.action)
+        console->uses_of_randomness++;
+    if (!console->sticky_threshold)
+        console_skip_random(console);
+    if (!console->sticky_threshold || console_random(console) >= console->sticky_threshold)
+        console->state.action = action;
+    console_skip_random(console); /* for the second player, who never moves */
+    if (!may_play || console->state.game_state.over)
+        return 0;
+    bool allowed = game_allows(&console->context->game, console->state.action);
+    console_play(console, allowed ? console->state.action : ACTION_NOOP, 1);
+    console_count_frame(console);
+    return console->state.game_state.reward;
+}
+
+void console_update_status(Console *console) {
+    console->state.status.lives = game_lives(&console->context->game, &console->state.game_state);
+    console->state.status.game_over = console->state.game_state.over != 0;
+}
+
+static bool stops_for_life(LifeStop rule, int64_t lives, int64_t before, int64_t at_start) {
+    if (rule == STOP_ON_ANY_DROP)
+        return lives < before;
+    return rule == STOP_ON_DROP_ABOVE_ZERO && lives > 0 && lives < at_start;
+}
+
+void console_end_skipping(Console *console) {
+    context_make_room(console->context);
+    video_end_skipping(&console->state.board.video);
+}
+
+bool console_run(Console *console, int action, int64_t frame_limit, const RunOptions *options) {
+    assert(action >= 0 && action < ACTIONS && options->frames > 0);
+    Status *status = &console->state.status;
+    int64_t had_lives = status->lives;
+    int last_but_one = options->frames > 1 ? options->frames - 1 : 1;
+    Video *video = &console->state.board.video;
+    FrameUse last_use = options->capture ? FRAME_SHOWN : FRAME_KEPT;
+    status->reward = status->played = status->stopped = 0;
+    while (status->played < options->frames && !status->stopped) {
+        int64_t lives_before = status->lives;
+        status->played++;
+        video->frame_use = status->played < last_but_one ? FRAME_SKIPPED : last_use;
+        status->reward += console_act(console, action, status->episode_frame < frame_limit);
+        console_update_status(console);
+        status->stopped =
+            status->game_over || status->episode_frame >= frame_limit ||
+            stops_for_life(options->life_stop, status->lives, lives_before, had_lives);
+        if (options->capture && status->played == last_but_one) {
+            if (status->stopped) /* the frame may not have been played */
+                console_end_skipping(console);
+            *console_picture(console, SLOT_PENDING) = *console_picture(console, SLOT_SCREEN);
+        }
+    }
+    console_end_skipping(console);
+    add_to(&status->score, status->reward);
+    if (options->capture && !status->stopped) {
+        console_hold(console, SLOT_PENDING, SLOT_SCREEN);
+        console_paint(console, SLOT_FIRST, SLOT_SECOND);
+    }
+    return status->stopped || status->lives < had_lives;
+}
+
+void console_poke(Console *console, unsigned address, uint8_t value) {
+    assert(address < RAM_SIZE);
+    console->state.board.machine.ram[address] = console->state.board.machine.bus = value;
+}
+
+Picture *console_picture(Console *console, PictureSlot slot) {
+    assert(slot < PICTURE_SLOTS);
+    Board *board = &console->state.board;
+    if (slot == SLOT_SCREEN)
+        return &board->video.pictures[board->machine.raster.front];
+    return &console->held[slot - SLOT_FIRST];
+}
+
+void console_hold(Console *console, PictureSlot first, PictureSlot second) {
+    Picture older = *console_picture(console, first);
+    *console_picture(console, SLOT_SECOND) = *console_picture(console, second);
+    *console_picture(console, SLOT_FIRST) = older;
+}
+
+void console_paint(Console *console, PictureSlot first, PictureSlot second) {
+    if (!console->painter)
+        return;
+    GameContext *context = console->context;
+    const Picture *pictures[] = {console_picture(console, first), console_picture(console, second)};
+    const uint8_t *rows[2][PICTURE_ROWS];
+    uint64_t changed[PIXELS_MASK_WORDS] = {0};
+    int height = painter_rows(console->painter);
+    for (int which = 0; which < 2; which++)
+        for (int y = 0; y < height; y++) {
+            Ref row = line_cache_row(&context->line_cache, pictures[which]->lines[y]);
+            changed[y / 64] |= (uint64_t)(row != console->painted[which][y]) << y % 64;
+            console->painted[which][y] = row;
+            rows[which][y] = line_cache_at(&context->line_cache, row);
+        }
+    bool comparable = console->painted_generation == context->line_cache.generation;
+    painter_paint(console->painter, (Pictures){rows[0], rows[1], NULL}, comparable ? changed : NULL,
+                  console->frame);
+    console->painted_generation = context->line_cache.generation;
+}

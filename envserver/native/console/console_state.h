@@ -1,0 +1,27 @@
+/* The state that decides what a console does next. A reset sets it, and a snapshot saves it. */
+#ifndef ENVSERVER_CONSOLE_CONSOLE_STATE_H
+#define ENVSERVER_CONSOLE_CONSOLE_STATE_H
+
+#include "../chips/board.h"
+
+/* A console's row of the status array. engines/base.py explains the columns. */
+typedef struct {
+    int64_t reward, lives, game_over, frame_number, episode_frame, score, played, stopped;
+} Status;
+
+/* Its board points to the ROM and the line cache of its game context, so it may be copied only
+ * within one context. */
+typedef struct {
+    Board board;
+    GameState game_state;
+    Status status;
+    int64_t action;   /* the action in force, which a sticky frame repeats */
+    Twister sticky;   /* decides which actions stick */
+    Twister power_on; /* gives the random contents of the chips at a reset */
+} ConsoleState;
+
+/* Returns whether every field is within the range that the engine relies on. A state that passes
+ * cannot make the engine read out of bounds or loop for ever. */
+bool console_state_valid(const ConsoleState *state);
+
+#endif
