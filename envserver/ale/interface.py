@@ -17,7 +17,6 @@ from envserver.engines.alepy.original import ALEInterface as Original
 from envserver.engines.alepy.original import ALEState as OriginalState
 from envserver.engines.base import NOOP, RAM_SIZE, SCREEN_WIDTH, Bytes
 from envserver.engines.choice import why_not_native
-from envserver.engines.verified import unverified_reason
 from envserver_client.catalogue.games import ALL_ACTIONS, Game
 
 if TYPE_CHECKING or native.AVAILABLE:
@@ -36,7 +35,7 @@ class ALEInterface(Original):
     def __init__(self) -> None:
         super().__init__()
         self._native: NativeGame | None = None
-        self._path, self._rom = "", b""
+        self._path = ""
         self._game: Game | None = None
         self._paddles = False
         self._repeats: s.Settings | None = None
@@ -52,8 +51,7 @@ class ALEInterface(Original):
         if game is None:
             reason: str | None = f"the native engine does not know the ROM {path!r}"
         else:
-            reason = why_not_native([(game.name, image, None, None)])
-            reason = reason or s.why_not_obeyed(settings, game.rom_id)
+            reason = why_not_native() or s.why_not_obeyed(settings, game.rom_id)
         if game is None or reason:
             self._warn(str(reason))
             super().loadROM(path)
@@ -65,7 +63,7 @@ class ALEInterface(Original):
             self._native = NativeGame(game, image, settings)
             self._paddles = self._native.console.has_paddles()
             s.write_settings(self, {**s.SET_BY_GAME.get(game.rom_id, {}), "rom_file": path})
-        self._path, self._rom, self._game, self._repeats = path, image, game, None
+        self._path, self._game, self._repeats = path, game, None
 
     def _warn(self, reason: str) -> None:
         if not self._warned:
@@ -174,8 +172,6 @@ class ALEInterface(Original):
 
     def _set_switch(self, method: str, mode: int | None, difficulty: int | None) -> None:
         value = difficulty if mode is None else mode
-        if self._native and (reason := unverified_reason(self._rom, mode, difficulty)):
-            self._hand_over(reason)
         if (game := self._native) is None:
             getattr(self._original(), method)(value)
         else:

@@ -100,7 +100,7 @@ def make_plan(env_ids: Sequence[str], options: dict[str, Any]) -> Plan:
     spec_ids = map(Game.fast_id, games, versions)
     configs = list(map(GameConfig, games, modes, difficulties, action_sets, spec_ids))
 
-    settings["engine"] = _engine(settings, configs, roms)
+    settings["engine"] = _engine(settings)
     if settings["engine"] == "ale":
         ale_version.require_reference("The ale engine, which this pool would use,")
     elif translation_refused():
@@ -144,16 +144,10 @@ def _action_sets(
     return [ALL_ACTIONS] * len(games)
 
 
-def _engine(settings: dict[str, Any], configs: list[GameConfig], roms: dict[Game, bytes]) -> str:
+def _engine(settings: dict[str, Any]) -> str:
     if settings["engine"] == "ale":
         return "ale"
-    if settings["continuous"]:
-        reason: str | None = "it has no continuous actions"
-    else:
-        reason = why_not_native(
-            (config.game.name, roms[config.game], config.mode, config.difficulty)
-            for config in set(configs)
-        )
+    reason = "it has no continuous actions" if settings["continuous"] else why_not_native()
     if reason and settings["engine"] == "native":
         raise ArgumentError(f"The native engine cannot play this ({reason}). Use engine='auto'.")
     return "ale" if reason else "native"

@@ -22,26 +22,17 @@ def games(
     print(f"{'GAME':<18}{'ACTIONS':<9}{'ENGINE':<8}{'DIFFICULTIES':<14}MODES")
     for entry in entries:
         modes = _ranges(entry["modes"])
-        if entry["engine"] == "native" and entry["on_ale"]:
-            pairs = ", ".join(f"{mode}/{difficulty}" for mode, difficulty in entry["on_ale"])
-            modes += f" (on ale, by mode/difficulty: {pairs})"
         levels = _ranges(entry["difficulties"])
         print(f"{entry['game']:<18}{entry['actions']:<9}{entry['engine']:<8}{levels:<14}{modes}")
 
 
 def _describe(game: Game) -> dict[str, Any]:
-    rom = game.read_rom()
-
-    def on_ale(mode: int | None, difficulty: int | None) -> bool:
-        return why_not_native([(game.name, rom, mode, difficulty)]) is not None
-
     return {
         "game": game.name,
         "actions": len(game.actions),
         "modes": game.modes,
         "difficulties": game.difficulties,
-        "engine": "ale" if on_ale(None, None) else "native",
-        "on_ale": [(m, d) for m in game.modes for d in game.difficulties if on_ale(m, d)],
+        "engine": "ale" if why_not_native() else "native",
     }
 
 

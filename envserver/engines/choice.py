@@ -1,6 +1,6 @@
 """Which engine plays a pool."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 
 from envserver import native
@@ -15,20 +15,13 @@ CONSOLE_BYTES = {"native": 200_000, "ale": 1_000_000}
 """A bound on the memory of one console, for the estimate of a pool's."""
 
 
-def why_not_native(cartridges: Iterable[tuple[str, bytes, int | None, int | None]]) -> str | None:
-    """What keeps the native engine from these (name, ROM, mode, difficulty), or None."""
-    if not native.AVAILABLE:
-        return "envserver was installed without its C extension"
-    from envserver.engines.verified import unverified_reason
-
-    for name, rom, mode, difficulty in cartridges:
-        if reason := unverified_reason(rom, mode, difficulty):
-            return f"{name}: {reason}"
-    return None
+def why_not_native() -> str | None:
+    """What keeps the native engine from playing, or None."""
+    return None if native.AVAILABLE else "envserver was installed without its C extension"
 
 
 def translation_refused() -> bool:
-    """Whether the native engine must interpret, because the system refuses executable memory."""
+    """Whether the system refuses the executable memory that translation to machine code needs."""
     from envserver.native import _core
 
     return _core.translation_refused()

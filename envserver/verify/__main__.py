@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from envserver.engines.verified import LIST_PATH
-from envserver.verify.long import long_stages, update_list
+from envserver.verify.long import long_stages
 from envserver.verify.short import record_digests, short_stages
 from envserver.verify.stages import run_stages, summary
 from envserver_client.errors import EnvServerError
@@ -29,8 +28,6 @@ def main(arguments: Sequence[str]) -> int:
             options.recordings.mkdir(parents=True, exist_ok=True)
             stages = long_stages(options.games, options.recordings, options.divide_frames)
             results = run_stages(stages, options.jobs, stop_at_difference=False)
-            update_list(options.list, results)
-            print(f"Wrote {options.list}")
     except (EnvServerError, OSError, BrokenProcessPool) as error:
         print(f"Error: {error}", file=sys.stderr)
         return FAILED
@@ -48,14 +45,11 @@ def _parse(arguments: Sequence[str]) -> Namespace:
     for form in (short, digests):
         form.add_argument("--digests", type=Path, required=True, help="the file of digests")
     long.add_argument("--recordings", type=Path, required=True, help="a folder for ALE's side")
-    long.add_argument("--list", type=Path, default=LIST_PATH, help="the list to update")
     long.add_argument("--divide-frames", type=int, default=1, help="shorten every trial")
     parser.set_defaults(divide_frames=1)
     options = parser.parse_args(arguments)
     if min(options.jobs, options.divide_frames) < 1:
         parser.error("--jobs and --divide-frames must be at least 1")
-    if options.divide_frames > 1 and options.list.resolve() == LIST_PATH.resolve():
-        parser.error("a shortened run may not write the real list: name another with --list")
     return options
 
 
