@@ -115,22 +115,6 @@ def test_an_unknown_version_is_refused_by_number(seaquest, version):
         engine.load(1, with_version(state, version))
 
 
-def test_an_older_state_goes_through_each_later_migration(seaquest, monkeypatch):
-    engine, _, state = seaquest
-    oldest = edited(state, lambda fields: fields.update(first=fields.pop("status")))
-    older = edited(state, lambda fields: fields.update(second=fields.pop("status")))
-    migrations = {
-        1: lambda document: {**document, "second": document["first"]},
-        2: lambda document: {**document, "status": document["second"]},
-    }
-    monkeypatch.setattr(snapshot, "_VERSION", 3)
-    monkeypatch.setattr(snapshot, "_MIGRATIONS", migrations)
-    for version, saved in enumerate([oldest, older, state], 1):
-        engine.new_game(1)
-        engine.load(1, with_version(saved, version))
-        assert engine.save(1) == with_version(state, 3)
-
-
 def test_the_format_has_a_key_for_every_field():
     assert [*snapshot._CONSOLE_KEYS.values()] == [*snapshot.SavedConsole.__annotations__]
     assert [*snapshot._INPUT_LOG_KEYS.values()] == [*input_log.InputLog.__annotations__]

@@ -7,7 +7,6 @@ document with the console's fields.
 import hashlib
 import struct
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +24,6 @@ _HEADER = struct.Struct(f"<{len(_TAG)}sHI")
 Document = dict[str, Any]
 
 _VERSION = 1
-_MIGRATIONS: dict[int, Callable[[Document], Document]] = {}
-"""For each older version, the function that turns its document into the next version's.
-
-To change the format, raise `_VERSION` and add an entry here. docs/checkpoints.md has the rest.
-"""
 
 # Each key of the stored document, and the attribute that holds its value. The keys belong to the
 # format, so they stay as they are when an attribute is renamed.
@@ -86,7 +80,7 @@ def _identity(emulator: Emulator) -> dict[str, object]:
 
 
 def encode(saved: SavedConsole, emulator: Emulator) -> bytes:
-    """The bytes of a console that runs on `emulator`, in the newest format."""
+    """The bytes of a console that runs on `emulator`."""
     document = {key: getattr(saved, name) for key, name in _CONSOLE_KEYS.items()}
     document["tape"] = {
         key: getattr(saved.input_log, name) for key, name in _INPUT_LOG_KEYS.items()
@@ -96,11 +90,11 @@ def encode(saved: SavedConsole, emulator: Emulator) -> bytes:
 
 
 def decode(state: bytes, emulator: Emulator) -> SavedConsole:
-    """Read this format or an older one. Raises ValueError if it is damaged or does not fit."""
+    """Raises ValueError if the state is damaged or does not fit."""
     if len(state) < _HEADER.size or state[: len(_TAG)] != _TAG:
         raise ValueError("this is not a state saved by the ale engine")
     _, version, checksum = _HEADER.unpack_from(state)
-    if not 1 <= version <= _VERSION:
+    if version != _VERSION:
         raise ValueError(f"the state has format version {version}; this engine reads {_VERSION}")
     body = state[_HEADER.size :]
     if zlib.crc32(body) != checksum:
@@ -110,8 +104,6 @@ def decode(state: bytes, emulator: Emulator) -> SavedConsole:
         for name, ours in _identity(emulator).items():
             if identity[name] != ours:
                 raise ValueError(f"the state's {name} is {identity[name]}, but here it is {ours}")
-        for older in range(version, _VERSION):
-            document = _MIGRATIONS[older](document)
         return _from_document(document, emulator.height * SCREEN_WIDTH)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"the state is malformed: {error!r}") from None
