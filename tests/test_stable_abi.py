@@ -12,8 +12,6 @@ from pathlib import Path
 import pytest
 import setuptools
 
-from tests.native.test_layers import code_of
-
 ROOT = Path(__file__).parents[1]
 FOLDERS = ROOT / "envserver/native", ROOT / "clients/envserver_client/frames"
 SOURCES = {path: path.read_text() for folder in FOLDERS for path in folder.rglob("*.[ch]")}
@@ -46,6 +44,11 @@ NEWER_HEADER = """
 #undef Py_None
 #define Py_None NONE
 """
+COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+
+
+def code_of(text):
+    return COMMENT_OR_STRING.sub("", text)
 
 
 def test_the_extensions_use_only_names_that_have_been_checked():

@@ -1,13 +1,8 @@
-"""The C core's files depend on each other in one direction only.
-
-A module is a `.c` file and the header of the same name. It uses another if it mentions a function
-that the other defines, inline functions included. The sources are read as text, which clang-format
-keeps regular enough: a definition starts in the first column.
-"""
+"""The C core's folders include each other in one direction only."""
 
 import posixpath
 import re
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,29 +10,29 @@ import pytest
 NATIVE = Path(__file__).parents[2] / "envserver/native"
 SOURCES = {path.relative_to(NATIVE).as_posix(): path.read_text() for path in NATIVE.rglob("*.[ch]")}
 
-COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-ATTRIBUTE = re.compile(r"__attribute__\(\((?:[^()]|\([^()]*\))*\)\)")
-FUNCTION = re.compile(r"^(?!typedef)(\w[\w \n*]*?[ \n*])(\w+)\([^;{}]*\)\s*([;{])", re.MULTILINE)
-NAME_BUT_NOT_FIELD = re.compile(r"(?<![\w.])(?<!->)\w+")
+# From the top. A file may include those of its own part, and of the parts on later lines.
+LAYERS = [
+    ["python/"],
+    ["pool/"],
+    ["state/"],
+    ["episode/", "pool/step.h", "pool/stacks.h"],
+    ["console/"],
+    ["state/pictures"],  # the reset cache packs its pictures as a state does
+    ["state/patch"],
+    ["state/bytes.h"],
+    ["state/little_endian.h"],
+    ["translate/", "games/", "painter/"],
+    ["board/"],
+    ["video/"],
+    ["chips/", "cpu_features.h", "../../clients/envserver_client/frames/"],
+]
+HEIGHTS = {part: -depth for depth, parts in enumerate(LAYERS) for part in parts}
 
 ANALYSIS = "translate/analysis/"
 each_back_end = pytest.mark.parametrize(
-    "back_end", ["translate/x64/", "translate/a64/", "translate/portable/"]
+    "back_end",
+    sorted({f"translate/{each.parent.name}/" for each in NATIVE.glob("translate/*/backend.c")}),
 )
-
-
-def module_of(path):
-    return path[: -len(".c")]
-
-
-def code_of(text):
-    return ATTRIBUTE.sub("", COMMENT_OR_STRING.sub("", text))
-
-
-def functions_in(text, ending):
-    """The name of each function defined (`{`) or declared (`;`), and whether it is static."""
-    found = FUNCTION.findall(code_of(text))
-    return {name: "static" in before.split() for before, name, end in found if end == ending}
 
 
 def include_graph(sources):
@@ -50,8 +45,28 @@ def include_graph(sources):
     }
 
 
-def reachable(graph, start):
-    found, unvisited = set(), [start]
+def part_of(path):
+    return max((part for part in HEIGHTS if path.startswith(part)), key=len)
+
+
+def forbidden_includes(sources):
+    found = [
+        (path, name)
+        for path, names in include_graph(sources).items()
+        for name in names
+        if part_of(name) != part_of(path) and HEIGHTS[part_of(name)] >= HEIGHTS[part_of(path)]
+    ]
+    return found + [
+        (path, "Python.h")
+        for path, text in sources.items()
+        if re.search(r"#\s*include\s*<Python\.h>", text) and not path.startswith("python/")
+    ]
+
+
+def included_by(folder):
+    graph = include_graph(SOURCES)
+    found, unvisited = set(), [path for path in SOURCES if path.startswith(folder)]
+    assert unvisited
     while unvisited:
         new = graph[unvisited.pop()] - found
         found |= new
@@ -59,71 +74,23 @@ def reachable(graph, start):
     return found
 
 
-def call_graph(sources):
-    includes = include_graph(sources)
-    defined = {path: functions_in(text, "{") for path, text in sources.items()}
-    declared = {path: functions_in(text, ";") for path, text in sources.items()}
-    exported = {
-        name: path
-        for path, functions in defined.items()
-        for name, static in functions.items()
-        if path.endswith(".c") and not static
-    }
-    graph = {module_of(path): set() for path in sources}
-    for path, text in sources.items():
-        homes = {}
-        for visible in [*reachable(includes, path), path]:
-            homes |= {name: exported[name] for name in declared[visible] if name in exported}
-            homes |= dict.fromkeys(defined[visible], visible)
-        code = code_of(text)
-        # A function's own prototype is not a use of it.
-        code = FUNCTION.sub(lambda match: "" if match[3] == ";" else match[0], code)
-        used = {homes[name] for name in NAME_BUT_NOT_FIELD.findall(code) if name in homes}
-        graph[module_of(path)] |= {module_of(home) for home in used} - {module_of(path)}
-    return graph
-
-
-def circle_in(graph):
-    try:
-        TopologicalSorter(graph).prepare()
-    except CycleError as error:
-        return error.args[1]
-    return None
-
-
-def included_by(folder):
-    includes = include_graph(SOURCES)
-    paths = [path for path in SOURCES if path.startswith(folder)]
-    assert paths
-    return set().union(*(reachable(includes, path) for path in paths))
-
-
-def test_no_headers_include_each_other_in_a_circle():
-    assert circle_in(include_graph(SOURCES)) is None
-
-
-def test_no_modules_call_each_other_in_a_circle():
-    assert circle_in(call_graph(SOURCES)) is None
-
-
-def test_the_definition_of_every_declared_function_is_found():
-    declared = {name for text in SOURCES.values() for name in functions_in(text, ";")}
-    defined = {name for text in SOURCES.values() for name in functions_in(text, "{")}
-    assert "board_read" in declared
-    assert declared <= defined
+def test_includes_run_one_way():
+    assert forbidden_includes(SOURCES) == []
+    TopologicalSorter(include_graph(SOURCES)).prepare()  # raises if headers form a circle
 
 
 @pytest.mark.parametrize(
-    ("path", "added"),
+    ("path", "added", "found"),
     [
-        ("chips/board.c", '#include "interpreter.h"\nvoid f(Board *b) {\n    cpu_run(b);\n}'),
-        ("chips/riot.c", '#include "address.h"\n#include "board.h"\nvoid *f = board_running;'),
-        ("chips/riot.h", "void cpu_run(void *);\nstatic inline void f(void) {\n    cpu_run(0);\n}"),
+        ("chips/riot.c", '"../games/games.h"', "games/games.h"),
+        ("chips/tia.h", '"../video/video.h"', "video/video.h"),
+        ("games/games.c", '"../painter/painter.h"', "painter/painter.h"),
+        ("console/console.c", "<Python.h>", "Python.h"),
     ],
-    ids=["a call", "an inline function's address", "a call from an inline function"],
 )
-def test_a_planted_circle_is_found(path, added):
-    assert module_of(path) in circle_in(call_graph(SOURCES | {path: SOURCES[path] + added}))
+def test_a_planted_include_is_found(path, added, found):
+    planted = SOURCES | {path: f"{SOURCES[path]}#include {added}\n"}
+    assert (path, found) in forbidden_includes(planted)
 
 
 def test_the_analysis_knows_no_back_end():

@@ -5,8 +5,8 @@
 
 #include <stddef.h>
 
-#include "../games/games.h"
 #include "dpc.h"
+#include "properties.h"
 #include "twister.h"
 
 enum {

@@ -3,10 +3,10 @@
 #ifndef ENVSERVER_CONTROLLERS_H
 #define ENVSERVER_CONTROLLERS_H
 
-#include "../games/games.h"
+#include "properties.h"
 #include "riot.h"
 
-enum { ACTIONS = 18, ACTION_NOOP = 0, ACTION_RESET = STARTING_RESET, ACTION_SELECT = -1 };
+enum { ACTIONS = 18, ACTION_NOOP = 0, ACTION_RESET = 40, ACTION_SELECT = -1 };
 enum { PADDLE_PINS = 4, TRIGGER_PINS = 2, PIN_HIGH = 0, PIN_LOW = INT32_MAX };
 
 typedef struct {

@@ -2,7 +2,8 @@
 #ifndef ENVSERVER_CONSOLE_CONSOLE_STATE_H
 #define ENVSERVER_CONSOLE_CONSOLE_STATE_H
 
-#include "../chips/board.h"
+#include "../board/board.h"
+#include "../games/games.h"
 
 /* A console's row of the status array. engines/base.py explains the columns. */
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "../chips/interpreter.h"
+#include "../board/interpreter.h"
 
 /* The games of a batch share ENGINE_CACHE bytes of line cache equally, and each gets more for each
  * of its consoles. */

@@ -3,6 +3,7 @@
 #ifndef ENVSERVER_CONSOLE_GAME_CONTEXT_H
 #define ENVSERVER_CONSOLE_GAME_CONTEXT_H
 
+#include "../games/games.h"
 #include "../translate/translator.h"
 #include "console_state.h"
 #include "reset_cache.h"

@@ -125,7 +125,7 @@ static void tutankham(GameState *t, Memory m) {
 const GameRules GAMES_S_TO_T[] = {
     {.id = "seaquest", .step = seaquest},
     {.id = "sir_lancelot", .step = sir_lancelot, .banking = BANKING_F8, .pal = true,
-     .starting_actions = {{STARTING_RESET, 1}, {LEFT, 1}}},
+     .starting_actions = {{ACTION_RESET, 1}, {LEFT, 1}}},
     {.id = "skiing", .step = skiing, .banking = BANKING_2K, .fire_forbidden = true,
      .starting_actions = {{DOWN, 16}}},
     {.id = "solaris", .step = solaris, .banking = BANKING_F6},

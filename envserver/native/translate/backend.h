@@ -6,7 +6,7 @@
 #ifndef ENVSERVER_BACKEND_H
 #define ENVSERVER_BACKEND_H
 
-#include "../chips/board.h"
+#include "../board/board.h"
 #include "analysis/ir.h"
 
 typedef struct Backend Backend;

@@ -9,7 +9,7 @@
 #ifndef ENVSERVER_TRANSLATOR_H
 #define ENVSERVER_TRANSLATOR_H
 
-#include "../chips/interpreter.h"
+#include "../board/interpreter.h"
 
 typedef struct Translator Translator;
 

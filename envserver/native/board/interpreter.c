@@ -1,7 +1,7 @@
 #include "interpreter.h"
 
-#include "alu.h"
-#include "wait_loops.h"
+#include "../chips/alu.h"
+#include "../chips/wait_loops.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #define ALWAYS_INLINE static /* 256 instrumented copies would take minutes to compile */

@@ -2,12 +2,12 @@
 #ifndef ENVSERVER_BOARD_H
 #define ENVSERVER_BOARD_H
 
+#include "../chips/address.h"
+#include "../chips/cartridge.h"
+#include "../chips/controllers.h"
+#include "../chips/cpu.h"
+#include "../chips/riot.h"
 #include "../video/video.h"
-#include "address.h"
-#include "cartridge.h"
-#include "controllers.h"
-#include "cpu.h"
-#include "riot.h"
 
 enum {
     RUN_INSTRUCTIONS = 25000, /* ALE's processor stops after this many, frame ended or not */
