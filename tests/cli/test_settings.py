@@ -38,8 +38,7 @@ def test_every_flag_is_a_setting_and_is_documented():
     [
         PLAIN,
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
-        PLAIN.replace("\n", "\r\n").encode("utf-16"),
-        PLAIN.replace("\n", "\r").encode("cp1252"),
+        PLAIN.replace("\n", "\r"),
         PLAIN.replace("_", "-").rstrip(),
         PLAIN.replace("max_workers", "\t'MAX-WORKERS'").replace("3", '"3"'),
     ],
@@ -56,25 +55,40 @@ def test_a_file_as_people_save_it(read, content):
         ("port = true", "port must be a whole number"),
         ("port = 55.5", "port must be a whole number"),
         ("port = 70000", "port must be at most 65535"),
-        ("port = 5555 6", "'port' is not valid TOML"),
-        ("insecure = True", "'insecure' is not valid TOML"),
         ("insecure = 'maybe'", "insecure must be true or false"),
-        ("host = localhost", "'host' is not valid TOML"),
         ("host = 'a..b'", "host must name an interface"),
-        ("port =\u00a01", "'port' .* no-break space"),
-        ("host = \u201cme\u201d", "'host' .* left double quotation mark"),
-        ("host = [", "'host' is not valid TOML"),
         ("keys = ''", "keys must be a string"),
-        ("keys = 'caf\udce9'", "keys is not in UTF-8"),
-        ("lease = 2", "'lease' is already set"),
-        ("strict_port = false", "'strict_port' is already set on line 3"),
+        ("strict_port = false", "'strict_port' is already set"),
         ("[dashboard]", "'dashboard' is a table"),
     ],
 )
-def test_a_mistake_names_the_key_and_the_line(read, line, said):
-    text = f"\ufeff# port = 1\r\nlease = 1\r\nstrict-port = true\r\n\r\n{line}\r\n"
-    with pytest.raises(ArgumentError, match=rf"envserver\.toml, line 5: {said}"):
-        read(text.encode(errors="surrogateescape"))
+def test_a_mistake_names_the_file_and_the_key(read, line, said):
+    with pytest.raises(ArgumentError, match=rf"envserver\.toml: {said}"):
+        read(f"strict-port = true\n{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (PLAIN + "port = 5555 6\n", "line 6, column 13"),
+        (PLAIN + "insecure = True\n", "line 6"),
+        (PLAIN + "port =\u00a01\n", "line 6"),
+        (PLAIN + "keys = \u201ckeys\u201d\n", "line 6"),
+        (PLAIN + "lease = 2\n", "Cannot overwrite a value .at line 6"),
+        (PLAIN.encode("utf-16"), "can't decode byte 0xff"),
+        (PLAIN.encode("cp1252"), "can't decode byte 0xe9"),
+        ("port = 1".encode("utf-16-le"), "line 1"),
+        pytest.param("#" * 2**21, "too large", id="too large"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_named_with_the_cause(read, content, cause):
+    with pytest.raises(ArgumentError, match=rf"envserver\.toml, .* TOML in UTF-8: .*{cause}"):
+        read(content)
+
+
+def test_a_missing_file_is_named_with_the_cause(tmp_path):
+    with pytest.raises(ArgumentError, match=r"none\.toml, .* No such file"):
+        gather({"config": str(tmp_path / "none.toml")}, {})
 
 
 def test_a_flag_overrides_a_variable_and_a_variable_the_file(read):
@@ -133,7 +147,7 @@ def test_any_file_is_read_or_refused_by_name(read, name, value, noise):
     else:
         assert list(settings) == [name]
         return
-    assert "envserver.toml, line " in refusal
+    assert "envserver.toml" in refusal
 
 
 def test_a_daemon_takes_all_three(read, monkeypatch):
