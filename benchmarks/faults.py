@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import psutil
 import zmq
 
+from envserver.broker.launching import launch_broker
 from envserver_client.brokers.calls import BrokerClient, Server
-from envserver_client.brokers.processes import launch_broker
 from envserver_client.protocol import values
 from envserver_client.protocol.messages import encode
 from envserver_client.transport.addresses import parse_address

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks.contenders import DAEMON, IN_PROCESS, Player, Setup, open_player
-from envserver_client.brokers.processes import launch_broker
+from envserver.broker.launching import launch_broker
 
 STACK_SHAPE = (4, 84, 84)
 _WARM_UP_CALLS = 3  # they also use up results that were made while another was being timed

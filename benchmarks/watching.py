@@ -26,10 +26,10 @@ import envserver
 from benchmarks.laps import compare, lap
 from benchmarks.runner import daemon
 from envserver import RemoteVectorEnv
+from envserver.broker.launching import launch_broker
 from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import open_history
 from envserver.monitoring.history import MOST_RUNS
-from envserver_client.brokers.processes import launch_broker
 
 _TILES = 16  # as on the page
 _SETTLING_LAPS = 8  # a browser is busy with itself for a while after it starts

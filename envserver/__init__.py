@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from envserver import suites
+from envserver.opening import make
 from envserver.registration import register_games as _register_games
 from envserver_client import (
     EnvServerError,
@@ -13,7 +14,6 @@ from envserver_client import (
     connect,
     evaluate,
 )
-from envserver_client.connecting import make
 
 if _TYPE_CHECKING:
     from envserver.ale.interface import ALEInterface

@@ -1,9 +1,9 @@
-"""The ways to open a pool: on daemons, on a private server, or in this process."""
+"""Opening a pool on daemons, and checking the arguments of any pool."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
-from importlib.util import find_spec
+from functools import cache
+from importlib import metadata
 from numbers import Integral
 from typing import Any
 
@@ -12,13 +12,9 @@ import gymnasium
 from envserver_client import limits
 from envserver_client.brokers.calls import Server
 from envserver_client.brokers.placement import Directory, FixedDirectory
-from envserver_client.brokers.private import PrivateBroker
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
-from envserver_client.errors import (
-    ArgumentError,
-    ConnectError,
-)
+from envserver_client.errors import ArgumentError, ConnectError
 from envserver_client.options.settings import (
     Check,
     check_options,
@@ -62,14 +58,6 @@ _CLIENT_OPTIONS: dict[str, Check] = {
     "pin_workers": flag,
     "allow_pickle": flag,
 }
-_SERVER_OPTIONS = {
-    "key": "gives access to a daemon",
-    "recover": "is about replacing a lost worker",
-    "relay": "is about the way to a worker",
-    "name": "labels the pool in the status of its daemon",
-    "total_steps": "shows the progress in the status of a daemon",
-    "pin_workers": "is about worker processes",
-}
 _OWN_KEYWORDS = "The keywords of an env that is not Atari go in env_kwargs."
 
 
@@ -81,38 +69,13 @@ def connect(
     None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
     """
     key = options.pop("key", None)
-    client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
+    client, sources, num_envs, checked = read_arguments(env_id, num_envs, options)
     if client.num_workers == 0:
         raise ArgumentError(
             "num_workers=0 runs the envs in this process, so it takes no address. Use make()."
         )
     directory = _directory(address, key, client.timeout)
-    return _vector_env(RemotePool(directory, sources, num_envs, checked, client))
-
-
-def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> RemoteVectorEnv:
-    """Open a pool on a private server, which ends with it, or in this process.
-
-    `num_workers=0` chooses this process. The other options are those of `connect`.
-    """
-    for_servers = [name for name in _SERVER_OPTIONS if options.get(name) is not None]
-    options.pop("key", None)  # a private server has its own secret
-    options.setdefault("allow_pickle", True)
-    client, sources, num_envs, checked = _read_arguments(env_id, num_envs, options)
-    if client.num_workers != 0:
-        return _vector_env(RemotePool(PrivateBroker(), sources, num_envs, checked, client))
-    if for_servers:
-        raise ArgumentError(
-            f"{for_servers[0]} {_SERVER_OPTIONS[for_servers[0]]}, and with num_workers=0 there is "
-            "none: the envs run in this process. Leave out one of the two."
-        )
-    if find_spec("envserver") is None:
-        raise ConnectError(
-            "Only envserver's client is installed, so it cannot run envs in this process. "
-            "Install envserver, or give the address of a daemon."
-        )
-    local = import_module("envserver.local.pool")  # by name, since the client stands alone
-    return _vector_env(local.LocalPool(sources, num_envs, checked, client))
+    return vector_env_of(RemotePool(directory, sources, num_envs, checked, client))
 
 
 def connect_or_make(
@@ -124,11 +87,25 @@ def connect_or_make(
     """
     in_process = isinstance(options.get("num_workers"), Integral) and options["num_workers"] == 0
     if address is None and (in_process or not os.environ.get("ENVSERVER_ADDRESS")):
-        return make(env_id, num_envs, **options)
+        return _installed_make()(env_id, num_envs, **options)
     return connect(address, env_id, num_envs, **options)
 
 
-def _vector_env(pool: Pool) -> RemoteVectorEnv:
+@cache
+def _installed_make() -> Callable[..., RemoteVectorEnv]:
+    try:
+        entries = metadata.distribution("envserver").entry_points
+        (entry,) = entries.select(group="envserver_client", name="make")
+    except (metadata.PackageNotFoundError, ValueError):
+        raise ConnectError(
+            "Only envserver's client is installed, so it cannot run envs by itself. Give the "
+            "address of a daemon, set ENVSERVER_ADDRESS, or install this release of envserver."
+        ) from None
+    make: Callable[..., RemoteVectorEnv] = entry.load()
+    return make
+
+
+def vector_env_of(pool: Pool) -> RemoteVectorEnv:
     return WindowedVectorEnv(pool) if pool.options.window else RemoteVectorEnv(pool)
 
 
@@ -147,7 +124,7 @@ def _take_window(options: dict[str, Any]) -> bool:
     return window
 
 
-def _read_arguments(
+def read_arguments(
     env_id: Any, num_envs: Any, options: dict[str, Any]
 ) -> tuple[ClientOptions, list[Any], int, dict[str, Any]]:
     """The client's options, the ids or factories, the number of envs, and the envs' options."""

@@ -10,8 +10,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from typer import Argument, Option
 
 from envserver.broker.operator import find_daemon
+from envserver.opening import make
 from envserver_client.brokers.ray_lookup import is_ray
-from envserver_client.connecting import connect, make
+from envserver_client.connecting import connect
 from envserver_client.options.settings import real
 
 _WARM_UP_STEPS = 5

@@ -18,7 +18,8 @@ from envserver.extras import require_extra
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshots import CompressedImage
 from envserver.monitoring.viewer import Viewer, envs_of
-from envserver_client.connecting import connect, make
+from envserver.opening import make
+from envserver_client.connecting import connect
 from envserver_client.errors import AccessError, ArgumentError, DeadlineError
 from envserver_client.transport.channel import new_context
 

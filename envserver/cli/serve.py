@@ -13,10 +13,10 @@ import typer
 
 from envserver.broker import daemon
 from envserver.broker.config import DASHBOARD_PORT, Config
+from envserver.broker.launching import NOT_ON_WINDOWS, launch_broker
 from envserver.broker.operator import connect_as_operator
 from envserver.broker.records import writable_state_folder
 from envserver.cli.settings import gather
-from envserver_client.brokers.processes import NOT_ON_WINDOWS, launch_broker
 from envserver_client.errors import ArgumentError, EnvServerError
 from envserver_client.system.variables import unknown_variables
 

@@ -9,9 +9,9 @@ from typing import Any
 import ray
 import zmq
 
+from envserver.broker.launching import launch_broker
 from envserver.broker.records import writable_state_folder
 from envserver.transport.keyring import Keyring, write_private
-from envserver_client.brokers.processes import launch_broker
 
 _STOP_SECONDS = 10.0
 

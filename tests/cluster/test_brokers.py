@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import envserver
-from envserver_client.brokers.processes import launch_broker
+from envserver.broker.launching import launch_broker
 from envserver_client.errors import ArgumentError, ConnectError, LimitError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import unused_port

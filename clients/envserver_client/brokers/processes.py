@@ -20,10 +20,6 @@ from envserver_client.errors import (
 from envserver_client.system.machine import OPENMP_BINDING, job_cores, run_on
 
 _CRASH_BYTES = 8192  # it fits in a pipe, so the dying process never waits for a reader
-NOT_ON_WINDOWS = (
-    "envserver's server does not run on Windows. Run it under WSL or on another machine, and "
-    "connect to it from here."
-)
 
 
 class Crash(NamedTuple):
@@ -105,24 +101,3 @@ def launch(
     with suppress(BrokenPipeError), process.stdin:
         process.stdin.write(json.dumps(config).encode())
     return process
-
-
-def launch_broker(config: dict[str, Any], stderr: IO[bytes] | None = None) -> tuple[Child, str]:
-    """Start a broker, and return it with its address once it listens."""
-    if sys.platform == "win32":
-        raise EnvServerError(NOT_ON_WINDOWS)
-    process = launch("envserver.broker.daemon", config, stdout=subprocess.PIPE, stderr=stderr)
-    assert process.stdout is not None
-    try:
-        with process.stdout:
-            report = json.loads(process.stdout.readline() or "{}")
-        if "address" not in report:
-            status = process.wait()
-            if crash := process.take_crash():
-                raise crash.error("The broker")
-            raise EnvServerError(report.get("error", f"The broker exited with status {status}."))
-    except BaseException:
-        process.kill()
-        process.wait()
-        raise
-    return process, report["address"]

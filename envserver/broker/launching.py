@@ -1,18 +1,45 @@
-"""A broker of one's own, for a pool that was given no address."""
+"""Starting a broker's process: a daemon, or the private one of a pool without an address."""
 
+import json
 import os
 import secrets
 import subprocess
+import sys
 from contextlib import suppress
-from importlib.util import find_spec
+from typing import IO, Any
 
 from envserver_client import limits
 from envserver_client.brokers.calls import Server
-from envserver_client.brokers.processes import Child, launch_broker
-from envserver_client.errors import ConnectError
+from envserver_client.brokers.processes import Child, launch
+from envserver_client.errors import EnvServerError
 from envserver_client.transport.addresses import parse_address
 
 _STOP_SECONDS = 1.5
+NOT_ON_WINDOWS = (
+    "envserver's server does not run on Windows. Run it under WSL or on another machine, and "
+    "connect to it from here."
+)
+
+
+def launch_broker(config: dict[str, Any], stderr: IO[bytes] | None = None) -> tuple[Child, str]:
+    """Start a broker, and return it with its address once it listens."""
+    if sys.platform == "win32":
+        raise EnvServerError(NOT_ON_WINDOWS)
+    process = launch("envserver.broker.daemon", config, stdout=subprocess.PIPE, stderr=stderr)
+    assert process.stdout is not None
+    try:
+        with process.stdout:
+            report = json.loads(process.stdout.readline() or "{}")
+        if "address" not in report:
+            status = process.wait()
+            if crash := process.take_crash():
+                raise crash.error("The broker")
+            raise EnvServerError(report.get("error", f"The broker exited with status {status}."))
+    except BaseException:
+        process.kill()
+        process.wait()
+        raise
+    return process, report["address"]
 
 
 class PrivateBroker:
@@ -21,11 +48,6 @@ class PrivateBroker:
     patience = 0.0
 
     def __init__(self) -> None:
-        if find_spec("envserver") is None:
-            raise ConnectError(
-                "Only envserver's client is installed, so it cannot start a server. "
-                "Give the address of a daemon, or set ENVSERVER_ADDRESS."
-            )
         self._process: Child | None = None
 
     def servers(self) -> list[Server]:
