@@ -1,10 +1,12 @@
-"""What pyproject.toml cannot say: a C extension that may fail to build."""
+"""What pyproject.toml cannot say: a C extension that may fail to build, and where files go."""
 
 import os
 import sys
 from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.install_lib import install_lib
 
 # The server's setup.py gives the reasons.
 STABLE_ABI = sys.version_info >= (3, 11)
@@ -18,7 +20,20 @@ stream = Extension(
     py_limited_api=STABLE_ABI,
 )
 
+
+class InstallApart(install_lib):
+    """Shares no file with the distribution envserver. loader.py says why."""
+
+    def install(self) -> list[str]:
+        site = Path(self.install_dir)
+        files = self.copy_tree(self.build_dir, str(site / "envserver-client"))
+        self.copy_file("loader.py", str(site / "envserver_client.py"))
+        (site / "envserver_client.pth").write_text("envserver-client\n")  # for type checkers
+        return files
+
+
 setup(
+    cmdclass={"install_lib": InstallApart},
     # It is GNU C with POSIX threads. On Windows, NumPy does its work.
     ext_modules=[] if sys.platform == "win32" else [stream],
     options={"bdist_wheel": {"py_limited_api": OLDEST_PYTHON}} if STABLE_ABI else {},

@@ -1,4 +1,4 @@
-"""Installs outside the checkout: from a wheel, from git, and with no compiler."""
+"""Installs outside the checkout: from git, with no compiler, and of both distributions at once."""
 
 import json
 import os
@@ -83,3 +83,64 @@ def test_from_git_with_no_compiler(source, tmp_path):
     assert result["steps_per_second"] > 0
     assert (result["engine"], result["c_extension"]) == ("ale", False)
     assert log.count("slow path") == 1
+
+
+LEARNER = """
+import pickle, sys
+import envserver_client
+from envserver_client.adapters import envpool
+from envserver_client.frames import _stream
+
+with envserver_client.connect(sys.argv[1], "Pong", 1, num_workers=1) as envs:
+    envs.reset()
+    envs.restore(pickle.loads(pickle.dumps(envs.snapshot())))
+try:
+    with envpool.make_gymnasium("Pong-v5", num_workers=0) as envs:
+        print("in process", envs.reset()[0].shape)
+except envserver_client.EnvServerError as error:
+    print(error)
+"""
+
+
+def test_removing_one_distribution_leaves_the_other_whole(source, tmp_path, daemon):
+    """The server is built without its core, which is slow to compile and plays no part."""
+    (source / "envserver/native/a_first_file.c").write_text("#error left out\n")
+    pip = sys.executable, "-m", "pip"
+    sh(*pip, "wheel", "--no-deps", source, source / "clients", cwd=tmp_path)
+    (server,), (client,) = tmp_path.glob("envserver-*.whl"), tmp_path.glob("envserver_client-*.whl")
+    sh(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    python = tmp_path / "venv/bin/python"
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    (borrowed := tmp_path / "borrowed").mkdir()
+    for each in Path(sysconfig.get_path("purelib")).iterdir():
+        if "envserver" not in each.name:
+            (borrowed / each.name).symlink_to(each)
+
+    def change(*arguments):
+        sh(*pip, "--python", python, *arguments, cwd=tmp_path)
+
+    def learn(*folders):
+        variables = {
+            "PYTHONPATH": os.pathsep.join(map(str, [*folders, borrowed])),
+            "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"],  # the daemon's secret is there
+        }
+        return sh(python, "-c", LEARNER, daemon.address, cwd=tmp_path, **variables).stdout
+
+    install = "install", "--no-deps", "--no-index", "--no-compile"
+    whole, alone = "in process (1, 4, 84, 84)", "Only envserver's client is installed"
+    change(*install, server)
+    for added, removed, left in [
+        (client, "envserver-client", whole),
+        (client, "envserver", alone),
+        (server, "envserver", alone),
+        (server, "envserver-client", whole),
+    ]:
+        change(*install, added)
+        assert learn().startswith(whole)
+        change("uninstall", "--yes", removed)
+        assert learn().startswith(left)
+    change("uninstall", "--yes", "envserver")
+    assert [each for each in packages.rglob("*") if each.is_file()] == []
+
+    change(*install, "--target", tmp_path / "target", client)  # where no .pth file is read
+    assert learn(tmp_path / "target").startswith(alone)
