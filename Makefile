@@ -12,6 +12,9 @@ ARM_GAMES := pong seaquest krull elevator_action road_runner montezuma_revenge r
 # A C file that does not compile is an error here, though a user's install goes on without it.
 export ENVSERVER_REQUIRE_NATIVE := 1
 
+# One sample for all targets of a run, so that test-long takes the cases that the others leave out.
+export TEST_SAMPLE := $(or $(TEST_SAMPLE),$(shell date +%s))
+
 .PHONY: demo test test-heavy test-long test-all sanitize race-check
 .PHONY: verify verify-digests verify-long verify-arm test-arm arm-python wheels lint benchmark clean FORCE
 

@@ -12,6 +12,8 @@ from tests.builds import build_problems
 from tests.daemons import Daemon
 from tests.places import Place
 
+pytest_plugins = ["tests.reporting"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,9 +1,18 @@
+"""Samples of slow tests' cases. Each run takes other cases, and TEST_SAMPLE=N takes the same."""
+
+import os
+import random
+
 import pytest
+
+# xdist's workers inherit the variable, and so all collect the same tests.
+SAMPLE = int(os.environ.get("TEST_SAMPLE") or random.SystemRandom().randrange(100_000))
+os.environ["TEST_SAMPLE"] = str(SAMPLE)
 
 
 def sampled(cases, every, name=str):
-    """Parameters of which the usual runs take only a sample. The rest are marked `long`."""
+    """Parameters of which a run takes one in `every`. The rest are marked `long`."""
     return [
         pytest.param(case, id=name(case), marks=pytest.mark.long if index % every else ())
-        for index, case in enumerate(cases)
+        for index, case in enumerate(cases, SAMPLE)
     ]

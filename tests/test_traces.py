@@ -11,19 +11,19 @@ import numpy as np
 import pytest
 
 from tests.envs.local import Local
+from tests.sampling import sampled
 
 TRACES = json.loads(Path(__file__).with_name("traces.json").read_text())
 
 
 def cases(traces, is_light):
-    return [
-        pytest.param(
-            trace,
-            id=f"{trace['profile']}-{trace['env_id']}-{trace['seed']}",
-            marks=() if is_light(trace) else pytest.mark.long,
-        )
-        for trace in traces
-    ]
+    """The light traces, and a sample of the others."""
+
+    def name(trace):
+        return f"{trace['profile']}-{trace['env_id']}-{trace['seed']}"
+
+    light = [pytest.param(trace, id=name(trace)) for trace in traces if is_light(trace)]
+    return light + sampled([trace for trace in traces if not is_light(trace)], 20, name)
 
 
 def has_every_ending(trace):

@@ -63,10 +63,11 @@ print(json.dumps([facts, installed, versions]))
 
 def find_python_3_10():
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    for python in [shutil.which("python3.10"), *pyenv.glob("versions/3.10*/bin/python")]:
+    named = os.environ.get("TEST_PYTHON_3_10"), shutil.which("python3.10")
+    for python in [*named, *pyenv.glob("versions/3.10*/bin/python")]:
         if python and subprocess.run([python, "-V"], capture_output=True).returncode == 0:
             return python
-    pytest.skip("there is no Python 3.10 on PATH or in pyenv")
+    pytest.skip("there is no Python 3.10 in TEST_PYTHON_3_10, on PATH or in pyenv")
 
 
 def run(*command, **options):
