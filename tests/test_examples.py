@@ -11,8 +11,11 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "clients" / "examples"
 
 
-def run(name, *arguments):
-    command = [sys.executable, EXAMPLES / name, *map(str, arguments)]
+def run(name, *arguments, then=""):
+    """`then` is a program that runs afterwards, and sees the example's globals."""
+    path = str(EXAMPLES / name)
+    program = f"import runpy; globals().update(runpy.run_path({path!r}, run_name='__main__'))"
+    command = [sys.executable, "-c", f"{program}\n{then}", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return done
@@ -23,10 +26,31 @@ def test_the_random_agent_starts_its_own_server():
     assert 0 <= float(re.match(r"Breakout: 3 games, mean ([\d.]+),", printed)[1]) < 6
 
 
+PPO_PREFERS_WHAT_PAID = """
+agent, actions = Agent(4), torch.arange(64) % 4
+stacks = torch.randint(256, (1, STACK, SCREEN, SCREEN), dtype=torch.uint8).repeat(64, 1, 1, 1)
+with torch.no_grad():
+    before = agent(stacks)[0]
+batch = [stacks, actions, before.log_prob(actions), (actions == 2).float(), torch.zeros(64)]
+update(agent, torch.optim.SGD(agent.parameters(), 0.001), batch)
+assert (agent(stacks)[0].probs[0] > before.probs[0]).tolist() == [False, False, True, False]
+"""
+SB3_HAS_PLAYED_AND_LEARNT = """
+assert model.rollout_buffer.observations.any() and model.rollout_buffer.episode_starts.sum() > 1
+assert model.policy.action_net.bias.isfinite().all() and model.policy.action_net.bias.any()
+"""
+PQN_HAS_MOVED_EVERY_LAYER = """
+first = list(map(jax.nn.initializers.he_normal(), jax.random.split(key, 4), shapes))
+first[-1] *= 0.01
+assert all(0 < abs(now - then).max() < 1 for now, then in zip(weights, first, strict=True))
+"""
+
+
 @pytest.mark.heavy
-def test_ppo_logs_its_curve(daemon, tmp_path):
+def test_ppo_logs_its_curve_and_prefers_what_paid(daemon, tmp_path):
     log = tmp_path / "curve.csv"
-    done = run("ppo.py", "--address", daemon.address, "--num-envs", 2, "--steps", 640, "--log", log)
+    flags = "--address", daemon.address, "--num-envs", 2, "--steps", 640, "--log", log
+    done = run("ppo.py", *flags, then=PPO_PREFERS_WHAT_PAID)
     assert done.stdout.startswith("Breakout: 640 steps, mean score")
     assert "640/640" in done.stderr
     assert list(csv.DictReader(log.read_text().splitlines()))[-1]["steps"] == "640"
@@ -34,15 +58,15 @@ def test_ppo_logs_its_curve(daemon, tmp_path):
 
 @pytest.mark.heavy
 def test_sb3s_ppo_trains(daemon):
-    printed = run("sb3_ppo.py", "--address", daemon.address, "--num-envs", 1, "--steps", 128).stdout
+    flags = "--address", daemon.address, "--num-envs", 1, "--steps", 128
+    printed = run("sb3_ppo.py", *flags, then=SB3_HAS_PLAYED_AND_LEARNT).stdout
     assert re.search(r"total_timesteps +\| 128", printed)
 
 
 @pytest.mark.heavy
 def test_pqn_trains_in_jax(daemon):
-    printed = run(
-        "jax_pqn.py", "--address", daemon.address, "--num-envs", 4, "--steps", 2048
-    ).stdout
+    flags = "--address", daemon.address, "--num-envs", 4, "--steps", 2048
+    printed = run("jax_pqn.py", *flags, then=PQN_HAS_MOVED_EVERY_LAYER).stdout
     assert re.fullmatch(r"Breakout: 2048 steps, mean score [\d.]+\n", printed)
 
 

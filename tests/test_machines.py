@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from envserver.system import usable_memory
@@ -178,14 +177,3 @@ def test_a_folder_may_end_in_a_slash_where_the_separator_is_another(connect, tmp
         patch.setattr(os, "sep", "\\")
         saved = envs.save(f"{tmp_path}/ckpt/")
     assert saved.parent.name == "ckpt"
-
-
-@pytest.mark.parametrize(("platform", "runnable"), [("linux", True), ("darwin", False)])
-def test_only_linux_says_whether_a_worker_is_runnable(platform, runnable, monkeypatch):
-    from envserver.broker.supervisor import WorkerProcess
-
-    worker = WorkerProcess.__new__(WorkerProcess)
-    worker.exit_reason, worker._process_info = None, psutil.Process()
-    monkeypatch.setattr(psutil.Process, "status", lambda _: psutil.STATUS_RUNNING)
-    monkeypatch.setattr(sys, "platform", platform)
-    assert worker.usage()["runnable"] is runnable

@@ -6,13 +6,13 @@ import pytest
 from benchmarks import soak
 
 
+@pytest.mark.slow
 def test_a_short_soak_is_flat_and_leaves_nothing(tmp_path, monkeypatch):
+    """The second round may add 4 MB, which is 21 bytes for each of its steps."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    lines = []
-    assert (
-        soak.run(soak.Load(steps=38_400, pools=4, rounds=2), state=tmp_path, say=lines.append) == []
-    )
-    assert lines[-1].startswith("38400 steps, 4 pools")
+    lines, load = [], soak.Load(steps=384_000, pools=4, rounds=2)
+    assert soak.run(load, state=tmp_path, say=lines.append) == []
+    assert lines[-1].startswith("384000 steps, 4 pools")
 
 
 @pytest.mark.long

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 from ale_py import ALEInterface, LoggerMode
 
-from envserver import native
 from envserver.engines import base
 from envserver.engines.base import ConsoleConfig, LifeStop, PictureSlot
 from envserver_client.catalogue.games import GAMES
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
-needs_native = pytest.mark.skipif(not native.AVAILABLE, reason="the C core is not built")
-both_engines = pytest.mark.parametrize("name", ["ale", pytest.param("native", marks=needs_native)])
+both_engines = pytest.mark.parametrize("name", ["ale", "native"])
 
 
 @cache

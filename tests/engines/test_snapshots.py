@@ -18,7 +18,6 @@ from tests.engines.oracle import (
     both_engines,
     console,
     load_ale,
-    needs_native,
     play_both,
     random_actions,
     run,
@@ -99,7 +98,6 @@ def test_finished_games_restore_in_a_fresh_process(name):
     assert all(seen[0][0][base.GAME_OVER] for seen in sequels.values())
 
 
-@needs_native
 def test_every_game_restores_in_a_fresh_process_on_the_native_engine():
     moments = {"seeded": 0, "just reset": 0, "early": 1, "later": 200}
     assert_restored_in_a_fresh_process("native", [(game,) for game in GAMES], moments, steps=25)
@@ -167,7 +165,6 @@ def test_a_state_of_another_mode_is_refused(name):
         started(name, "pong").load(0, started(name, "pong", 1).save(0))
 
 
-@needs_native
 @pytest.mark.parametrize(("name", "other"), [("ale", "native"), ("native", "ale")])
 def test_a_state_of_the_other_engine_is_refused(name, other):
     assert_refused(name, twins(other)[1])

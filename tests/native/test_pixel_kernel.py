@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from envserver.atari.palettes import colours, grays
 from envserver.atari.pixels import KernelPainter, NumpyPainter
+from envserver.native import _core
 from tests.envs.looks import LOOKS
-
-_core = pytest.importorskip("envserver.native._core")
 
 USUAL = "gray_first", "max", "area"
 both_paths = pytest.mark.parametrize("portable", ["0", "1"])
