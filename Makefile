@@ -23,10 +23,10 @@ demo: .venv/with-
 	trap 'exit 130' INT TERM; $(BIN)/envserver bench Pong --address $$address --seconds 10
 
 test: .venv/with-test
-	$(PYTEST) -m "not heavy and not long"
+	$(PYTEST) -m "not (heavy or slow or long)"
 
 test-heavy: .venv/with-test-all
-	$(PYTEST) -m "heavy and not long"
+	$(PYTEST) -m "(heavy or slow) and not long"
 
 test-long: .venv/with-test-all
 	$(PYTEST) -m long

@@ -64,9 +64,11 @@ def connect(daemon):
         envs.close()
 
 
-@pytest.fixture(scope="module", params=["daemon", "in process"])
+@pytest.fixture(
+    scope="module", params=[pytest.param("daemon", marks=pytest.mark.slow), "in process"]
+)
 def place(request):
-    """Each kind of pool in turn."""
+    """Each kind of pool in turn. On a daemon, every pool starts processes."""
     return Place(request.getfixturevalue("daemon").address if request.param == "daemon" else None)
 
 

@@ -48,6 +48,7 @@ def matches(shown, printed):
     return doctest.OutputChecker().check_output(shown, printed, flags)
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The daemon takes any free port, and its address stands in for the one on the page.

@@ -70,6 +70,7 @@ def test_pqn_trains_in_jax(daemon):
     assert re.fullmatch(r"Breakout: 2048 steps, mean score [\d.]+\n", printed)
 
 
+@pytest.mark.slow
 def test_go_explore_leaves_the_first_room_by_a_route_that_replays():
     printed = run("go_explore.py").stdout
     best, replayed = re.findall(r"scores (\d+).* to room (\d+)", printed)

@@ -37,12 +37,14 @@ def succeeds(*arguments, **keywords):
     return result
 
 
+@pytest.mark.slow
 def test_a_python_without_memfd_or_opencv(tmp_path):
     lacking = "import os, sys; del os.memfd_create; sys.modules['cv2'] = None"
     check = "assert digest(obs_type='rgb')[0] == digest(obs_type='rgb', engine='ale')[0]"
     succeeds(OPEN + check, tmp_path, lacking)
 
 
+@pytest.mark.slow
 def test_without_executable_memory_the_interpreter_takes_over(tmp_path):
     refuse = "import ctypes; raise SystemExit(ctypes.CDLL(None).prctl(65, 1, 0, 0, 0))"  # MDWE
     if run(refuse, tmp_path).returncode:
@@ -136,6 +138,7 @@ except Exception as error:
     assert "Cannot join" in succeeds(program, tmp_path, RAY_TMPDIR=str(tmp_path)).stdout
 
 
+@pytest.mark.slow
 def test_another_version_of_ale_py(tmp_path):
     (folder := tmp_path / "ale_py-0.11.2.dist-info").mkdir()
     (folder / "METADATA").write_text("Name: ale-py\nVersion: 0.11.2\n")
@@ -154,6 +157,7 @@ del os.sched_yield, os.sched_getaffinity, os.sched_setaffinity, os.memfd_create
 """
 
 
+@pytest.mark.slow
 def test_what_windows_lacks_stops_only_the_server(daemon, tmp_path):
     learn = f"""
 from envserver_client import connect

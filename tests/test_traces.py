@@ -67,6 +67,7 @@ def test_the_native_engine_follows(trace):
     check_in_process(trace, "native")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trace", cases(TRACES, has_every_ending))
 def test_the_ale_engine_follows(trace):
     check_in_process(trace, "ale")

@@ -64,6 +64,7 @@ def random_call(twins, game, states, rng):
     twins.compare()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:envserver")
 @settings(max_examples=50)
 @given(st.sampled_from(ODD_GAMES) | st.sampled_from(list(GAMES)), SETTINGS, st.integers(0, 2**32))

@@ -1,4 +1,8 @@
+import pytest
+
 from benchmarks import chaos
+
+pytestmark = pytest.mark.slow
 
 FAULTS = {"drop": 8, "delay": 8, "duplicate": 8, "cut": 8, "kill": 3, "suspend": 1, "restart": 1}
 FAULTS |= {kind: 1 for kind in chaos.SHARES if kind.startswith("pause")}

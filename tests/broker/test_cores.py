@@ -8,7 +8,10 @@ import envserver
 from benchmarks.faults import Broker
 
 CORES = sorted(os.sched_getaffinity(0))
-pytestmark = pytest.mark.skipif(not 1 < len(CORES) <= 16, reason="it starts a worker a core")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not 1 < len(CORES) <= 16, reason="it starts a worker a core"),
+]
 
 
 def cores_of(envs):

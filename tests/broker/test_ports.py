@@ -20,6 +20,7 @@ def hold(port):
     return socket.create_server(("127.0.0.1", port))
 
 
+@pytest.mark.slow
 def test_eight_brokers_share_one_range_with_a_stranger_in_it():
     with hold(FIRST + 10), ExitStack() as stack, ThreadPoolExecutor(8) as threads:
         starting = [threads.submit(Daemon, "--port", FIRST, "--max-workers", 2) for _ in range(8)]

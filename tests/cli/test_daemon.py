@@ -11,6 +11,7 @@ import envserver
 from tests.daemons import Daemon, is_gone, run
 
 
+@pytest.mark.slow
 def test_start_bench_status_stop(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     started = run("start", "--port", 0)

@@ -19,6 +19,8 @@ from envserver_client.system import variables as environment
 from envserver_client.transport.keys import find_client_key
 from tests.daemons import Daemon, run, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_with_a_home_that_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "home").touch()  # not even root can make a folder in a file

@@ -8,6 +8,8 @@ from envserver.cli.video import Video, mosaic
 from envserver.monitoring.viewer import Viewer
 from tests.watching import decoded, playing
 
+pytestmark = pytest.mark.slow
+
 STEPS = 24
 
 

@@ -14,6 +14,8 @@ from benchmarks.faults import Broker, pause
 from envserver_client.errors import DeadlineError
 from tests.daemons import is_gone, wait_until
 
+pytestmark = pytest.mark.slow
+
 LEARNER = """
 import dataclasses, os, pathlib, sys, time, gymnasium, envserver
 

@@ -107,6 +107,7 @@ def test_every_public_method_is_interrupted(open_pool, tmp_path):
     assert public - covered == {"close_extras", "xla"}  # closing is below, and xla moves no env
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_call_that_ctrl_c_ends_has_happened_wholly_or_not_at_all(twins, tmp_path):
     rng, (calls, unreturned) = np.random.default_rng(0), public_calls(twins[1], tmp_path)
@@ -121,6 +122,7 @@ def test_a_call_that_ctrl_c_ends_has_happened_wholly_or_not_at_all(twins, tmp_pa
     assert both_ends >= {"reset", "step", "send", "set_attr"}
 
 
+@pytest.mark.slow
 def test_a_handlers_call_comes_before_or_after_or_is_refused(twins, tmp_path):
     rng, (calls, _) = np.random.default_rng(1), public_calls(twins[1], tmp_path)
     refusals = 0
@@ -136,6 +138,7 @@ def test_a_handlers_call_comes_before_or_after_or_is_refused(twins, tmp_path):
     assert refusals > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"engine": "ale"}, {"relay": True}, {"recover": False}])
 def test_saving_inside_a_step_works_on_every_route(connect, tmp_path, options):
     twins = [connect("Breakout", N, num_workers=2, **options, **STICKY) for _ in range(2)]
@@ -253,6 +256,7 @@ def test_an_interrupt_in_the_next_calls_cleanup_is_made_good_too(open_pool):
         assert digest(result) == digest(calm.step(ACTIONS)), point
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "everyone"), [(0, False), (2, False), (2, True)])
 def test_the_documented_way_to_save_on_a_signal(tmp_path, workers, everyone):
     """A scheduler may signal every process of the job, and so end the private server."""

@@ -24,6 +24,8 @@ from envserver_client.remote import journal, recovery
 from tests.client.runs import ENGINES, STICKY, digest, go_on, interrupted, play, script
 from tests.daemons import is_gone, wait_until
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {**STICKY, "autoreset_mode": "same_step", "max_episode_frames": 100}
 
 

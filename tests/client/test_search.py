@@ -31,6 +31,7 @@ def sequel(envs, ids, actions):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     st.sampled_from(["Breakout", "MsPacman", "Berzerk", "Klax", "Pitfall2", "Enduro"]),

@@ -13,6 +13,8 @@ from envserver_client.errors import ArgumentError, ConnectError, LimitError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import unused_port
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start():

@@ -17,6 +17,8 @@ from envserver_client.errors import AccessError, WorkerError
 from tests.cluster.play import ENVS, GAME, Run
 from tests.daemons import Daemon, wait_until
 
+pytestmark = pytest.mark.slow
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
 
 

@@ -103,7 +103,7 @@ def test_every_game_restores_in_a_fresh_process_on_the_native_engine():
     assert_restored_in_a_fresh_process("native", [(game,) for game in GAMES], moments, steps=25)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize("part", sampled(range(8), 8))
 def test_every_game_restores_in_a_fresh_process_on_the_ale_engine(part):
     setups = [(game,) for game in list(GAMES)[part::8]]

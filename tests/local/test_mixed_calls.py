@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,6 +84,7 @@ def play(envs, seed):
     return [*seen, envs.stats()["steps"]]
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(OPTIONS, st.integers(0, 2**16), st.integers(1, 3), st.integers(1, N))
 def test_the_bytes_depend_on_neither_workers_nor_threads(daemon, options, seed, workers, threads):

@@ -18,6 +18,8 @@ from envserver.broker.records import history_path
 from tests.daemons import Daemon, run, wait_until
 from tests.watching import AWKWARD_NAME, pool_named
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _own_state_folder(tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ from envserver.engines.base import NOOP, RAM_SIZE
 from envserver_client.catalogue.games import GAMES
 from tests.engines.oracle import console
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 SOURCES = sorted((Path(__file__).parents[2] / "envserver/native/games").glob("*.c"))
 FRAMES = 600

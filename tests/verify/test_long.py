@@ -1,5 +1,7 @@
 from itertools import product
 
+import pytest
+
 from envserver.engines.native import NativeEngine
 from envserver.verify.__main__ import DIFFERENT, MATCHED, main
 from envserver.verify.long import long_stages
@@ -26,6 +28,7 @@ def test_every_mode_and_difficulty_of_every_game_is_played():
     }
 
 
+@pytest.mark.slow
 def test_a_shortened_run_matches_until_a_difference_is_planted(tmp_path, monkeypatch):
     arguments = ["long", "amidar", "--recordings", str(tmp_path), "--divide-frames", "400"]
     assert main([*arguments, "--jobs", "1"]) == MATCHED

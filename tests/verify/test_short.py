@@ -38,6 +38,7 @@ def test_every_stage_has_every_game():
     assert switches == {"ENVSERVER_PORTABLE", "ENVSERVER_NO_TRANSLATOR"}
 
 
+@pytest.mark.slow
 def test_a_game_passes_every_stage(capsys):
     assert short(DIGESTS) == 0
     last = capsys.readouterr().out.splitlines()[-1]
@@ -45,6 +46,7 @@ def test_a_game_passes_every_stage(capsys):
     assert last.endswith("in 1 of 1 games")
 
 
+@pytest.mark.slow
 def test_recording_a_game_again_gives_the_same_file(tmp_path):
     path, stored = tmp_path / "digests.json", read_digests(DIGESTS)
     write_digests(path, {name: stored[name] for name in stored if not name.startswith(GAME)})
@@ -58,6 +60,7 @@ def changed(change):
     return json.dumps(entries)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "status", "message"),
     [
