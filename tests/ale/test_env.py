@@ -108,10 +108,12 @@ def factory():
 
 @pytest.mark.parametrize("source", [factory, "Breakout-v4"])
 def test_the_native_engine_for_factories_and_raw_ids(open_pool, source):
-    ours, theirs = (open_pool(source, 2, engine=engine) for engine in ("native", "ale"))
+    ours, theirs = (
+        open_pool(source, 2, engine=engine, allow_pickle=True) for engine in ("native", "ale")
+    )
     assert data_equivalence(ours.reset(seed=1), theirs.reset(seed=1), exact=True)
     for actions in np.random.default_rng(0).integers(4, size=(60, 2)):
         assert data_equivalence(ours.step(actions), theirs.step(actions), exact=True)
-    assert all("envserver" in each for each in map(str, ours.get_attr("ale")))
-    assert not any("envserver" in each for each in map(str, theirs.get_attr("ale")))
+    assert all("envserver" in type(each).__module__ for each in ours.call("clone_state"))
+    assert not any("envserver" in type(each).__module__ for each in theirs.call("clone_state"))
     assert ale_py.ALEInterface is ALEInterface is not envserver.ALEInterface

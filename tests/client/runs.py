@@ -13,7 +13,7 @@ from envserver_client.errors import CallOrderError
 ENGINES = ["native", "ale"]
 STICKY = {"repeat_action_probability": 0.25, "info_ram": True}
 _EVENTS = "call", "return", "c_return"
-_FINALIZERS = "__del__", "_remove"
+_FINALIZERS = "__del__", "_remove", "_xla_gc_callback"
 
 
 def digest(*results):
