@@ -6,10 +6,11 @@ from typing import Any
 
 from envserver import native
 from envserver.atari.batch import AtariBatch
-from envserver.atari.plan import make_plan
+from envserver.atari.plan import Plan, make_plan
 from envserver.engines.base import SCREEN_WIDTH
 from envserver.engines.choice import CONSOLE_BYTES
 from envserver.envs.general import GeneralBatch
+from envserver.envs.python_shard import PythonShard
 from envserver.envs.shard import Shard
 from envserver_client import limits
 from envserver_client.catalogue.games import parse_id
@@ -55,6 +56,14 @@ class ShardFactory:
         return self._plan is not None
 
     @property
+    def native_plan(self) -> Plan | None:
+        """The plan, if the core is to play it."""
+        return self._plan if self._plan and self._plan.settings["engine"] == "native" else None
+
+    def seeds(self, envs: range) -> list[int]:
+        return [self._entropy + env for env in envs]
+
+    @property
     def namespaces_to_patch(self) -> list[dict[str, Any]] | None:
         """If ale-py must be patched before the envs are made: the globals of their factories."""
         if self.atari or self._options.get("engine") != "native":
@@ -64,8 +73,12 @@ class ShardFactory:
         return [each.__globals__ for each in self._sources if hasattr(each, "__globals__")]
 
     def make(self, envs: range) -> Shard:
+        if plan := self.native_plan:
+            from envserver.atari.core_shard import CoreShard  # which needs the C extension
+
+            return CoreShard(plan, envs, self.seeds(envs))
         if self._plan is not None:
-            return Shard(AtariBatch(self._plan, envs, [self._entropy + env for env in envs]), envs)
+            return PythonShard(AtariBatch(self._plan, envs, self.seeds(envs)), envs)
         batch = GeneralBatch(
             self._sources[envs.start : envs.stop],
             envs.start,
@@ -74,7 +87,7 @@ class ShardFactory:
             lambda stack_bytes: self._check_estimate(_GENERAL_ENV_BYTES, stack_bytes),
             self.restore_specs,
         )
-        return Shard(batch, envs)
+        return PythonShard(batch, envs)
 
     def _check_estimate(self, env_bytes: int, observation_bytes: int) -> None:
         self._check_memory(env_bytes + _STACK_COPIES * observation_bytes)

@@ -34,6 +34,6 @@ def make(env_id: Sources, num_envs: int | None = None, **options: Any) -> Remote
             f"{for_servers[0]} {_SERVER_OPTIONS[for_servers[0]]}, and with num_workers=0 there is "
             "none: the envs run in this process. Leave out one of the two."
         )
-    from envserver.local.pool import LocalPool  # the learner of a server's pool loads no engine
+    from envserver.local.pool import open_pool  # the learner of a server's pool loads no engine
 
-    return vector_env_of(LocalPool(sources, num_envs, checked, client))
+    return vector_env_of(open_pool(sources, num_envs, checked, client))

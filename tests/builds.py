@@ -13,16 +13,20 @@ from pathlib import Path
 
 def build_problems(server, client, need_stamp=False):
     """A sentence for each extension that must be built again, given the two packages' folders."""
-    modules = server / "native/_core", client / "frames/_stream"
-    return [problem for module in modules if (problem := build_problem(module, need_stamp))]
+    shared = [client / "frames/stacks.h"]
+    problems = (
+        build_problem(server / "native/_core", need_stamp, shared),
+        build_problem(client / "frames/_stream", need_stamp),
+    )
+    return [problem for problem in problems if problem]
 
 
-def build_problem(module, need_stamp=False):
+def build_problem(module, need_stamp=False, shared=()):
     candidates = (module.with_name(module.name + suffix) for suffix in EXTENSION_SUFFIXES)
     binary = next((path for path in candidates if path.exists()), None)
     if binary is None:
         return f"{module} is not built."
-    sources = sorted(module.parent.rglob("*.[ch]"))
+    sources = [*shared, *sorted(module.parent.rglob("*.[ch]"))]
     if stamp := re.search(rb"envserver sources ([0-9a-f]{64})", binary.read_bytes()):
         current = stamp[1].decode() == digest_of(sources)
     else:  # built without setup.py, as the sanitizer build is

@@ -1,4 +1,4 @@
-"""Checkpoint files, and folders of them. docs/checkpoints.md gives the format."""
+"""Checkpoint files, and folders of them. docs/formats.md gives the format."""
 
 import hashlib
 import logging
@@ -19,7 +19,7 @@ from envserver_client.system.whole_files import read_path, sweep_drafts, write_w
 
 log = logging.getLogger("envserver")
 
-VERSION = 2
+VERSION = 3
 _MAGIC = b"ENVSCKPT"
 _START = struct.Struct("<8sI")
 _DIGEST_BYTES = 32
@@ -80,7 +80,7 @@ def from_bytes(data: bytes) -> Checkpoint:
 
 
 def _read_document(document: memoryview) -> Checkpoint:
-    """Version 2 differs only in the states that it may hold, and those say what they are."""
+    """The versions differ only in the states that they may hold, and those say what they are."""
     try:
         body = values.unpack(document, _START.size + len(document))
         settings, states = field(body, "settings", dict), field(body, "states", list)
@@ -94,7 +94,7 @@ def _read_document(document: memoryview) -> Checkpoint:
     return Checkpoint(Snapshot(tuple(range(len(states))), tuple(states), settings), data)
 
 
-_READERS = {1: _read_document, 2: _read_document}
+_READERS = dict.fromkeys((1, 2, 3), _read_document)
 """A reader for every version that has been released. Each gives a checkpoint of today's form."""
 
 

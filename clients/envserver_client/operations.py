@@ -18,6 +18,7 @@ from envserver_client.options.arguments import read_env_ids, read_reset_options,
 from envserver_client.options.settings import LIVE_SWITCHES, ResetRule, check_attribute
 from envserver_client.pool.base import Pool
 from envserver_client.pool.guard import Guard
+from envserver_client.pool.moves import Reset, Restore
 from envserver_client.pool.results import Infos, Results, Step
 from envserver_client.pool.steps import StepQueue
 from envserver_client.snapshots import Snapshot
@@ -30,6 +31,7 @@ class Operations:
         self.settings: dict[str, Any] = deepcopy(pool.spec.settings)
         self.results = Results(pool.observations, pool.spec.observation_space, pool.spec.settings)
         self.steps = StepQueue(pool, self.results, guard)
+        self.step: Callable[..., Step] = self.steps.step
         self._ever_switched = False
         """Whether any env may ever have had other `LIVE_SWITCHES` than the pool opened with."""
 
@@ -47,7 +49,7 @@ class Operations:
         then: Callable[[], None] = lambda: None,
     ) -> tuple[Any, Infos]:
         """`then` is the caller's own part of the reset, and may be run more than once."""
-        ids, seeds = self._ids(env_ids), read_seeds(seed, self._num_envs)
+        ids = self._ids(env_ids)
         mask, options = read_reset_options(options, self._num_envs)
         chosen = ids
         if mask is not None:
@@ -57,7 +59,8 @@ class Operations:
             chosen = np.flatnonzero(mask)
         if rule is None:
             rule = ResetRule.NEW_GAME if mask is None else ResetRule.AFTER_LOST_LIFE
-        self.steps.reset(chosen, seeds, options, rule, ids, then)
+        seeds = read_seeds(seed, self._num_envs, chosen)
+        self.steps.reset(chosen, Reset(seeds, options, rule), ids, then)
         return self.observe(ids, mask)
 
     def _check_left_out(self, envs: Ints) -> None:
@@ -71,17 +74,15 @@ class Operations:
     def observe(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
         return self.results.observe(self.steps.named(ids), mask)
 
-    def step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
-        return self.steps.step(actions, None if env_ids is None else self._ids(env_ids), out)
-
-    def send(self, actions: Any, env_ids: Any = None) -> None:
-        self.steps.send(actions, self._ids(env_ids))
+    def send(self, actions: Any, env_ids: Any = None, out: Any = None) -> None:
+        self.steps.send(actions, self._ids(env_ids), out)
 
     def recv(self, out: Any = None) -> Step:
         return self.steps.receive(out)
 
     def async_reset(self, seed: Any = None, env_ids: Any = None) -> None:
-        self.steps.send_resets(self._ids(env_ids), read_seeds(seed, self._num_envs))
+        ids = self._ids(env_ids)
+        self.steps.send_resets(ids, read_seeds(seed, self._num_envs, ids))
 
     # Attributes
 
@@ -132,13 +133,10 @@ class Operations:
 
     def restore(self, snapshot: Any, env_ids: Any = None, seed: Any = None) -> tuple[Any, Infos]:
         pool, ids = self._pool, self._ids(env_ids)
-        seeds = None if seed is None else read_seeds(seed, self._num_envs)
         ids, states, own = snapshots.check(pool, snapshot, ids)
-        if seeds is not None:
-            seeds = [seeds[env] for env in pool.layout.listed(ids).tolist()]
+        seeds = None if seed is None else read_seeds(seed, self._num_envs, ids)
         switches = LIVE_SWITCHES if self._ever_switched or not own else ()
-        jobs = pool.restore_jobs(ids, states, seeds, known_to_fit=own)
-        self.steps.restore(ids, jobs, partial(self._note_switches, switches))
+        self.steps.restore(ids, Restore(states, seeds, own), partial(self._note_switches, switches))
         return self.observe(ids)
 
 

@@ -26,7 +26,10 @@ EPISODE_FRAME_NUMBER = 9
 GAME_SCORE = 10
 GAME_STEPS = 11
 PHASE = 12
-FIELDS = 13
+LIFE_LOST = 13
+FIELDS = 14
+OUTCOME = [REWARD, TERMINATED, TRUNCATED, LIFE_LOST]
+"""What a step has given. It stays in the table through a reset in the same step."""
 
 # A mark says how an env's newest frame joins its stack.
 PUSH, REFILL, ZERO_FILL = 0, 1, 2

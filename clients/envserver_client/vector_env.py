@@ -82,12 +82,13 @@ class RemoteVectorEnv(VectorEnv):
         return self._operations.step(actions, env_ids, out)
 
     @guarded
-    def send(self, actions: Any, env_ids: Any = None) -> None:
+    def send(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> None:
         """Start a step and return at once.
 
         With a `batch_size` below `num_envs`, the default envs are those of the latest result.
+        The observations are written into `out` as the envs finish, and `recv` returns it.
         """
-        self._operations.send(actions, env_ids)
+        self._operations.send(actions, env_ids, out)
 
     @guarded
     def recv(self, *, out: Any = None) -> Step:

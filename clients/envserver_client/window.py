@@ -72,7 +72,7 @@ def _tiled(pictures: Sequence[Bytes]) -> Bytes:
 class _ShownOperations(Operations):
     def __init__(self, pool: Pool, guard: Guard) -> None:
         super().__init__(pool, guard)
-        self.window = Window(pool)
+        self.window, self.step = Window(pool), self._step
         self._pictures: dict[int, Bytes] = {}
         self._shown = np.arange(min(pool.layout.num_envs, _MOST_ENVS))
 
@@ -89,8 +89,8 @@ class _ShownOperations(Operations):
         self._show(seen[1])
         return seen
 
-    def step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
-        result = super().step(actions, env_ids, out)
+    def _step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
+        result = self.steps.step(actions, env_ids, out)
         self._show(result[4])
         return result
 

@@ -1,38 +1,21 @@
-"""A batch of Atari envs: an engine under the episode rules, with Gymnasium's attributes."""
+"""A batch of Atari envs under Python's episode rules."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
-from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
+from envserver.atari.attributes import UNFIT, AtariEnvs, EpisodeAttributes, consoles_of
+from envserver.atari.episode_state import read_episode
 from envserver.atari.episodes import Episodes
-from envserver.atari.palettes import Tv
-from envserver.atari.pixels import make_painter, to_rgb
-from envserver.atari.plan import GameConfig, Plan
-from envserver.engines.base import Bytes, ConsoleConfig, HasCore, PictureSlot
+from envserver.atari.pixels import to_rgb
+from envserver.atari.plan import Plan
+from envserver.engines.base import Bytes, Engine
 from envserver.engines.choice import make_engine
-from envserver.envs.batch import FastPath
-from envserver.envs.states import UNFIT, CoreEnvs, unfit
 from envserver_client import table as t
 from envserver_client.catalogue.games import ACTION_NAMES
-from envserver_client.errors import (
-    ArgumentError,
-    UnknownAttributeError,
-    nearest,
-)
-from envserver_client.options.keywords import attribute_hint
-from envserver_client.options.settings import (
-    LIVE_SWITCHES,
-    RANDOM_STREAMS,
-    ResetRule,
-    check_attribute,
-    check_seed,
-)
+from envserver_client.options.settings import ResetRule
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.spaces import make_box
 from envserver_client.table import Rows, select
 
 # ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
@@ -48,53 +31,18 @@ _STICK = np.array(
 )
 
 
-class AtariBatch:
-    warnings: Sequence[str] = ()
-
+class AtariBatch(AtariEnvs):
     def __init__(self, plan: Plan, envs: range, seeds: list[int]) -> None:
-        self.settings = settings = plan.settings
-        self.metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}
-        self.depth: int = settings["frame_stack"]
-        self.frame_bytes = int(np.prod(plan.frame_shape))
-        self.observation_space: Space[Any] = make_box(
-            0, 255, (self.depth, *plan.frame_shape), np.uint8
-        )
-        self._plan = plan
-        self._configs = configs = plan.configs[envs.start : envs.stop]
-        most = max(len(config.actions) for config in plan.configs)
+        super().__init__(plan, envs)
+        configs, settings, most = self._configs, plan.settings, self._most_actions
         self._codes = np.array([(each.actions * most)[:most] for each in configs], np.uint8)
         """A game with fewer actions than the others is padded. The shard refuses those actions."""
         self._all = np.arange(len(configs))
-        self.action_space: Space[Any] = spaces.Discrete(self._codes.shape[1])
-        if settings["continuous"]:
-            low, high = np.array([[0, -np.pi, 0], [1, np.pi, 1]], np.float32)
-            self.action_space = spaces.Box(low, high)
-        self._reports_ram = settings["info_ram"] or bool(settings["ram_labels"])
-
-        painters = [
-            None
-            if plan.frame_format is None
-            else make_painter(plan.frame_format, s.game.tv, s.game.height)
-            for s in configs
-        ]
-        paths = {game: str(game.rom_path) for game in plan.roms}
-        consoles = [
-            ConsoleConfig(
-                s.game.rom_id, plan.roms[s.game], paths[s.game], s.mode, s.difficulty, painter
-            )
-            for s, painter in zip(configs, painters, strict=True)
-        ]
-        sticky = settings["repeat_action_probability"]
+        consoles, sticky = consoles_of(plan, envs), settings["repeat_action_probability"]
         self._engine = make_engine(settings["engine"], consoles, sticky)
+        painters = [console.painter for console in consoles]
         self._episodes = Episodes(plan, configs, self._engine, painters, seeds)
         self.table = self._episodes.table
-        self.games: Sequence[str] = [config.game.name for config in configs]
-        self.fast_path: FastPath | None = None
-        if isinstance(self._engine, HasCore) and settings["env_frame_skip"] == 1:
-            episodes = self._episodes
-            core = CoreEnvs(self._engine.batch, episodes.state, episodes.note_switches, self.games)
-            stepper = self._engine.make_stepper(episodes.step_rules(self._codes))
-            self.fast_path = FastPath(stepper, episodes.finish_step, core)
         source = self._engine.ram if plan.frame_format is None else self._engine.frames
         self._frames = source.reshape(len(configs), -1)
 
@@ -133,67 +81,27 @@ class AtariBatch:
         if self._reports_ram:
             extras["ram"] = self._engine.ram[select(rows)].copy()
         if self.settings["info_rgb"]:
-            extras["rgb"] = np.stack([self._render(row) for row in self._all[select(rows)]])
+            extras["rgb"] = np.stack([to_rgb(*self.screen(row)) for row in self._all[select(rows)]])
         return extras
 
-    def _render(self, row: int) -> Bytes:
-        return to_rgb(*self.screen(row))
+    def _console(self, row: int) -> tuple[Engine, int]:
+        return self._engine, row
 
-    def screen(self, row: int) -> tuple[Bytes, Tv]:
-        """The console's picture as palette indices, and the palette that they index."""
-        return self._engine.picture(row, PictureSlot.SCREEN), self._configs[row].game.tv
+    def _episode(self, row: int) -> EpisodeAttributes:
+        state = self._episodes.state
+        return EpisodeAttributes(
+            int(state.last_game_frames[row]),
+            self._episodes.frames_played(row),
+            bool(state.episodic_life[row]),
+            bool(state.clip_rewards[row]),
+            state.seeds[row],
+            state.games_in_reset.get(row, []),
+        )
 
-    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        config, episodes = self._configs[row], self._episodes
-        attributes = {
-            "render": lambda: self._render(row),
-            "render_mode": lambda: "rgb_array",
-            "metadata": lambda: self.metadata,
-            "spec": lambda: self._spec(config),
-            "observation_space": lambda: self.observation_space,
-            "action_space": lambda: self.action_space,
-            "get_action_meanings": lambda: [ACTION_NAMES[code] for code in config.actions],
-            "np_random_seed": lambda: episodes.state.noops.seed_of(row),
-            "game": lambda: config.game.name,
-            "last_game_frames": lambda: int(episodes.state.last_game_frames[row]),
-            "frames_played": lambda: episodes.frames_played(row),
-            "games_in_reset": lambda: episodes.state.games_in_reset.get(row, []),
-            "lives": lambda: int(self.table[t.LIVES, row]),
-            "ram": lambda: self._engine.ram[row].copy(),
-            "episodic_life": lambda: bool(episodes.episodic_life[row]),
-            "clip_rewards": lambda: bool(episodes.clip_rewards[row]),
-        }
-        if name not in attributes:
-            hint = attribute_hint(name) or nearest(name, attributes, 0.7)
-            raise UnknownAttributeError(f"Atari envs have no attribute {name!r}.{hint}")
-        if args or kwargs:
-            raise ArgumentError(f"{name} takes no arguments.")
-        return attributes[name]()  # type: ignore[no-untyped-call]
+    def _set_switch(self, rows: list[int], name: str, values: list[bool]) -> None:
+        self._episodes.set_switch(name, rows, values)
 
-    def _spec(self, config: GameConfig) -> EnvSpec:
-        """The spec of the raw env that lies under the preprocessing."""
-        same = "repeat_action_probability", "full_action_space", "continuous"
-        skip = self.settings["env_frame_skip"]
-        keywords = {
-            "game": config.game.rom_id,
-            "mode": config.mode,
-            "difficulty": config.difficulty,
-            "frameskip": tuple(skip) if isinstance(skip, list) else skip,
-            "max_num_frames_per_episode": self.settings["max_episode_frames"],
-            **{name: self.settings[name] for name in same},
-        }
-        return EnvSpec(config.spec_id, "ale_py.env:AtariEnv", kwargs=keywords)
-
-    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None:
-        if name == RANDOM_STREAMS:
-            for row, seed in zip(rows, list(map(check_seed, values)), strict=True):
-                if seed is not None:
-                    self._episodes.reseed(row, seed)
-            return
-        values = check_attribute(name, values)
-        if name in LIVE_SWITCHES:
-            self._episodes.set_switch(name, rows, values)
-            return
+    def _set_ram(self, rows: list[int], values: list[Bytes]) -> None:
         for row, ram in zip(rows, values, strict=True):
             for address in np.flatnonzero(ram != self._engine.ram[row]).tolist():
                 self._engine.poke(row, address, int(ram[address]))
@@ -205,18 +113,16 @@ class AtariBatch:
             **self._episodes.state.save(row),
         }
 
-    def load(self, row: int, state: dict[str, Any]) -> None:
+    def load(self, row: int, state: dict[str, Any], seed: int | None) -> None:
         episodes = self._episodes.state
         try:
             if (engine := field(state, "engine", str)) != self.settings["engine"]:
                 raise ValueError(f"it is of the {engine} engine")
-            numbers, rarities = episodes.read(state)
+            saved = read_episode(state, episodes.seeding)
             self._engine.load(row, field(state, "console", bytes))
         except UNFIT as error:
-            raise unfit(self._configs[row].game.name, error) from None
-        episodes.load_numbers(self._all[row : row + 1], numbers)
-        episodes.load_rarities(row, rarities)
+            raise self._unfit(row, error) from None
+        episodes.load(row, saved)
         self._episodes.note_switches()
-
-    def close(self) -> None:
-        """Consoles have nothing to finish."""
+        if seed is not None:
+            self._episodes.reseed(row, seed)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from envserver.atari.episode_state import EpisodeState
 from envserver.engines import base
 from envserver.engines.base import Engine, LifeStop, PictureSlot
-from envserver.envs.episode_state import EpisodeState
 
 
 class EnvSteps:
@@ -52,4 +52,4 @@ class EnvSteps:
         if isinstance(self._skip, int):
             return self._skip
         low, high = self._skip
-        return low + self._state.noops.draw_other(row, high - low)
+        return low + self._state.noops[row].draw(high - low)

@@ -1,13 +1,13 @@
-"""The episode rules of Atari: once, for both engines and every profile.
+"""The episode rules of Atari in Python, for every profile. The ale engine plays by these.
 
-Python looks at a single env only when it loses a life, ends or resets. For the other envs a step is
-a few array operations on the whole batch, or, on the native engine, part of one C call.
+The native engine has them in native/episode/episode.c, and the tests hold that to these.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from envserver.atari.env_steps import EnvSteps
+from envserver.atari.episode_state import EpisodeState
 from envserver.atari.plan import GameConfig, Plan
 from envserver.engines import base
 from envserver.engines.base import (
@@ -19,9 +19,7 @@ from envserver.engines.base import (
     LifeStop,
     Painter,
     PictureSlot,
-    StepRules,
 )
-from envserver.envs.episode_state import EpisodeState
 from envserver_client import table as t
 from envserver_client.options.settings import ResetRule
 from envserver_client.table import Ints, Rows, select
@@ -66,7 +64,7 @@ class Episodes:
         self._replacement_frames: dict[int, Bytes] = {}
         """For a last frame that pools three pictures, and for a game that ends on FIRE."""
         for row, seed in enumerate(seeds):
-            engine.seed(row, self.state.noops.seed(row, seed))
+            engine.seed(row, self.state.seed(row, seed))
         self.state.opening_frames[:] = engine.status[:, base.EPISODE_FRAME]
         if self._profile.limit_counts == "all_frames":
             engine.frame_limits[:] = self._max_frames
@@ -98,7 +96,7 @@ class Episodes:
 
     def reseed(self, row: int, seed: int) -> None:
         """Give an env new random streams, in the middle of its game."""
-        self._engine.reseed(row, self.state.noops.seed(row, seed))
+        self._engine.reseed(row, self.state.seed(row, seed))
 
     # Steps
 
@@ -111,6 +109,9 @@ class Episodes:
             at_limit = indices[table[t.GAME_STEPS, chosen] >= self._max_steps].tolist()
             with_events = sorted({*with_events, *at_limit})
         ended = [row for row in with_events if self._check_end(row)]
+        table[t.LIFE_LOST, chosen] = (
+            self._engine.status[chosen, base.LIVES] < table[t.LIVES, chosen]
+        )
         scores = table[t.GAME_SCORE, indices] if self._env_steps else None
         self._copy_status(chosen)
         if scores is not None:  # the engine has only the reward of the env's last step
@@ -119,20 +120,6 @@ class Episodes:
         if self._clips:
             rewards = np.where(self.clip_rewards[chosen], np.sign(rewards), rewards)
         self._rewards[chosen] = rewards
-        return ended
-
-    def step_rules(self, action_codes: Bytes) -> StepRules:
-        """For a stepper, which does `step` for all but the envs that need `finish_step`."""
-        switches = self.episodic_life, self.clip_rewards
-        limits = self._profile.life_stop, self._has_pixels, self._max_steps or NO_LIMIT
-        return StepRules(self._skip, *limits, action_codes, *switches, self.table)
-
-    def finish_step(self, row: int) -> bool:
-        """Do the rest of `step` for an env that the stepper played, and return whether it ended."""
-        ended = self._check_end(row)
-        self._copy_status(row)
-        reward = int(self.table[t.RAW_REWARD, row])
-        self._rewards[row] = (reward > 0) - (reward < 0) if self.clip_rewards[row] else reward
         return ended
 
     def _run(self, indices: Ints, codes: Bytes, strengths: NDArray[np.float32] | None) -> list[int]:
@@ -237,7 +224,7 @@ class Episodes:
         if profile.limit_counts == "step_frames":
             allowed = frames_left if continues_game else self._max_frames
             self._engine.frame_limits[row] = column[t.EPISODE_FRAME_NUMBER] + allowed
-        column[t.REWARD : t.RAW_REWARD + 1] = 0
+        column[t.REWARD : t.RAW_REWARD + 1] = column[t.LIFE_LOST] = 0
         column[t.MARK] = profile.continuation_padding if continues_game else profile.padding
         column[t.PHASE] = t.RUNNING
 
@@ -248,7 +235,8 @@ class Episodes:
             return bool(column[t.PHASE] == t.UNSTARTED or column[t.GAME_ENDED])
         if column[t.GAME_STEPS]:
             return False
-        return self.state.ended_in_reset.get(row, not self._takes_fire_steps(row))
+        unusual = self.state.ended_in_reset.get(row)
+        return not self._takes_fire_steps(row) if unusual is None else unusual
 
     def _start_episode(self, row: int, seed: int | None, continues_game: bool) -> bool:
         """Play up to an episode's first picture. Returns whether the game is still the old one."""
@@ -263,7 +251,7 @@ class Episodes:
         fire = profile.fire if self._fires(row) else None
         noops = 0
         if self._noop_max:
-            noops = profile.fewest_noops + self.state.noops.draw(row)
+            noops = profile.fewest_noops + self.state.noops[row].draw(self._noop_max)
         if fire in ("frame_before", "frame_after"):
             noops -= 1
         noops *= self._env_frames
@@ -314,7 +302,7 @@ class Episodes:
             for _ in range(-self._engine.status[row, base.PLAYED] % self._env_frames):
                 self._engine.run(self._all[row : row + 1], _NOOP_CODE, 1, LifeStop.NEVER, False)
         if seed is not None:
-            self._engine.seed(row, self.state.noops.seed(row, seed))
+            self._engine.seed(row, self.state.seed(row, seed))
         self._engine.new_game(row)
         self.state.opening_frames[row] = self._engine.status[row, base.EPISODE_FRAME]
         self._replacement_frames.pop(row, None)

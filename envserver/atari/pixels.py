@@ -103,8 +103,12 @@ def make_painter(frame_format: FrameFormat, tv: Tv, height: int) -> Painter:
     return (KernelPainter if native.AVAILABLE else NumpyPainter)(frame_format, tv, height)
 
 
+def rgb_painter(tv: Tv, height: int) -> Painter:
+    return make_painter(FrameFormat(True, None, "none", "gray_first", None), tv, height)
+
+
 def to_rgb(picture: Bytes, tv: Tv) -> Bytes:
     """What ALE's `getScreenRGB` gives for this picture."""
-    painter = make_painter(FrameFormat(True, None, "none", "gray_first", None), tv, len(picture))
+    painter = rgb_painter(tv, len(picture))
     painter.paint(picture, picture, rgb := np.empty(painter.shape, np.uint8))
     return rgb

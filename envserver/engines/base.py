@@ -7,7 +7,7 @@ indices. A frame is what a painter makes of two pictures: one layer of an observ
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,42 +88,6 @@ class ConsoleConfig:
     difficulty: int | None
     painter: Painter | None
     """The same frame shape on every console of an engine, or None on all: nothing is painted."""
-
-
-class StepRules(NamedTuple):
-    """What an engine needs to do ordinary steps by itself. It reads the arrays at every step."""
-
-    frames: int
-    life_stop: LifeStop
-    """For the consoles that have `episodic_life`."""
-    capture: bool
-    """False if the observations are RAM."""
-    max_steps: int
-    action_codes: Bytes
-    """`(n, actions)`: ALE's code for each of the learner's actions."""
-    episodic_life: NDArray[np.bool_]
-    clip_rewards: NDArray[np.bool_]
-    table: Ints
-
-
-class Stepper(Protocol):
-    def step(self, rows: Ints | None, actions: Ints | bytes, /) -> list[int]:
-        """Step these envs, and put the results of ordinary steps in the table.
-
-        Returns the rows that need the episode rules: those that were not running, and were left as
-        they were; and those that were played, and then stopped, lost a life that counts, or reached
-        `max_steps`. The flags of the latter have been cleared, and their steps counted.
-        """
-
-
-@runtime_checkable
-class HasCore(Protocol):
-    """An engine that can do ordinary steps, and save and load whole envs, without Python."""
-
-    batch: Any
-    """For `_core.save_states` and `_core.read_states`."""
-
-    def make_stepper(self, rules: StepRules) -> Stepper: ...
 
 
 class Engine(Protocol):

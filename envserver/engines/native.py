@@ -16,8 +16,6 @@ from envserver.engines.base import (
     Ints,
     LifeStop,
     PictureSlot,
-    Stepper,
-    StepRules,
 )
 from envserver.native import _core
 
@@ -54,13 +52,6 @@ class NativeEngine:
             self.ram,
             self.frames,
             self.frame_limits,
-        )
-
-    def make_stepper(self, rules: StepRules) -> Stepper:
-        newest = self.frames if rules.capture else self.ram
-        arrays = rules.action_codes, rules.episodic_life, rules.clip_rewards, rules.table, newest
-        return _core.Stepper(
-            self.batch, rules.frames, rules.life_stop, rules.capture, rules.max_steps, arrays
         )
 
     def seed(self, index: int, seed: int) -> None:

@@ -1,28 +1,20 @@
-"""What a shard needs of its envs. Autoreset and frame stacks are the shard's own business."""
+"""What a shard needs of its envs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, Protocol
 
 from gymnasium import Space
 
-from envserver.engines.base import Stepper
-from envserver.envs.states import CoreEnvs
 from envserver_client.frames.deltas import Bytes
 from envserver_client.options.settings import ResetRule
+from envserver_client.pool.base import PoolSpec
 from envserver_client.table import Ints, Rows
 
 
-class FastPath(NamedTuple):
-    """`EnvBatch.step` in two parts, the first of which needs no Python."""
+class Envs(Protocol):
+    """What all envs have, whoever plays them."""
 
-    stepper: Stepper
-    finish: Callable[[int], bool]
-    """For a row that the stepper played and named. It returns whether the episode ended."""
-    core: CoreEnvs
-    """What the core needs to save and load the envs."""
-
-
-class EnvBatch(Protocol):
     table: Ints
     """The latest result of each env."""
     observation_space: Space[Any]
@@ -35,9 +27,23 @@ class EnvBatch(Protocol):
     metadata: dict[str, Any]
     warnings: Sequence[str]
     """What the learner should be told of these envs."""
-    fast_path: FastPath | None
     games: Sequence[str]
     """What each env plays."""
+
+    def extras(self, rows: Rows) -> dict[str, Any]:
+        """Whatever these envs report beside the table: by name, an entry for each."""
+
+    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """An attribute's value, or its result if it can be called."""
+
+    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None: ...
+
+    def close(self) -> None:
+        """Let the envs finish their own work, such as a video that a wrapper is writing."""
+
+
+class PythonEnvs(Envs, Protocol):
+    """Envs that Python plays. Autoreset and frame stacks are their shard's business."""
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         """Step running envs with checked actions, and return those whose episode ended."""
@@ -51,19 +57,12 @@ class EnvBatch(Protocol):
     def frames(self, rows: Rows) -> Bytes:
         """The frames, `(envs, frame_bytes)`, of envs that have just moved; valid until the next."""
 
-    def extras(self, rows: Rows) -> dict[str, Any]:
-        """Whatever else those envs report: by name, an entry for each."""
-
-    def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """An attribute's value, or its result if it can be called."""
-
-    def set_attr(self, rows: list[int], name: str, values: list[Any]) -> None: ...
-
     def save(self, row: int) -> dict[str, Any]:
         """All of an env but its stack, as plain data."""
 
-    def load(self, row: int, state: dict[str, Any]) -> None:
-        """Undo `save`, or raise SnapshotError and change nothing."""
+    def load(self, row: int, state: dict[str, Any], seed: int | None) -> None:
+        """Undo `save`, or raise SnapshotError and change nothing. A seed renews its randomness."""
 
-    def close(self) -> None:
-        """Let the envs finish their own work, such as a video that a wrapper is writing."""
+
+def spec_of(envs: Envs) -> PoolSpec:
+    return PoolSpec(**{field.name: getattr(envs, field.name) for field in fields(PoolSpec)})

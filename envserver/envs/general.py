@@ -18,7 +18,6 @@ from gymnasium.wrappers import FrameStackObservation
 from numpy.typing import NDArray
 
 from envserver.envs import game_scores
-from envserver.envs.batch import FastPath
 from envserver_client import table as t
 from envserver_client.catalogue.games import GAMES, retired_id, unknown_game
 from envserver_client.errors import (
@@ -54,8 +53,6 @@ _NO_SNAPSHOTS = "Only Atari envs have snapshots; other Gymnasium envs hide their
 
 
 class GeneralBatch:
-    fast_path: FastPath | None = None
-
     def __init__(
         self,
         sources: Sequence[Source],
@@ -287,7 +284,7 @@ class GeneralBatch:
     def save(self, row: int) -> dict[str, Any]:
         raise SnapshotError(_NO_SNAPSHOTS)
 
-    def load(self, row: int, state: dict[str, Any]) -> None:
+    def load(self, row: int, state: dict[str, Any], seed: int | None) -> None:
         """Stand in for a lost worker's env: a running episode ends, truncated, at its next step."""
         if state.get("phase") not in (t.UNSTARTED, t.RUNNING, t.ENDED):
             raise SnapshotError(_NO_SNAPSHOTS)

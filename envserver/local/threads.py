@@ -1,10 +1,11 @@
-"""The threads of an in-process pool, when every job is Python. `core_threads.py` has the others.
+"""The threads of an in-process pool, and their queues of tasks when Python plays the envs.
 
 Python delivers Ctrl-C to the main thread only. Jobs run elsewhere, so none is ever cut short.
 """
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +13,9 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from envserver_client.errors import EnvServerError, as_remote_error
-from envserver_client.frames.rings import Out
 from envserver_client.system.machine import job_cores, run_on
-from envserver_client.table import Rows
 
+_JOIN_SECONDS = 1.5
 _SLICE_SECONDS = 0.05  # a signal that another thread took is noticed only between waits
 
 
@@ -24,26 +24,22 @@ class Task:
     """Python code for one shard's thread to run, and in time its outcome."""
 
     shard: int
-    work: Callable[[], Any]
-    rows: Rows = None
-    out: Out = None
+    work: Callable[[], Any] | None
+    """It is dropped once it is not needed, and with it the learner's arrays."""
     submitted: bool = False
     result: Any = None
-    failure: EnvServerError | None = None
-    finished: bool = False
+    error: EnvServerError | None = None
+    done: bool = False
 
     def run(self) -> None:
+        if (work := self.work) is None:
+            return
         try:
-            self.result = self.work()
+            self.result = work()
         except BaseException as error:
-            self.failure = as_remote_error(error)
-        self.finished = True
-
-    def done(self) -> bool:
-        return self.finished
-
-    def error(self) -> EnvServerError | None:
-        return self.failure
+            self.error = as_remote_error(error)
+        self.work = work = None
+        self.done = True
 
 
 def start_threads(count: int, serve: Callable[[int], None]) -> list[threading.Thread]:
@@ -63,8 +59,8 @@ def start_threads(count: int, serve: Callable[[int], None]) -> list[threading.Th
     return threads
 
 
-def join_threads(threads: Iterable[threading.Thread], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
+def join_threads(threads: Iterable[threading.Thread]) -> None:
+    deadline = time.monotonic() + _JOIN_SECONDS
     for thread in threads:
         if thread is not threading.current_thread():  # the collector may close a pool on any
             thread.join(max(0.0, deadline - time.monotonic()))
@@ -74,7 +70,7 @@ class PythonThreads:
     def __init__(self, count: int) -> None:
         self._queues: list[SimpleQueue[Task | None]] = [SimpleQueue() for _ in range(count)]
         self._progress: SimpleQueue[None] = SimpleQueue()
-        self._tasks: list[Task] = []
+        self._tasks: deque[Task] = deque()
         """Every task that may be unfinished."""
         self._closed = False
         try:
@@ -86,22 +82,25 @@ class PythonThreads:
     def _serve(self, shard: int) -> None:
         while (task := self._queues[shard].get()) is not None and not self._closed:
             task.run()
-            del task  # and with it the learner's arrays
             if self._progress.empty():
                 self._progress.put(None)
 
     def submit(self, tasks: list[Task]) -> None:
-        unfinished = self.unfinished()
+        self.is_idle()
         puts = map(SimpleQueue.put, [self._queues[task.shard] for task in tasks], tasks)
         # No Python code runs between the flag and the last put, so no interrupt can come there.
-        self._tasks, tasks[0].submitted = unfinished + tasks, True
+        self._tasks += tasks
+        tasks[0].submitted = True
         list(puts)
 
     def unfinished(self) -> list[Task]:
-        return [task for task in self._tasks if not task.finished]
+        return [task for task in self._tasks if not task.done]
 
-    def busy_shards(self) -> list[int]:
-        return [task.shard for task in self.unfinished()]
+    def is_idle(self) -> bool:
+        """This also forgets the oldest tasks, as far as they are finished."""
+        while self._tasks and self._tasks[0].done:
+            self._tasks.popleft()
+        return not self._tasks
 
     def wait_a_moment(self, enough: Callable[[], bool]) -> None:
         if not enough():
@@ -110,9 +109,11 @@ class PythonThreads:
 
     def _stop(self) -> None:
         self._closed = True
+        for task in self.unfinished():
+            task.work = None
         for queue in self._queues:
             queue.put(None)
 
-    def close(self, seconds: float) -> None:
+    def close(self) -> None:
         self._stop()
-        join_threads(self._threads, seconds)
+        join_threads(self._threads)

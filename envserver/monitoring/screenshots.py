@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from envserver.atari.batch import AtariBatch
+from envserver.atari.attributes import AtariEnvs
 from envserver.atari.palettes import colours
 from envserver.engines.base import RAM_SIZE, Bytes
 from envserver.envs.shard import Shard
@@ -52,7 +52,7 @@ def screenshot(shard: Shard, row: int) -> Screenshot | None:
     column = batch.table[:, row].tolist()
     if column[t.PHASE] == t.UNSTARTED:
         return None
-    if not isinstance(batch, AtariBatch):
+    if not isinstance(batch, AtariEnvs):
         return (
             {"picture": CompressedImage.of(found[-1])} if (found := _layers(shard, row)) else None
         )

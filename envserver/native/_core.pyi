@@ -1,15 +1,13 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from envserver_client.errors import EnvServerError
+
 STATUS_COLUMNS: dict[str, int]
 """The column of the status array for each field of the C struct `Status`."""
-
-TABLE_FIELDS: dict[str, int]
-"""The row of a table of results for each name of table.py."""
-SERVE_TASK: int
-SERVE_CLOSED: int
 
 def uses_avx2() -> bool: ...
 def translation_refused() -> bool:
@@ -64,91 +62,92 @@ class Batch:
 
 _Ints = NDArray[np.int64]
 
-def save_states(
-    batch: Batch,
-    frames: NDArray[Any],
-    oldest: _Ints,
-    rows: _Ints,
-    numbers: _Ints,
-    rarities: list[bytes],
-    /,
-) -> list[bytes]:
-    """The states of these envs: see state/state.h. `frames` and `oldest` are their stacks."""
+_Ids = _Ints | None
+"""Some envs of a pool, or None for all of them in order."""
+_Outcome = bool | EnvServerError
+"""False while envs are still being played; then True, or the first error among them."""
+_Outputs = tuple[
+    _Ints, NDArray[np.uint8] | None, NDArray[np.uint8] | None, NDArray[np.uint8] | None
+]
+"""The table, and for each env its RAM, its screen in RGB and its stack, if they are wanted."""
 
-def read_states(
-    batch: Batch,
-    frames: NDArray[Any],
-    oldest: _Ints,
-    rows: _Ints,
-    numbers: _Ints,
-    states: list[Any],
-    loads: bool,
-    /,
-) -> list[tuple[int, bytes | None]]:
-    """Fill in `numbers`, and load the states if `loads`. States of format 1 are passed over.
+def state_checksum(state: bytes, /) -> int:
+    """What the first four bytes of a state must be, in formats 2 and 3."""
 
-    Returns the place of each state that has rarities, with them; and of each of format 1, with
-    None. A state that does not fit raises ValueError with the reason and its row.
+class Pool:
+    """Atari envs with their rules, stacks and queues: see pool/pool.h.
+
+    It is for one caller at a time, beside the threads in `serve`. A call that waits returns after
+    50 ms or so, so that Python can look for signals. Seeds are as `pack_seeds` makes them.
     """
 
-class Stepper:
-    """Plays the ordinary steps of a batch: see pool/step.h."""
-
     def __new__(
         cls,
-        batch: Batch,
-        frames: int,
-        life_stop: int,
-        capture: bool,
-        max_steps: int,
-        arrays: tuple[NDArray[Any], ...],
+        shards: tuple[Batch, ...],
+        rules: tuple[int, ...],
+        actions_and_rgb_kernels: tuple[tuple[bytes, object], ...],
+        frames_oldest_depth_size_and_past_cache: tuple[NDArray[np.uint8], _Ints, int, int, bool],
+        latest: _Outputs,
+        final: _Outputs,
+        rgb_size: int,
+        ready: dict[int, Any] | None,
+        make_error: Callable[[str], EnvServerError],
         /,
-    ) -> Stepper:
-        """`arrays` are the action codes, both switches, the table, and the newest frames."""
+    ) -> Pool:
+        """With `ready`, a thread must `serve` each shard. Without, `wait` plays the envs, and they
+        make deltas. `final` gets the end of an episode that a reset in the same step covers.
+        """
 
-    def step(self, rows: _Ints | None, actions: _Ints | bytes, /) -> list[int]:
-        """Return the rows that need the episode rules. A bad argument moves no env."""
-
-class Threads:
-    """The queues of an in-process pool's threads: see pool/threads.h."""
-
-    def __new__(
-        cls,
-        shards: tuple[tuple[Any, NDArray[np.uint8], _Ints], ...],
-        num_envs: int,
-        depth: int,
-        table: _Ints,
-        ram: NDArray[np.uint8] | None,
-        autoreset: bool,
-        past_cache: bool,
-        /,
-    ) -> Threads:
-        """Each shard is its `Stepper`, and the two arrays of its stacks."""
-
-    def step_all(self, actions: _Ints, out: NDArray[Any], /) -> bool:
-        """As `DirectStepper.step`."""
-
-    def send_steps(
+    def send(
         self,
-        shard: int,
-        rows: _Ints | None,
-        actions: _Ints,
+        number: int,
+        ids: _Ids,
+        kind: int,
+        reset_rule: int,
+        actions_or_seeds: _Ints | bytes | None,
         out: NDArray[Any] | None,
-        places: _Ints | None,
+        how: int,
         /,
-    ) -> None: ...
-    def send_task(self, shard: int, /) -> None: ...
-    def jobs_sent(self, shard: int, /) -> int: ...
-    def jobs_done(self, shard: int, /) -> int: ...
-    def serve(self, shard: int, /) -> int:
-        """For the shard's own thread: a row that needs the rules, SERVE_TASK or SERVE_CLOSED."""
+    ) -> _Outcome:
+        """Give idle envs an order, or raise ValueError and give none."""
 
-    def steps_sent(self) -> int: ...
-    def progress(self) -> int:
-        """The jobs that all shards have done."""
+    def wait(self, ids: _Ids, /) -> _Outcome:
+        """Once these envs have finished, it lets go of their `out`."""
 
-    def wait_past(self, progress: int, /) -> None:
-        """Wait a moment at most for one more job to be done."""
+    def wait_for_ready(self, count: int, /) -> None:
+        """Add finished envs to `ready`, with an error or None. Wait until it may have so many."""
+
+    def is_busy(self) -> bool: ...
+    def save(self, ids: _Ids, /) -> list[bytes]: ...
+    def load(
+        self,
+        number: int,
+        ids: _Ids,
+        states: tuple[bytes, ...],
+        seeds: bytes | None,
+        checks_all_first: bool,
+        loads: bool,
+        /,
+    ) -> None:
+        """A state that does not fit raises ValueError, with the reason and its env."""
+
+    def delta(self, ids: _Ids, of_same_step_reset: bool, /) -> bytes: ...
+    def ended(self, ids: _Ids, /) -> list[int]:
+        """The places in `ids` of the envs whose latest step has ended an episode."""
+
+    def describe(self, env: int, /) -> tuple[int, int, int, int, bytes, bytes]:
+        """As `EpisodeAttributes`. The seed is uint32 words, and the games are pairs of int64."""
+
+    def set_switch(self, ids: _Ids, is_clip_rewards: bool, values: bytes, /) -> None: ...
+    def set_ram(self, ids: _Ids, ram: bytes, /) -> None: ...
+    def abandon(self, ids: _Ids, /) -> None:
+        """These envs need a reset."""
+
+    def serve(self, shard: int, /) -> None:
+        """Play a shard's envs, without the GIL, until `close`."""
+
+    def counts(self) -> tuple[int, int]:
+        """The steps of envs that have been sent, and the `number` of the latest send or load."""
 
     def close(self) -> None: ...
 

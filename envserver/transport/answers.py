@@ -17,9 +17,6 @@ from envserver_client.protocol.messages import (
 Handler = Callable[[bytes, Message, bytes], bytes | None]
 """Takes the peer, its request and that request's bytes, and gives the reply, if any."""
 
-Shortcut = Callable[[bytes], bytes | None] | None
-"""Gets the first look at a request's bytes, and gives the reply if it needs no decoding."""
-
 QUEUE_LENGTH = 8
 """Messages for each peer, in each direction. This bounds what a client that never reads holds."""
 
@@ -27,22 +24,19 @@ LARGEST_FRAME = 2 * limits.REQUEST_BYTES
 """A peer that sends more is dropped. One that is only somewhat past our limit is told so."""
 
 
-def answer(
-    peer: bytes, data: bytes, frames: int, handle: Handler, shortcut: Shortcut
-) -> bytes | None:
+def answer(peer: bytes, data: bytes, frames: int, handle: Handler) -> bytes | None:
     """The reply to a message of so many frames, if it gets one. Our errors become replies."""
-    seq = None
+    request = None
     try:
         if frames > 1:
             raise ProtocolError(f"A message is one frame, and this has {frames}.")
-        if shortcut and (reply := shortcut(data)):
-            return reply
         request = decode(data)
-        seq = request.header.get("seq")
-        check_request_size(len(data))
+        if len(data) > limits.REQUEST_BYTES:
+            check_request_size(len(data))
         return handle(peer, request, data)
     except VersionError:
         return refuse_version(data)
     except EnvServerError as error:
         header, parts = error_reply(error)
+        seq = request and request.header.get("seq")
         return encode({**header, "seq": seq if type(seq) is int else 0}, parts)

@@ -5,10 +5,10 @@ transport/zmtp.py gives the reason.
 
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
-from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, Shortcut, answer
+from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, answer
 from envserver_client.transport.polling import READABLE, WRITABLE, Poller
 from envserver_client.transport.zmtp import Multipart, Stream
 
@@ -28,15 +28,15 @@ class DirectListener:
         self._poller = Poller(may_spin=True)
         self._watch()
 
-    def wait(self, seconds: float) -> list[Any]:
+    def wait(self, seconds: float) -> Iterable[Any]:
         """Wait until there is something to `serve`."""
         if self._handshakes:
             now = time.monotonic()
             for fd in [fd for fd, deadline in self._handshakes.items() if deadline < now]:
                 self._drop(fd)
-        return [*self._poller.poll(self._watched, seconds)]
+        return self._poller.poll(self._watched, seconds)
 
-    def serve(self, fd: Any, handle: Handler, shortcut: Shortcut) -> None:
+    def serve(self, fd: Any, handle: Handler) -> None:
         if (peer := self._peers.get(fd)) is None:
             self._accept()
             return
@@ -50,10 +50,12 @@ class DirectListener:
             return
         for data in requests:
             frames = data.frames if type(data) is Multipart else 1
-            reply = answer(b"", data, frames, handle, shortcut)
+            reply = answer(b"", data, frames, handle)
             if reply is not None and len(peer.unsent) < QUEUE_LENGTH:
-                with suppress(OSError):  # the next poll finds the connection broken
+                try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
                     peer.send(reply)
+                except OSError:  # the next poll finds the connection broken
+                    pass
         if self._handshakes and peer.ready:
             self._handshakes.pop(fd, None)
         if was_blocked != bool(peer.unsent):

@@ -9,7 +9,7 @@ from typing import Any
 import zmq
 from zmq.utils import z85
 
-from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, Shortcut, answer
+from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, answer
 from envserver.transport.keyring import Keyring
 from envserver_client.errors import AccessError
 from envserver_client.protocol.messages import (
@@ -53,7 +53,7 @@ class Listener:
         """Wait until there is something to `serve`."""
         return readable(self.sockets, seconds)
 
-    def serve(self, ready: zmq.Socket[bytes], handle: Handler, shortcut: Shortcut = None) -> None:
+    def serve(self, ready: zmq.Socket[bytes], handle: Handler) -> None:
         """Deal with one message on one of `sockets`, which must be readable."""
         if ready is not self._router:
             self._check_key(ready)
@@ -67,7 +67,7 @@ class Listener:
             return
         if self._keyring:
             handle = partial(self._handle_if_admitted, key, handle)
-        reply = answer(peer, frame.bytes, 1 + extra_frames, handle, shortcut)
+        reply = answer(peer, frame.bytes, 1 + extra_frames, handle)
         if reply is not None:
             self.send(peer, reply)
 

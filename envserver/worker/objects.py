@@ -15,7 +15,7 @@ class ObjectPacker:
     def __init__(self, allowed: bool, same_python: bool) -> None:
         """`allowed` is the learner's consent to pickles."""
         self._allowed, self._same_python = allowed, same_python
-        self._warnings: dict[str, None] = {}
+        self.warnings: dict[str, None] = {}
 
     def pack(self, value: object, name: str) -> bytes:
         """`name` is what an error calls the value."""
@@ -33,11 +33,11 @@ class ObjectPacker:
 
     def sendable(self, entries: dict[Any, Any], name: str) -> dict[Any, Any]:
         """The entries that can be sent, with a warning for each of the others."""
-        return sift(entries, name, self._plain_or_pickled, self._warnings.setdefault)
+        return sift(entries, name, self._plain_or_pickled, self.warnings.setdefault)
 
     def take_warnings(self) -> dict[str, list[str]]:
         """Header fields for the reply that holds what has been packed."""
-        taken, self._warnings = list(self._warnings), {}
+        taken, self.warnings = list(self.warnings), {}
         if more := taken[_MOST_WARNINGS:]:
             taken[_MOST_WARNINGS:] = [f"Another {len(more)} entries are left out too."]
         texts = [each[:_WARNING_LENGTH].encode("ascii", "replace").decode() for each in taken]

@@ -23,7 +23,6 @@ from envserver.transport.listener import Listener, is_secret
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client.errors import AccessError, WorkerError
-from envserver_client.protocol.fixed import StepForm
 from envserver_client.protocol.messages import Message
 from envserver_client.transport.channel import new_context
 
@@ -33,7 +32,6 @@ _TITLE_SECONDS = 1
 class Worker:
     def __init__(self, config: dict[str, Any]) -> None:
         self._id: str = config["id"]
-        self._step_form = StepForm(self._id)
         self._operator_token: str = config["operator_token"]
         self._label: str = config["label"]
         self._meter = Meter(config["meter_fd"])
@@ -62,14 +60,10 @@ class Worker:
                 )
             for ready in self._listener.wait(_TITLE_SECONDS):
                 figures[m.BUSY] = 1
-                self._listener.serve(ready, self._handle, self._step)
+                self._listener.serve(ready, self._handle)
                 figures[m.BUSY] = 0
             if self._screen_reader.buffers:
                 self._screen_reader.capture(self._session.shard)
-
-    def _step(self, data: bytes) -> bytes | None:
-        step = self._step_form.decode(data)
-        return step and self._session.answer_step(*step)
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
         if is_secret(request.header.get("worker"), self._id):

@@ -3,9 +3,8 @@
 import logging
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envserver.envs.batch import spec_of
 from envserver.envs.general import GeneralBatch
 from envserver.envs.shard import Shard
 from envserver.monitoring import meter as m
@@ -32,8 +32,8 @@ from envserver_client.errors import (
 )
 from envserver_client.options.actions import check_action_list, check_actions
 from envserver_client.options.settings import ResetRule, check_seed, real, whole
-from envserver_client.pool.base import PoolSpec
-from envserver_client.protocol import fixed, values
+from envserver_client.pool.moves import Reset
+from envserver_client.protocol import values
 from envserver_client.protocol.messages import (
     Header,
     Message,
@@ -46,9 +46,9 @@ from envserver_client.protocol.messages import (
 from envserver_client.protocol.pickles import load_in_worker
 from envserver_client.protocol.updates import (
     STACKS,
+    WIRE_INT,
     Update,
     checksum,
-    pack_update,
     pack_updates,
     unpack_rows,
 )
@@ -69,7 +69,7 @@ class Session:
         self.shard: Shard | None = None
         self._limits, self._meter = allowed, meter
         self._client_python: object = None
-        self._replaying = False
+        self._discrete = self._replaying = False
         self._no_deltas = False
         """Set once the client has missed a frame."""
         self._seq = 0
@@ -94,76 +94,44 @@ class Session:
 
     def answer(self, request: Message) -> bytes | None:
         """The reply to a request, or None to one that a newer request has overtaken."""
-        seq = request.field("seq", int)
-        if seq < 1:
-            raise ProtocolError(f"Sequence numbers start at 1, and this is {seq}.")
-        if request.header.get("op") == "preview":
+        asked = request.header
+        seq, op = asked.get("seq"), asked.get("op")
+        if type(seq) is not int or seq < 1:
+            raise ProtocolError(f"Sequence numbers start at 1, not at {request.field('seq', int)}.")
+        if op == "preview":
             return encode({"seq": seq}, self._preview(request))
         if seq < self._seq:
             return None
-        started = perf_counter()
-        figures = self._meter.values
-        emulating = figures[m.EMULATING]
         if seq > self._seq:
             self._seq, self._states = seq, []
-            self._outcome = self._outcome_of(request)
-        reply = self._outcome
-        if isinstance(reply, list):
-            reply = self._packed(reply, request.header)
-        if reply.header == fixed.REPLY_HEADER and not self._states:
-            data = fixed.encode_reply(seq, *reply.parts)
-        else:
-            data = encode({"seq": seq, **reply.header}, [*reply.parts, *self._states])
-        if request.header.get("op") not in ("init", "replay"):  # these are mostly emulation
-            figures[m.ENCODING] += perf_counter() - started - (figures[m.EMULATING] - emulating)
-        return data
+            self._outcome = self._outcome_of(request, op)
+        if isinstance(self._outcome, list):
+            return self._reply_to_move(self._outcome, asked.get("encoding") == STACKS)
+        return self._reply(*self._outcome)
 
-    def answer_step(self, seq: int, rows: bytes, actions: bytes) -> bytes | None:
-        """The reply to a new, valid step of every env on the native engine.
+    def _reply(self, header: Header, parts: Sequence[Part]) -> bytes:
+        if self._states:
+            return encode(dict(header, seq=self._seq, kept=True), [*parts, *self._states])
+        return encode(dict(header, seq=self._seq), parts)
 
-        For any other step it returns None, which leaves the step, or its error, to `answer`.
-        """
-        shard, figures = self.shard, self._meter.values
-        if shard is None or seq <= self._seq or rows or self._no_deltas:
-            return None
-        if self._unkept >= self._keep_at:
-            return None
-        started = perf_counter()
-        try:
-            if (updates := shard.try_step_all(actions, self._meter.count_game)) is None:
-                return None
-        except RemoteError as error:
-            self._seq, self._states, self._outcome = seq, [], self._failure(error)
-            return None
-        played = perf_counter()
-        self._outcome = updates = shard.stream(updates)
-        self._seq, self._states = seq, []
-        if len(updates) == 1:
-            data = fixed.encode_reply(seq, *pack_update(updates[0]))
-        else:
-            header, parts = pack_updates(updates)
-            data = encode({"seq": seq, **header}, parts)
-        figures[m.STEPS] += len(shard.envs)
-        figures[m.EMULATING] += played - started
-        figures[m.ENCODING] += (finished := perf_counter()) - played
-        self._unkept += finished - started
-        return data
-
-    def _packed(self, updates: list[Update], asked: Header) -> Message:
+    def _reply_to_move(self, updates: list[Update], whole: bool) -> bytes:
         assert self.shard is not None
-        whole = asked.get("encoding") == STACKS
+        started, objects = perf_counter(), self._objects
         try:
-            updates = self.shard.whole(updates) if whole or self._no_deltas else updates
-            header, parts = pack_updates(updates, self._objects.pack_extras, not whole)
-            return Message({**header, **self._objects.take_warnings()}, parts)
+            if whole or self._no_deltas:
+                updates = self.shard.whole(updates)
+            header, parts = pack_updates(updates, objects.pack_extras, not whole)
         except EnvServerError as error:
-            self._no_deltas = True
+            self._no_deltas, self._states = True, []
             self.shard.abandon(updates[0].rows)
-            return error_reply(RemoteError(str(error)))
+            return self._reply(*error_reply(RemoteError(str(error))))
+        data = self._reply(header | objects.take_warnings() if objects.warnings else header, parts)
+        self._meter.values[m.ENCODING] += perf_counter() - started
+        return data
 
-    def _outcome_of(self, request: Message) -> Outcome:
+    def _outcome_of(self, request: Message, op: object) -> Outcome:
         """Any other exception in a move leaves the frame stacks in doubt, and ends the worker."""
-        op, started = request.header.get("op"), perf_counter()
+        started = perf_counter()
         try:
             outcome = self._perform(request)
         except EnvServerError as error:
@@ -196,17 +164,18 @@ class Session:
             self._states = self.shard.snapshot(None)
         except EnvServerError as error:
             log.warning("No snapshot for the client's journal: %s", error)
-        self._unkept, self._keep_at = 0.0, max(self._keep_after, 10 * (perf_counter() - started))
+        self._meter.values[m.ENCODING] += (seconds := perf_counter() - started)
+        self._unkept, self._keep_at = 0.0, max(self._keep_after, 10 * seconds)
 
     def _perform(self, request: Message) -> Outcome:
-        op = request.field("op", str)
-        if op == "init":
+        op = request.header.get("op")
+        if self.shard and type(op) is str and op in self._operations:
+            return self._operations[op](self.shard, request)
+        if request.field("op", str) == "init":
             return self._init(request)
         if op not in self._operations:
             raise ProtocolError(f"A worker has no operation {op!r}.")
-        if self.shard is None:
-            raise CallOrderError(f"This worker has no envs yet: send init before {op}.")
-        return self._operations[op](self.shard, request)
+        raise CallOrderError(f"This worker has no envs yet: send init before {op}.")
 
     def _read(self, part: Part) -> Any:
         return values.unpack(part, pickles=self._load_pickle)
@@ -245,31 +214,33 @@ class Session:
         atari = batch.settings["engine"] != "gymnasium"
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
         self._meter.name_games(batch.games)
-        self.shard = shard
-        shard.report_progress_to(self._meter.note_progress)
-        described = {each.name: getattr(batch, each.name) for each in fields(PoolSpec)}
+        self.shard, self._discrete = shard, isinstance(batch.action_space, spaces.Discrete)
+        shard.on_progress = self._meter.note_progress
+        described = vars(spec_of(batch))
         metadata = self._objects.sendable(described.pop("metadata"), "metadata")
         parts = [self._objects.pack(described, "spaces"), self._objects.pack(metadata, "metadata")]
         header = {"no_pickles": self._why_no_pickles(), **self._objects.take_warnings()}
         return Message(header, parts)
 
     def _step(self, shard: Shard, request: Message) -> Outcome:
-        rows = _rows(shard, request)
+        data = request.part(1)
+        rows = _rows(shard, request) if request.parts[0] else None
         count = len(shard.envs if rows is None else rows)
-        actions = self._actions(shard.batch.action_space, request.part(1), count)
+        if not self._discrete:
+            actions = self._other_actions(shard.batch.action_space, data, count)
+        elif len(data) == 8 * count:
+            actions = np.ndarray(count, WIRE_INT, data)
+        else:
+            raise ArgumentError(f"{len(data)} bytes are not {count} actions of 8 bytes each.")
         started = perf_counter()
         updates = shard.step(rows, actions, None if self._replaying else self._meter.count_game)
         figures = self._meter.values
         figures[m.EMULATING] += perf_counter() - started
         if not self._replaying:
             figures[m.STEPS] += count
-        return shard.stream(updates)
+        return updates
 
-    def _actions(self, space: spaces.Space[Any], data: Part, count: int) -> Any:
-        if isinstance(space, spaces.Discrete):
-            if len(data) != 8 * count:
-                raise ArgumentError(f"{len(data)} bytes are not {count} actions of 8 bytes each.")
-            return check_actions(space, np.frombuffer(data, "<i8"), count)
+    def _other_actions(self, space: spaces.Space[Any], data: Part, count: int) -> Any:
         if isinstance(space, spaces.Box):
             return check_actions(space, self._read(data), count)
         return check_action_list(space, self._read(data), count)
@@ -282,9 +253,9 @@ class Session:
             raise ArgumentError(f"There are {len(seeds)} seeds for {count} envs.")
         rule = ResetRule(whole(0, max(ResetRule))("rule", field(content, "rule", int, 0)))
         started = perf_counter()
-        updates = shard.reset(rows, seeds, content.get("options"), rule)
+        updates = shard.reset(rows, Reset(seeds, content.get("options"), rule))
         self._meter.values[m.EMULATING] += perf_counter() - started
-        return shard.stream(updates)
+        return updates
 
     def _call(self, shard: Shard, request: Message) -> Message:
         rows, content = _rows(shard, request), self._read(request.part(1))
@@ -328,13 +299,9 @@ class Session:
             if not isinstance(given, list) or len(given) != len(states):
                 raise ArgumentError(f"Expected a list of seeds for {len(states)} states.")
             seeds = list(map(check_seed, given))
-        if request.header.get("trial"):
-            shard.load(rows, states, trial=True)
-            return Message({})
-        updates = shard.restore(rows, states)
-        if seeds is not None:
-            shard.reseed(rows, seeds)
-        return updates
+        trial = bool(request.header.get("trial"))
+        shard.load(rows, states, seeds, trial)
+        return Message({}) if trial else [shard.update(rows, shard.stacks.read(rows))]
 
     def _rebuild(self, shard: Shard, request: Message) -> Message:
         shard.rebuild(_rows(shard, request), request.parts[1:], self._load_pickle)

@@ -4,7 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from envserver.envs.shard import Shard
+from envserver.atari.core_shard import CoreShard
+from envserver.envs.python_shard import PythonShard
 from envserver.worker import process as worker
 
 
@@ -40,5 +41,5 @@ def main():
 
         return faulty_step
 
-    Shard.step, Shard.try_step_all = faulty(Shard.step), faulty(Shard.try_step_all)
+    CoreShard.step, PythonShard.step = faulty(CoreShard.step), faulty(PythonShard.step)
     worker.main()

@@ -25,7 +25,7 @@ def envs(place):
         yield envs
 
 
-def sealed(body, version=2):
+def sealed(body, version=3):
     content = b"ENVSCKPT" + struct.pack("<I", version) + body
     return content + hashlib.sha256(content).digest()
 
@@ -220,7 +220,7 @@ UNFIT = {
     "foreign": (pickle.dumps, "not an envserver checkpoint"),
     "cut short": (lambda saved: checkpoint.to_bytes(saved)[:-500], "cut short"),
     "one bit": (lambda saved: flipped(checkpoint.to_bytes(saved)), "damaged"),
-    "newer": (lambda saved: sealed(b"\x80", 3), "version 3, and this release reads 2"),
+    "newer": (lambda saved: sealed(b"\x80", 4), "version 4, and this release reads 3"),
     "pickle": (lambda saved: sealed(msgpack.packb(msgpack.ExtType(8, b"N."))), "pickle is not"),
     "fewer envs": (lambda saved: checkpoint.to_bytes(saved[:2]), "2 envs, and the pool 3"),
     "game": (with_settings(game="Pong"), "game='Pong'"),

@@ -73,7 +73,7 @@ def sabotage(monkeypatch, tmp_path, code):
         ("envserver.broker.loop", "Broker._open"),
         ("envserver.worker.process", "Worker.__init__"),
         ("envserver.worker.session", "Session.answer"),
-        ("envserver.atari.batch", "AtariBatch.reset"),
+        ("envserver.atari.core_shard", "CoreShard._finish"),
     ],
 )
 def test_a_private_server_that_fails_anywhere(monkeypatch, tmp_path, caplog, module, function):

@@ -48,7 +48,14 @@ def test_is_a_gymnasium_vector_env(envs):
     assert obs in envs.observation_space
     assert obs.shape == (N, 4, 84, 84)
     assert (rewards.dtype, terminated.dtype, truncated.dtype) == (np.float64, bool, bool)
-    names = {"lives", "raw_reward", "game_over", "frame_number", "episode_frame_number"}
+    names = {
+        "lives",
+        "life_lost",
+        "raw_reward",
+        "game_over",
+        "frame_number",
+        "episode_frame_number",
+    }
     assert info.keys() == names | {f"_{name}" for name in names}
     assert envs.lives() == info["lives"].tolist() == [4] * N
 

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envserver.atari.batch import AtariBatch
-from envserver.atari.plan import make_plan
-from envserver.envs.shard import Shard
+from envserver.factory import ShardFactory
 from envserver_client import table as t
 from envserver_client.options.settings import ResetRule, check_options
+from envserver_client.pool.moves import Reset
 
 
 class Seen(NamedTuple):
@@ -38,15 +37,14 @@ class Seen(NamedTuple):
 
 class Local:
     def __init__(self, env_id, num_envs=1, **options):
-        plan = make_plan([env_id] * num_envs, check_options(options))
-        self.batch = AtariBatch(plan, range(num_envs), [0] * num_envs)
-        self.num_envs, self.settings = num_envs, plan.settings
-        self.action_space = self.batch.action_space
-        self._shard = Shard(self.batch, range(num_envs))
+        factory = ShardFactory([env_id] * num_envs, check_options(options), 0, False, bool)
+        self._shard = factory.make(range(num_envs))
+        self.batch, self.num_envs = self._shard.batch, num_envs
+        self.settings, self.action_space = self.batch.settings, self.batch.action_space
 
     def reset(self, seed=None):
         seeds = [None if seed is None else seed + env for env in range(self.num_envs)]
-        return self._seen(self._shard.reset(None, seeds, None, ResetRule.NEW_GAME))
+        return self._seen(self._shard.reset(None, Reset(seeds, None, ResetRule.NEW_GAME)))
 
     def step(self, actions):
         return self._seen(self._shard.step(None, np.asarray(actions)))
@@ -55,7 +53,7 @@ class Local:
         return self.batch.call(env, "ram", [], {})
 
     def _seen(self, updates):
-        moved, *restarts = self._shard.whole(self._shard.stream(updates))
+        moved, *restarts = self._shard.whole(updates)
         shape = (-1, *self.batch.observation_space.shape)
         restarted = {}
         for update in restarts:

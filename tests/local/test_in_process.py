@@ -16,7 +16,7 @@ import pytest
 
 import envserver
 from envserver import EnvServerError
-from envserver_client import table as t
+from envserver.atari.profiles import PROFILES
 from envserver_client.system.machine import usable_cores
 from tests.client.runs import ENGINES, STICKY, digest, go_on, interrupted, play, script
 from tests.daemons import run, wait_until
@@ -92,20 +92,34 @@ def test_the_bench_command():
     assert result["steps"] > 0
 
 
-def test_steps_go_on_while_the_learner_holds_the_gil():
-    with make() as envs:
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_steps_and_resets_finish_while_the_learner_holds_the_gil(profile, mode):
+    options = {"profile": profile, "autoreset_mode": mode, "episodic_life": True}
+    options |= {"info_rgb": True, "info_ram": True, "frame_skip": 30, "max_episode_frames": 2000}
+
+    def finish_without_letting_go():
+        deadline = time.monotonic() + 20
+        while envs._pool._core.is_busy():
+            assert time.monotonic() < deadline
+        return envs.recv()
+
+    interval, lives_lost, games = sys.getswitchinterval(), 0, 0
+    with envserver.make("Breakout", 4, num_workers=0, num_threads=2, **options) as envs:
         envs.reset(seed=0)
-        frames = envs._pool.observations.table[t.FRAME_NUMBER].data
-        wanted, deadline = [frame + 4 for frame in frames], time.monotonic() + 20
-        interval = sys.getswitchinterval()
         sys.setswitchinterval(100)
         try:
-            envs.send([0] * 4)
-            while list(frames) != wanted:
-                assert time.monotonic() < deadline
+            envs.async_reset(seed=1)
+            finish_without_letting_go()
+            for _ in range(50):
+                envs.send([1] * 4)
+                info = finish_without_letting_go()[4]
+                lives_lost += info["life_lost"].sum()
+                games += "game_score" in info.get("final_info", info)
         finally:
             sys.setswitchinterval(interval)
-        assert envs.recv()[4]["frame_number"].tolist() == wanted
+    assert lives_lost > 4
+    assert games
 
 
 @pytest.mark.parametrize("env_id", ["Seaquest", "CartPole-v1"])
@@ -156,7 +170,7 @@ def test_a_real_ctrl_c_ends_a_long_step_and_the_result_is_still_there():
         "try:\n"
         "    print(flush=True); envs.step([0] * 400)\n"
         "except KeyboardInterrupt:\n"
-        "    print(bool(envs._pool._threads.busy_shards()))\n"
+        "    print(envs._pool._core.is_busy())\n"
         "    print(set((envs.recv()[4]['frame_number'] - before).tolist()))"
     )
     with learner:
@@ -240,7 +254,9 @@ def test_a_dropped_pool_is_freed_without_the_cycle_collector(env_id, options):
         with envserver.make(env_id, 2, num_workers=0, **options) as envs:
             envs.reset(seed=0)
             envs.step([0, 0])
-            batches = [weakref.ref(shard.batch) for shard in envs._pool._shards]
+            pool = vars(envs._pool)
+            batches = [each.batch for each in pool.get("_shards", ())] or [pool["_envs"]]
+            batches = list(map(weakref.ref, batches))
         del envs
         assert [batch() for batch in batches] == [None] * len(batches) != []
     finally:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the tests of both C extensions' threads under ThreadSanitizer, with asserts on. It builds them in
+# Runs the tests of the core's threads under ThreadSanitizer, with asserts on. It builds them in
 # a copy of the tree, and needs GCC. Arguments go to pytest.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -23,4 +23,4 @@ setarch "$(uname -m)" -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" \
     TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$copy:$copy/clients" \
     "$python" -m pytest -q --capture=sys -p no:cacheprovider \
     tests/native/race_checked_build.py tests/local/test_threads.py \
-    tests/protocol/test_helper_thread.py "$@"
+    tests/local/test_mixed_calls.py::test_threads_that_race_give_the_same_bytes "$@"

@@ -66,14 +66,12 @@ def test_forged_pictures_are_refused():
             engine.load(0, sealed(forged))
 
 
-@pytest.mark.parametrize(
-    ("version", "ending"), [(0, "is 1$"), (2, "Upgrade"), (2**32 - 1, "Upgrade")]
-)
-def test_an_unknown_format_is_refused_by_its_version(version, ending):
+@pytest.mark.parametrize("version", [0, 2, 2**32 - 1])
+def test_an_unknown_format_is_refused_by_its_version(version):
     engine = started("boxing")
     body = bytearray(engine.save(0)[:-8])
     struct.pack_into("<I", body, VERSION_AT, version)
-    with pytest.raises(ValueError, match=f"format version .* version {version},.*{ending}"):
+    with pytest.raises(ValueError, match=r"format version .* Upgrade"):
         engine.load(0, sealed(body))
 
 

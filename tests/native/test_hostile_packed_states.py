@@ -1,20 +1,20 @@
-"""No state in format 2 may take the core out of bounds. sanitize.sh runs these."""
+"""No state in format 2 or 3 may take the core out of bounds. sanitize.sh runs these."""
 
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
-from envserver.envs.episode_state import NUMBERS
 from envserver.factory import ShardFactory
-from envserver.native import _core
 from envserver_client.errors import CallOrderError, SnapshotError
+from envserver_client.options.settings import ResetRule
+from envserver_client.pool.moves import Reset
 
 WORD = (1 << 64) - 1
 
 
 def sealed(rest):
-    """A state with the checksum that docs/checkpoints.md describes."""
+    """A state with the checksum that docs/formats.md describes."""
     total = len(rest)
     for word in np.frombuffer(rest + bytes(-len(rest) % 8), "<u8").tolist():
         total = (((total << 29 | total >> 35) & WORD) ^ word) * 0x9E3779B97F4A7C15 & WORD
@@ -23,9 +23,9 @@ def sealed(rest):
 
 def played(game, **options):
     shard = ShardFactory([game] * 2, options, 0, False, lambda estimate: None).make(range(2))
-    shard.stream(shard.reset(None, [1, 2**80], None, False))
+    shard.reset(None, Reset([1, 2**80], None, ResetRule.NEW_GAME))
     for step in range(70):
-        shard.stream(shard.step(None, np.array([step % 3, 1])))
+        shard.step(None, np.array([step % 3, 1]))
     return shard
 
 
@@ -54,30 +54,19 @@ def test_a_forged_state_is_refused_or_plays_on(game, options):
             continue
         accepted += 1
         with suppress(CallOrderError):
-            shard.stream(shard.step(None, np.array([0, 1])))
+            shard.step(None, np.array([0, 1]))
     assert 30 < accepted < 300
 
 
 def test_a_newer_format_says_to_upgrade():
     shard = played("Pong")
-    newer = sealed(b"\3" + shard.snapshot(None)[0][5:])
+    newer = sealed(b"\4" + shard.snapshot(None)[0][5:])
     with pytest.raises(SnapshotError, match="Upgrade envserver"):
         shard.load(np.array([0]), [newer])
 
 
-def test_arrays_that_do_not_fit_are_refused():
+def test_a_section_of_a_later_release_says_to_upgrade():
     shard = played("Pong")
-    frames, oldest, rows = shard.stacks.frames, shard.stacks.oldest, np.arange(2)
-    for arrays in [
-        (frames[:1], oldest, rows),
-        (frames, oldest[:1], rows),
-        (frames, oldest, rows + 1),
-        (frames, oldest, rows[:1]),
-    ]:
-        with pytest.raises(ValueError, match=r"do not fit|out of range"):
-            _core.save_states(
-                shard.batch.fast_path.core.batch,
-                *arrays,
-                np.zeros((2, NUMBERS), np.int64),
-                [b""] * 2,
-            )
+    newer = sealed(shard.snapshot(None)[0][4:] + bytes([40, 1, 0]))
+    with pytest.raises(SnapshotError, match="Upgrade envserver"):
+        shard.load(np.array([0]), [newer])

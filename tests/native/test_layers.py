@@ -15,7 +15,7 @@ LAYERS = [
     ["python/"],
     ["pool/"],
     ["state/"],
-    ["episode/", "pool/step.h", "pool/stacks.h"],
+    ["episode/"],
     ["console/"],
     ["state/pictures"],  # the reset cache packs its pictures as a state does
     ["state/patch"],

@@ -157,7 +157,7 @@ class Shard(Peer):
     def init(self, env_id, **options):
         content = {"envs": [env_id], "num_envs": self.count, "options": options}
         facts = self.ask("init", document(content)).content
-        self.table = np.zeros((13, self.count), "<i8")
+        self.table = np.zeros((14, self.count), "<i8")
         self.stacks = np.zeros((self.count, facts["depth"], facts["frame_bytes"]), np.uint8)
         return facts
 
@@ -168,16 +168,19 @@ class Shard(Peer):
     def step(self, *numbers, **header):
         return self.take(self.ask("step", b"", actions(*numbers), **header))
 
-    def take(self, reply):
+    def take(self, reply, listed=None):
         """Apply a reply. Returns the table, the stacks and the extras after each update."""
         assert not reply.error, reply.text
         whole, seen = reply.header["encoding"] == "stacks", []
+        envs = listed or list(range(self.count))
         for update in range(reply.header["updates"]):
-            listed, *rest = reply.parts[4 * update : 4 * update + 4]
-            table, pixels, extras = (each if whole or not each else inflate(each) for each in rest)
-            pixels = inflate(pixels) if reply.header.get("compressed") else pixels
-            envs = np.frombuffer(listed, "<u4").tolist() or list(range(self.count))
-            self.table[:, envs] = np.frombuffer(table, "<i8").reshape(13, len(envs))
+            packed = not whole or reply.header["compressed"]
+            parts = reply.parts[2 * update : 2 * update + 2]
+            results, extras = (inflate(each) if packed and each else each for each in parts)
+            if update:
+                envs = [env for env in envs if self.table[1:3, env].any()]
+            table, pixels = results[: 14 * 8 * len(envs)], results[14 * 8 * len(envs) :]
+            self.table[:, envs] = np.frombuffer(table, "<i8").reshape(14, len(envs))
             if not whole:
                 pixels = differences(pixels, len(envs), self.stacks.shape[2])
             pixels = np.frombuffer(pixels, np.uint8).reshape(len(envs), -1, self.stacks.shape[2])

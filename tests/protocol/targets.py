@@ -12,17 +12,19 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box
 
+from envserver.atari.batch import AtariBatch
+from envserver.atari.plan import make_plan
 from envserver.monitoring.meter import Meter
 from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client import Snapshot, checkpoint
 from envserver_client.errors import EnvServerError
-from envserver_client.frames.stacks import Stacks
+from envserver_client.options.settings import ResetRule, check_options
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values
 from envserver_client.protocol.messages import Message, compress, decode, encode
-from envserver_client.protocol.updates import unpack_updates
+from envserver_client.remote.objects import Objects
 
 OPTIONS = {
     "screen_size": 4,
@@ -71,10 +73,9 @@ def value(data):
 
 
 def update(data):
-    stacks = Stacks(2, 2, 16)
-    cache = ObservationCache(Layout([range(2)]), Box(0, 255, (2, 16), np.uint8), [stacks])
+    cache = ObservationCache(Layout([range(2)]), Box(0, 255, (2, 16), np.uint8), 2, 16, True)
     for out in (None, cache.new_stacks(2)):
-        cache.shards[0].apply(unpack_updates(decode(data), stacks), out, None, False)
+        cache.shards[0].apply(decode(data), None, out, None, False, Objects(False))
 
 
 def request(data):
@@ -96,8 +97,8 @@ def state(data):
 
 
 def file(data):
-    snapshot = checkpoint.from_bytes(data + hashlib.sha256(data).digest())
-    assert checkpoint.from_bytes(checkpoint.to_bytes(snapshot)) == snapshot
+    snapshot, _ = checkpoint.from_bytes(data + hashlib.sha256(data).digest())
+    assert checkpoint.from_bytes(checkpoint.to_bytes(snapshot)).snapshot == snapshot
 
 
 TARGETS = {each.__name__: each for each in (message, value, update, request, state, file)}
@@ -109,6 +110,12 @@ def run(name, data):
         TARGETS[name](data)
         return True
     return False
+
+
+def format_1_env():
+    batch = AtariBatch(make_plan(["Breakout"], check_options(OPTIONS)), range(1), [0])
+    batch.reset(0, 1, None, ResetRule.NEW_GAME)
+    return batch.save(0)
 
 
 @cache
@@ -133,9 +140,7 @@ def samples(name):
             encode(*served.ask("step", b"", ACTIONS, encoding=encoding))
             for encoding in ("delta", "delta", "stacks", "stacks")
         ],
-        "state": [
-            values.pack({"env": served._session.shard.batch.save(0), "stack": bytes(2 * 16)})
-        ],
+        "state": [values.pack({"env": format_1_env(), "stack": bytes(2 * 16)})],
         "file": [
             checkpoint.to_bytes(Snapshot((0, 1), (b"ab", b"c"), served.facts["settings"]))[:-32]
         ],

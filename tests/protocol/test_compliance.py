@@ -80,7 +80,7 @@ def test_a_raw_client_sees_what_the_python_client_sees(worker, connect, encoding
 def test_rows_move_only_their_envs(worker):
     worker.reset(0)
     before = states(worker)
-    worker.take(worker.ask("step", rows(1), actions(1)))
+    worker.take(worker.ask("step", rows(1), actions(1)), [1])
     after = states(worker)
     assert (after[0] == before[0], after[1] == before[1]) == (True, False)
     assert worker.ask("replay").header["checksum"] == worker.checksum()
@@ -95,7 +95,7 @@ def test_a_repeat_is_answered_from_the_store_on_any_connection(worker):
         assert worker.exchange(request) == other.exchange(request) == first
     worker.take(first)
     header = {"op": "reset", "seq": worker.seq, "worker": worker.id, "encoding": "stacks"}
-    assert worker.exchange(message(header)).parts[2] == worker.stacks.tobytes()
+    assert worker.exchange(message(header)).parts[0].endswith(worker.stacks.tobytes())
     worker.step(0, 0)
     assert (worker.table[raw.FRAME] == frames + 8).all()
 
@@ -136,7 +136,7 @@ def test_recovery_by_the_book(broker):
         old.reset(1)
         reply = old.ask("step", b"", actions(2, 3), keep=True)
         old.take(reply)
-        journal = [message({"op": "rebuild"}, b"", *reply.parts[4:])]
+        journal = [message({"op": "rebuild"}, b"", *reply.parts[2:])]
         for step in range(20):
             journal.append(old.request("step", b"", actions(step % 6, 2)))
             old.take(old.exchange(journal[-1]))

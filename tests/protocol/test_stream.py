@@ -15,22 +15,27 @@ from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol.messages import decode, encode
-from envserver_client.protocol.updates import Update, pack_updates, unpack_updates
+from envserver_client.protocol.updates import Update, pack_updates, unpack_update
+from envserver_client.remote.objects import Objects
 
 
 def new_stacks(compiled, *shape):
     with patch.object(stream, "_COMPILED", stream._COMPILED and compiled):
-        return Stacks(*shape)
+        return Stacks.new(*shape)
+
+
+def new_cache(compiled, count, *shape):
+    with patch.object(stream, "_COMPILED", stream._COMPILED and compiled):
+        return ObservationCache(Layout([range(count)]), Box(0, 255, shape, np.uint8), *shape, False)
 
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("delta", [b"", b"\1", b"\0" + bytes(16), b"\3" + bytes(16), bytes(200)])
 def test_a_delta_whose_maps_and_blocks_disagree_is_refused(delta, compiled):
-    stacks = new_stacks(compiled, 1, 4, 100)
-    cache = ObservationCache(Layout([range(1)]), Box(0, 255, (4, 100), np.uint8), [stacks])
+    cache = new_cache(compiled, 1, 4, 100)
     reply = decode(encode(*pack_updates([Update(None, t.new_table(1), delta, {})])))
     with pytest.raises((ProtocolError, LimitError)):
-        cache.shards[0].apply(unpack_updates(reply, stacks), None, None, False)
+        cache.shards[0].apply(reply, None, None, None, False, Objects(False))
 
 
 @given(
@@ -57,7 +62,8 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
             model[row] = [*older.get(mark, [0 * frame] * (depth - 1)), frame]
 
         sent = Update(rows, table, sender.rings.push(rows, frames, table[t.MARK]), {})
-        (update,) = unpack_updates(decode(encode(*pack_updates([sent]))), receiver)
+        reply = decode(encode(*pack_updates([sent])))
+        update = Update(rows, *unpack_update(reply, 0, len(listed), receiver, None))
         out = np.empty((len(listed), depth, size), np.uint8) if random.random() < 0.7 else None
         places = random.permutation(len(listed)) if random.random() < 0.5 else None
         before = receiver.read(None)

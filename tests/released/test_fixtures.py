@@ -90,7 +90,7 @@ def test_a_saved_evaluation_has_the_figures_of_its_release(path, tmp_path):
     assert figures(envserver.Evaluation.load(result.save(tmp_path / "again"))) == EVALUATIONS[path]
 
 
-# The rest checks that the fixtures hold what they should. It reads them as docs/checkpoints.md
+# The rest checks that the fixtures hold what they should. It reads them as docs/formats.md
 # describes, without the project's own reader.
 
 
@@ -115,7 +115,9 @@ def contents(path):
 def table_in(state):
     if state[7] != 0xFF:
         return np.frombuffer(msgpack.unpackb(state)["env"]["table"], "<i8")
-    varints = re.findall(rb"[\x80-\xff]*[\0-\x7f]", state[16:])[5:18]
+    # In format 3 the table is the second section, and both have a byte each of tag and length.
+    start, skipped = (16, 5) if state[4] == 2 else (12 + state[9], 0)
+    varints = re.findall(rb"[\x80-\xff]*[\0-\x7f]", state[start:])[skipped : skipped + 13]
     numbers = [sum((byte & 127) << 7 * k for k, byte in enumerate(each)) for each in varints]
     return [number >> 1 ^ -(number & 1) for number in numbers]
 

@@ -83,7 +83,7 @@ class Echo:
 
     def run(self):
         for ready in self.listener.wait(0.005):
-            self.listener.serve(ready, self._handle, None)
+            self.listener.serve(ready, self._handle)
 
     def _handle(self, peer, request, data):
         self.answered += 1

@@ -20,7 +20,7 @@ def most_bytes(count: int, size: int) -> int:
     return _map_bytes(count, size) * (1 + _GROUP)
 
 
-def check(delta: bytes, count: int, size: int) -> None:
+def check(delta: memoryview, count: int, size: int) -> None:
     maps = _map_bytes(count, size)
     if len(delta) != maps + _BLOCK * int.from_bytes(delta[:maps], "little").bit_count():
         raise ValueError("its maps do not match its blocks")

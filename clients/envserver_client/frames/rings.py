@@ -38,14 +38,13 @@ class Rings:
     def prepare(self, rows: Rows, out: Out, places: Rows, past_cache: bool) -> None:
         """Write the stacks as they will be if the next frames equal the last. No stack changes.
 
-        This is most of a step's copying, and needs nothing of its reply. For a large shard, the C
-        form leaves it to a thread of its own, which every other method waits for.
+        This is most of a step's copying, and needs nothing of its reply.
         """
         newest = self._frames[self._slots(rows, self._depth - 1)]
         self._frames[self._slots(rows, self._depth)] = newest
         self._write_out(rows, out, places, range(self._depth), 1)
 
-    def patch(self, rows: Rows, delta: bytes, marks: Ints, out: Out, places: Rows) -> None:
+    def patch(self, rows: Rows, delta: memoryview, marks: Ints, out: Out, places: Rows) -> None:
         """After `prepare`: push the frames that a delta stands for, and correct `out`."""
         spare, size = self._slots(rows, self._depth), self._frames.shape[2]
         deltas.check(delta, len(marks), size)
@@ -53,12 +52,6 @@ class Rings:
         self._rotate(rows, marks)
         ages = range(0 if marks.any() else self._depth - 1, self._depth)
         self._write_out(rows, out, places, ages, 0)
-
-    def finish(self) -> None:
-        """Wait for `prepare`, before using the arrays directly."""
-
-    def close(self) -> None:
-        """End the thread of `prepare`."""
 
     def _slots(self, rows: Rows, age: int) -> tuple[Ints, Ints]:
         listed = self._all[select(rows)]

@@ -6,9 +6,9 @@ ones before; both push them, and so stay equal.
 
 import numpy as np
 
-from envserver_client.frames.deltas import Bytes
+from envserver_client.frames.deltas import Bytes, most_bytes
 from envserver_client.frames.rings import Rings
-from envserver_client.table import Rows, select
+from envserver_client.table import Ints, Rows, select
 
 try:
     from envserver_client.frames import _stream
@@ -21,12 +21,21 @@ else:
 class Stacks:
     """The last `depth` frames, of `size` bytes each, of `count` envs. rings.py has the layout."""
 
-    def __init__(self, count: int, depth: int, size: int) -> None:
-        self.count, self.depth, self.size = count, depth, size
-        self.frames = np.zeros((count, depth + 1, size), np.uint8)
-        self.oldest = np.zeros(count, np.int64)
-        kind = _stream.Rings if _COMPILED and size else Rings
-        self.rings = kind(self.frames, self.oldest, depth)
+    def __init__(self, frames: Bytes, oldest: Ints) -> None:
+        self.frames, self.oldest = frames, oldest
+        self.count, self.depth, self.size = len(frames), frames.shape[1] - 1, frames.shape[2]
+        self.most_bytes = max(self.depth * self.size, most_bytes(1, self.size))
+        """Of one env's stack, or its delta."""
+        kind = _stream.Rings if _COMPILED and self.size else Rings
+        self.rings = kind(frames, oldest, self.depth)
+
+    @classmethod
+    def new(cls, count: int, depth: int, size: int) -> "Stacks":
+        return cls(np.zeros((count, depth + 1, size), np.uint8), np.zeros(count, np.int64))
+
+    def part(self, envs: range) -> "Stacks":
+        """A view of some of them."""
+        return Stacks(self.frames[envs.start : envs.stop], self.oldest[envs.start : envs.stop])
 
     def read(self, rows: Rows) -> Bytes:
         """A copy of the stacks as `(envs, depth, size)`, oldest frame first."""
@@ -37,6 +46,5 @@ class Stacks:
 
     def write(self, rows: Rows, stacks: Bytes) -> None:
         """Undo `read`."""
-        self.rings.finish()
         self.frames[select(rows), : self.depth] = stacks
         self.oldest[select(rows)] = 0

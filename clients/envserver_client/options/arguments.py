@@ -33,17 +33,18 @@ def read_env_ids(env_ids: Any, num_envs: int) -> Ints | None:
     return ids.astype(np.int64, copy=False)
 
 
-def read_seeds(seed: Any, num_envs: int) -> list[int | None]:
-    """A seed for every env of the pool, whichever of them reset."""
+def read_seeds(seed: Any, num_envs: int, ids: Ints | None) -> list[int | None]:
+    """The seeds of these envs. A list has one for every env of the pool, whichever reset."""
+    envs = range(num_envs) if ids is None else ids.tolist()
     if isinstance(seed, list | tuple | range) or (isinstance(seed, np.ndarray) and seed.ndim):
         if len(seed) != num_envs:
             raise ArgumentError(f"There are {len(seed)} seeds for {num_envs} envs.")
-        return [check_seed(each) for each in seed]
+        return [check_seed(seed[env]) for env in envs]
     first = check_seed(seed)
     if first is None:
-        return [None] * num_envs
+        return [None] * len(envs)
     check_seed(first + num_envs - 1)
-    return list(range(first, first + num_envs))
+    return [first + env for env in envs]
 
 
 def read_reset_options(options: Any, num_envs: int) -> tuple[Flags | None, Any]:

@@ -24,7 +24,7 @@ LIVE_SWITCHES = ("episodic_life", "clip_rewards")
 """The settings that `set_attr` can change on a running pool."""
 _RESERVED_INFO_KEYS = frozenset(
     {"lives", "raw_reward", "game_over", "frame_number", "episode_frame_number", "game_score"}
-    | {"game_steps", "ram", "rgb", "env_id", "episode", "final_obs", "final_info"}
+    | {"game_steps", "life_lost", "ram", "rgb", "env_id", "episode", "final_obs", "final_info"}
 )
 
 
@@ -192,10 +192,6 @@ def check_options(
         else:
             refuse_none({name: value})
     return checked
-
-
-RANDOM_STREAMS = "random_streams"
-"""The attribute by which `restore` gives envs new seeds. Learners cannot set it themselves."""
 
 
 class ResetRule(IntEnum):

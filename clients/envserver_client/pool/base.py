@@ -3,34 +3,32 @@
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, cast
+from weakref import WeakSet
 
+import numpy as np
 from gymnasium import Space
-from numpy.typing import NDArray
+from gymnasium.spaces import Discrete
 
-from envserver_client.errors import (
-    ArgumentError,
-    CallOrderError,
-    DeadlineError,
-    EnvServerError,
-    WorkerError,
-)
-from envserver_client.frames.rings import Out
-from envserver_client.options.settings import ResetRule
-from envserver_client.pool.layout import Layout, Piece
+from envserver_client import table as t
+from envserver_client.errors import ArgumentError, CallOrderError, DeadlineError, EnvServerError
+from envserver_client.options.actions import check_actions
+from envserver_client.options.settings import DISABLED, SAME_STEP
+from envserver_client.pool.layout import Layout
+from envserver_client.pool.moves import Move
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol.spaces import is_same_space
+from envserver_client.protocol.updates import WIRE_INT
 from envserver_client.system import failures
 from envserver_client.system.clock import Deadline
 from envserver_client.system.variables import warn_once
-from envserver_client.table import Ints, Rows
+from envserver_client.table import Ints
 
 log = logging.getLogger("envserver")
-
-_HURRIED_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,11 @@ class PoolSpec:
     warnings: Sequence[str] = ()
     """What the learner should be told of these envs."""
 
+    def new_cache(self, layout: Layout) -> ObservationCache:
+        same_step = self.settings["autoreset_mode"] == SAME_STEP
+        shape = self.observation_space, self.depth, self.frame_bytes
+        return ObservationCache(layout, *shape, same_step)
+
     @property
     def supports_snapshots(self) -> bool:
         """True of Atari envs, on either engine."""
@@ -100,7 +103,9 @@ def note_slow_path(settings: dict[str, Any]) -> None:
     if settings.get("c_extension") is False:
         _warn_of_slow_path("envserver was installed without a C compiler")
     elif settings.get("executable_memory") is False:
-        _warn_of_slow_path("the system refuses executable memory, so games are interpreted")
+        _warn_of_slow_path(
+            "the system refuses executable memory, so games are not translated to machine code"
+        )
 
 
 def _warn_of_slow_path(cause: str) -> None:
@@ -123,47 +128,13 @@ def timed_out(deadline: Deadline, trouble: str, advice: str) -> DeadlineError:
     )
 
 
-class Job(Protocol):
-    """One shard's part of a step or a reset."""
-
-    shard: int
-    rows: Rows
-    out: Out
-    """The array that its stacks are written to, if any."""
-    submitted: bool
-    """Set on the first job of a list at the very moment that the pool takes the list on."""
-
-    def done(self) -> bool: ...
-
-    def error(self) -> EnvServerError | None: ...
-
-
-class DirectStepper(Protocol):
-    """A short cut for the commonest call: a step of every env, when no other job is out."""
-
-    @property
-    def count(self) -> Callable[[], int]:
-        """Gives a number that grows whenever the pool takes on a step."""
-
-    def step(self, actions: Ints, out: NDArray[Any]) -> bool:
-        """Return True if the step is complete.
-
-        Otherwise either it is under way, and `count` has grown; or something is amiss that the
-        usual checks will name, and nothing has moved.
-        """
-
-    def jobs(self) -> list[Job]:
-        """The jobs of the step that is under way."""
-
-
 class Pool(ABC):
-    """Arguments arrive checked. `ids` are envs of the pool, in any order, and None is all."""
+    """All arguments but actions arrive checked. `ids` are as in a `Move`."""
 
     spec: PoolSpec
     layout: Layout
     observations: ObservationCache
-    """What each env showed after its latest job."""
-    direct: DirectStepper | None = None
+    """What each env showed after its latest move."""
     barrier: Callable[[], None] | None = None
     """Waits for calls that the learner has made, but that are yet to reach the pool."""
 
@@ -171,23 +142,20 @@ class Pool(ABC):
         self.options = options
         self.closed = False
         """From here on every call is refused, and every wait of a call ends."""
-        self._closing: list[Job] = []
+        self.ready: OrderedDict[int, EnvServerError | None] = OrderedDict()
+        """The envs of collected moves that have finished, in that order, each with its error."""
+        self.on_close: list[Callable[[], None]] = []
         self._released = False
         self.failure: str | None = None
         self._pid = os.getpid()
-        self._deadline: Deadline | None = None
+        self.call_deadline: Deadline | None = None
+        """All waits of the learner's present call share it. It is made when it is first needed."""
+        _POOLS.add(self)
 
-    @property
     def deadline(self) -> Deadline:
-        """That of the learner's present call. All of the call's waits share it."""
-        if self._deadline is None:
-            self._deadline = Deadline(self.options.timeout)
-        return self._deadline
-
-    def begin_call(self) -> None:
-        self._deadline = None
-        if self.closed or os.getpid() != self._pid:
-            self.check_open()
+        if self.call_deadline is None:
+            self.call_deadline = Deadline(self.options.timeout)
+        return self.call_deadline
 
     def check_open(self) -> None:
         if self.is_inherited():
@@ -199,37 +167,61 @@ class Pool(ABC):
         return os.getpid() != self._pid
 
     @abstractmethod
-    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Job:
-        """A job that steps a piece's envs with their actions. Nothing moves before `submit`."""
+    def start(self, move: Move) -> None:
+        """Take on a move of at least one env, or raise and move nothing.
+
+        None of its envs has another under way. An awaited move may be finished on return.
+        """
 
     @abstractmethod
-    def reset_job(
-        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
-    ) -> Job: ...
+    def has_started(self, move: Move) -> bool:
+        """For the latest move, whose `start` may have been interrupted."""
 
     @abstractmethod
-    def submit(self, jobs: list[Any]) -> None:
-        """Start the jobs and return at once. Each shard does its own in order."""
-
-    def wait(self, enough: Callable[[], bool], advice: str) -> None:
-        """Wait until `enough` jobs are done. At the deadline, raise an error with this advice."""
-        self._wait(lambda: enough() or self.closed, self.deadline, advice)
-        if self.closed and not enough():
-            self.check_open()
+    def finish(self, move: Move, advice: str) -> None:
+        """Wait until the move is finished. At the deadline, raise an error with this advice."""
 
     @abstractmethod
-    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None: ...
+    def wait_for_ready(self, count: int) -> None: ...
 
     @abstractmethod
-    def settle(self) -> None:
-        """Wait for every job."""
+    def settle(self, ids: Ints | None = None) -> None:
+        """Wait until these envs, at least, have no move under way, and bring `ready` up to date."""
 
-    def run(self, jobs: list[Any], advice: str = REPEAT) -> None:
-        """Carry out the jobs, and raise the first error among them."""
-        if jobs:
-            self.submit(jobs)
-            self.wait(lambda: all(job.done() for job in jobs), advice)
-            raise_first_error(jobs)
+    def check_step(self, ids: Ints | None, actions: Any) -> Any:
+        """The checked actions, if these envs may take them."""
+        phases, may_step, may_take = self._usual_step
+        count = len(phases if ids is None else ids)
+        if (
+            type(actions) is np.ndarray
+            and actions.dtype is WIRE_INT
+            and actions.shape == (count,)
+            and may_take.issuperset(actions.tolist())
+            and may_step.issuperset((phases if ids is None else phases[ids]).tolist())
+        ):
+            return actions
+        counts, listed = self._action_counts, self.layout.listed(ids)
+        counts = None if counts is None else counts[listed]
+        actions = check_actions(self.spec.action_space, actions, len(listed), counts)
+        autoreset = self.spec.settings["autoreset_mode"] != DISABLED
+        t.check_can_step(self.observations.table, ids, 0, autoreset)
+        return actions
+
+    @cached_property
+    def _usual_step(self) -> tuple[Ints, set[int], set[int]]:
+        """The envs' phases, those that may step, and some actions that every env may take."""
+        space, settings = self.spec.action_space, self.spec.settings
+        atari = self.spec.supports_snapshots and isinstance(space, Discrete)
+        actions = range(
+            min(settings.get("action_counts", [cast(Discrete, space).n])) if atari else 0
+        )
+        phases = {t.RUNNING} if settings["autoreset_mode"] == DISABLED else {t.RUNNING, t.ENDED}
+        return self.observations.table[t.PHASE], phases, set(actions)
+
+    @cached_property
+    def _action_counts(self) -> Ints | None:
+        counts = self.spec.settings.get("action_counts")
+        return None if counts is None else np.array(counts)
 
     @abstractmethod
     def call(
@@ -246,24 +238,14 @@ class Pool(ABC):
     def peek(self, ids: Ints | None) -> tuple[bytes, ...]:
         """`snapshot`, from within another call that stands still at any point and will go on.
 
-        It changes nothing that this call uses. The states are those after every submitted job.
+        It changes nothing that this call uses. The states are those after every started move.
         """
-
-    @abstractmethod
-    def restore_jobs(
-        self,
-        ids: Ints | None,
-        states: list[bytes],
-        seeds: list[int | None] | None,
-        known_to_fit: bool,
-    ) -> list[Job]:
-        """Jobs that restore, and seed, either all of the envs or none."""
 
     @abstractmethod
     def stats(self) -> Stats: ...
 
-    @abstractmethod
-    def workers(self) -> list[dict[str, Any]]: ...
+    def workers(self) -> list[dict[str, Any]]:
+        return []
 
     def close(self, hurried: bool, cause: BaseException | None = None) -> None:
         """Close users' own envs, free everything, and raise what their `close` has raised.
@@ -276,54 +258,25 @@ class Pool(ABC):
             return
         self.closed = True
         self.failure = self.failure or failures.describe(cause or failures.uncaught())
-        if hasattr(self, "spec") and not self.spec.supports_snapshots:
-            with suppress(EnvServerError):  # `_report_closing` says which envs it has cost
-                self._close_envs(hurried)
-        self._release()
+        self._close(hurried)
+        for each in self.on_close:
+            each()
         self._released = True
-        self._report_closing()
-
-    def _close_envs(self, hurried: bool) -> None:
-        if not (self._closing and self._closing[0].submitted):
-            self._closing = self._close_jobs()
-            self.submit(self._closing)
-        timeout, jobs = self.options.timeout, self._closing
-
-        def busy() -> set[int]:
-            """The shards that have yet to get to their closing."""
-            return {job.shard for job in self._unfinished() if job not in jobs}
-
-        def closed() -> bool:
-            stuck = busy()
-            return all(job.done() or job.shard in stuck for job in jobs)
-
-        patience = min(_HURRIED_SECONDS, timeout) if hurried else timeout
-        for enough, seconds in ((lambda: not busy(), patience), (closed, timeout)):
-            with suppress(DeadlineError):
-                self._wait(enough, Deadline(seconds), "")
-
-    def _report_closing(self) -> None:
-        jobs, self._closing = self._closing, []
-        for job in jobs:
-            if not job.done() or isinstance(job.error(), WorkerError):
-                envs, why = self.layout.shards[job.shard], job.error() or "They did not answer."
-                log.warning("Envs %d to %d could not be closed. %s", envs[0], envs[-1], why)
-        raise_first_error(job for job in jobs if not isinstance(job.error(), WorkerError))
+        self._after_closing()
 
     @abstractmethod
-    def _close_jobs(self) -> list[Job]:
-        """For each shard, a job that closes its envs."""
+    def _close(self, hurried: bool) -> None:
+        """This may be called again."""
 
     @abstractmethod
-    def _unfinished(self) -> Sequence[Job]:
-        """In a pool of users' own envs, the jobs that are not done."""
-
-    @abstractmethod
-    def _release(self) -> None:
-        """End the workers or threads. This may be called again."""
+    def _after_closing(self) -> None: ...
 
 
-def raise_first_error(jobs: Iterable[Job]) -> None:
-    for job in jobs:
-        if error := job.error():
-            raise error
+def _refuse_calls() -> None:
+    for pool in _POOLS:
+        pool.closed = True
+
+
+_POOLS: WeakSet[Pool] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_refuse_calls)

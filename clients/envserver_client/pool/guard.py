@@ -3,7 +3,7 @@
 Python may run a signal's handler, or switch threads, whenever a function is called or a loop turns.
 So a call can meet another that is half done, and any call can be ended by an exception that is not
 its own, such as Ctrl-C's. The guard refuses the first kind. For the second, each call changes the
-envs in a single `submit`, and beforehand leaves a `cleanup`. The next call runs that first, and so
+envs in a single `start`, and beforehand leaves a `cleanup`. The next call runs that first, and so
 brings the client's own records into line with whatever happened.
 """
 
@@ -35,7 +35,7 @@ _FROM_A_THREAD = (
 
 class Guard:
     def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+        self.pool = pool
         self.active: dict[None, Call] = {}
         """The call that is under way, if any. Unlike a lock's `acquire`, `setdefault` leaves proof
         of who has won, even if an exception comes just as it returns."""
@@ -45,13 +45,14 @@ class Guard:
         """A `close` that has interrupted the present call."""
 
     def enter(self, call: Call) -> None:
-        pool = self._pool
+        pool = self.pool
         if pool.barrier:
             pool.barrier()
         if self.active.setdefault(None, call) is not call:
             pool.check_open()
             raise CallOrderError(_FROM_A_HANDLER if self.has_interrupted() else _FROM_A_THREAD)
-        pool.begin_call()
+        pool.check_open()
+        pool.call_deadline = None
         if self.cleanup:
             self.cleanup()
             self.cleanup = None
@@ -62,7 +63,7 @@ class Guard:
 
     def close(self, close: Callable[[], None]) -> None:
         """End any wait of the call that is under way, and `close` the pool once that has left."""
-        pool, active, call = self._pool, self.active, [get_ident()]
+        pool, active, call = self.pool, self.active, [get_ident()]
         if pool.is_inherited():
             return
         pool.closed, deadline = True, Deadline(pool.options.timeout)
@@ -85,9 +86,17 @@ def guarded(method: Method) -> Method:
     @wraps(method)
     def one_call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         guard, call = self._guard, [get_ident()]
-        active = guard.active
+        active, pool = guard.active, guard.pool
         try:
-            guard.enter(call)
+            if (
+                pool.barrier
+                or active.setdefault(None, call) is not call
+                or pool.closed
+                or guard.cleanup
+            ):
+                guard.enter(call)
+            else:  # which is all that `enter` would do
+                pool.call_deadline = None
             result = method(self, *args, **kwargs)
             guard.cleanup = None  # nothing is called from here on, so the result cannot be lost
             return result

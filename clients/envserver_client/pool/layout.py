@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envserver_client.frames.rings import Out
 from envserver_client.table import Ints, Rows, select
 
 
@@ -23,12 +22,6 @@ class Piece(NamedTuple):
         if isinstance(items, list) and not isinstance(self.places, slice):
             return [items[place] for place in self.places.tolist()]
         return items[self.places]
-
-    def destination(self, out: Out) -> tuple[Out, Rows]:
-        """This piece's part of an array for the whole call, as the `out` and `places` of a job."""
-        if out is None:
-            return None, None
-        return (out[self.places], None) if isinstance(self.places, slice) else (out, self.places)
 
 
 class Layout:

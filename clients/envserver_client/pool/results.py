@@ -1,9 +1,8 @@
 """From the observation cache to Gymnasium's results. The caller owns every array that leaves."""
 
-import operator
 from collections.abc import Mapping
 from copy import deepcopy
-from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,25 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, ArgumentTypeError
-from envserver_client.pool.observations import Ending, ObservationCache
+from envserver_client.options.settings import SAME_STEP
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.table import Flags, Ints
 
 Infos = dict[str, Any]
 Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 
-_INT, _FLOAT, _BOOL = map(np.dtype, (np.int64, np.float64, np.bool_))
-_COPY_AS: Any = np.ndarray.astype
-_TAKE: Any = operator.getitem
+_NUMBERS = {
+    "raw_reward": t.RAW_REWARD,
+    "lives": t.LIVES,
+    "frame_number": t.FRAME_NUMBER,
+    "episode_frame_number": t.EPISODE_FRAME_NUMBER,
+}
+_FLAGS = {"life_lost": t.LIFE_LOST, "game_over": t.GAME_OVER}
+_KEYS = [*_NUMBERS, *_FLAGS]
+# A view of a row costs a third of what a copy does. So a result's arrays are rows of a few copies.
+_NUMBERS_OF, _FLAGS_OF = itemgetter(*_NUMBERS.values()), itemgetter(*_FLAGS.values())
 _NUMERIC = (int, float, bool, np.ndarray)
+_NO_EXTRAS = {"ram": np.zeros((0, 128), np.uint8), "rgb": np.zeros((0, 0, 0, 3), np.uint8)}
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
@@ -30,18 +38,16 @@ class Results:
     def __init__(
         self, cache: ObservationCache, space: Space[Any], settings: dict[str, Any]
     ) -> None:
-        self._cache, self._space, self._settings = cache, space, settings
+        self._cache, self._space = cache, space
         self._atari = settings["engine"] != "gymnasium"
-        self._game_ended = cache.table[t.GAME_ENDED]
-        self._outcome = {
-            "reward": (cache.table[t.REWARD].view(_FLOAT), _FLOAT),
-            "terminated": (cache.table[t.TERMINATED], _BOOL),
-            "truncated": (cache.table[t.TRUNCATED], _BOOL),
-        }
-        self._sources: tuple[Any, ...] = ()
-        """Views of the cache that every step copies out. They are chosen once the extras exist."""
-        self._dtypes: tuple[Any, ...] = ()
-        self._keys: list[str] = []
+        self._same_step = settings["autoreset_mode"] == SAME_STEP
+        self._rewards = cache.table[t.REWARD].view(np.float64)
+        self._labels: dict[str, int] = settings.get("ram_labels", {})
+        self._extras = [name for name in ("ram", "rgb") if settings.get(f"info_{name}")]
+        keys = [*_KEYS, *self._labels, *self._extras]
+        self._keys = [*keys, *(f"_{key}" for key in keys)]
+        self._masks = np.ones((len(keys), cache.num_envs), bool)
+        self._rows_of_masks = itemgetter(*range(len(keys)))
         self.count = 0
         """How many results have been made."""
 
@@ -50,7 +56,7 @@ class Results:
         cache = self._cache
         self.count += 1
         table = cache.table.copy() if ids is None else cache.table.take(ids, axis=1)
-        extras = self._extras(ids)
+        extras = _pick(self._cache.extras, ids)
         infos = self._infos(table, extras, mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
@@ -62,78 +68,58 @@ class Results:
             observations, infos = self.observe(ids)
             return observations, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool), infos
         self.count += 1
-        if not self._sources:
-            self._choose_sources()
-        sources = self._sources if ids is None else map(_TAKE, self._sources, repeat(ids))
-        rewards, terminated, truncated, *arrays = map(_COPY_AS, sources, self._dtypes)
-        observations = stacks
-        if self._atari:
-            infos = dict(zip(self._keys, arrays, strict=False))
-            if np.count_nonzero(self._game_ended if ids is None else self._game_ended[ids]):
-                infos.update(_game_ends(self._cache.table[:, t.select(ids)]))
+        cache = self._cache
+        if ids is None:
+            table, rewards, masks = cache.table.copy(), self._rewards.copy(), self._masks.copy()
         else:
-            extras = self._extras(ids)
+            table, rewards = cache.table.take(ids, axis=1), self._rewards[ids]
+            masks = self._masks[:, : len(ids)].copy()
+        flags, observations = table.astype(bool), stacks
+        terminated, truncated = flags[t.TERMINATED], flags[t.TRUNCATED]
+        extras = cache.extras and _pick(cache.extras, ids)
+        if self._atari:
+            infos = self._atari_infos(table, flags, extras, masks)
+        else:
             infos = gather(dict(enumerate(extras["infos"])), len(rewards))
-            observations = stacks if self._cache.has_frames else self._batched(extras)
+            observations = stacks if cache.has_frames else self._batched(extras)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        result = observations, rewards, terminated, truncated, infos
-        if endings := self._cache.endings:
-            listed = range(len(rewards)) if ids is None else ids.tolist()
-            if found := {place: endings[env] for place, env in enumerate(listed) if env in endings}:
-                self._add_endings(found, result)
-        return result
+        if self._same_step and 1 in terminated.tobytes() + truncated.tobytes():
+            self._add_endings(ids, terminated | truncated, infos)
+        return observations, rewards, terminated, truncated, infos
+
+    def _restarted(self) -> Flags:
+        """Which envs were reset within their latest step."""
+        table = self._cache.table
+        restarted: Flags = ((table[t.TERMINATED] | table[t.TRUNCATED]) != 0) & self._same_step
+        return restarted
 
     def pushed(self, ids: Ints | None) -> Flags:
         """Which of these envs' latest stacks are their stacks before, with one frame pushed."""
-        pushed: Flags = self._cache.table[t.MARK] == t.PUSH
-        pushed[list(self._cache.endings)] = False
+        pushed: Flags = (self._cache.table[t.MARK] == t.PUSH) & ~self._restarted()
         return pushed[t.select(ids)]
 
     def game_scores(self) -> dict[int, int]:
         """By env, the score of each game that ended with its latest step."""
-        columns = {
-            env: self._cache.table[:, env] for env in np.flatnonzero(self._game_ended).tolist()
-        }
-        columns.update({env: ending.column for env, ending in self._cache.endings.items()})
-        return {env: int(c[t.GAME_SCORE]) for env, c in columns.items() if c[t.GAME_ENDED]}
-
-    def _choose_sources(self) -> None:
-        cache = self._cache
-        shown = np.ones(cache.num_envs, bool)
-        infos = self._atari_infos(cache.table, cache.extras, shown) if self._atari else {}
-        sources, self._dtypes = zip(*self._outcome.values(), *infos.values(), strict=True)
-        self._keys, self._sources = list(infos), sources
-
-    def _extras(self, ids: Ints | None) -> dict[str, Any]:
-        items = self._cache.extras.items()
-        return {name: each.copy() if ids is None else each[ids] for name, each in items}
+        table = np.where(self._restarted(), self._cache.endings.table, self._cache.table)
+        ended = np.flatnonzero(table[t.GAME_ENDED])
+        return dict(zip(ended.tolist(), table[t.GAME_SCORE, ended].tolist(), strict=True))
 
     def _batched(self, extras: dict[str, Any]) -> Any:
         observations = deepcopy(list(extras.get("observations", ())))
         empty: Any = create_empty_array(self._space, len(observations))
         return concatenate(self._space, observations, empty) if observations else empty
 
-    def _add_endings(self, endings: dict[int, Ending], result: Step) -> None:
-        _, rewards, terminated, truncated, infos = result
-        cache, count = self._cache, len(rewards)
-        table, mask = t.new_table(count), np.zeros(count, bool)
-        observations = np.full(count, None)
-        extras = {
-            name: np.zeros((count, *each.shape[1:]), each.dtype)
-            for name, each in cache.extras.items()
-        }
-        for place, (column, stack, theirs) in endings.items():
-            table[:, place], mask[place] = column, True
-            for name, entry in theirs.items():
-                extras[name][place] = entry
+    def _add_endings(self, ids: Ints | None, mask: Flags, infos: Infos) -> None:
+        cache, endings = self._cache, self._cache.endings
+        table, extras = endings.table[:, t.select(ids)] * mask, _pick(endings.extras, ids)
+        observations = np.full(len(mask), None)
+        for place in mask.nonzero()[0].tolist():
             if cache.has_frames:
-                shaped = stack.reshape(-1).view(cache.dtype).reshape(1, *cache.shape)
-                observations[place] = shaped[0]
+                stack = endings.stacks[place if ids is None else ids[place]].flatten()
+                observations[place] = stack.view(cache.dtype).reshape(1, *cache.shape)[0]
             else:
-                observations[place] = theirs["observations"]
-        rewards[mask] = table[t.REWARD, mask].view(np.float64)
-        terminated[mask], truncated[mask] = table[t.TERMINATED : t.TRUNCATED + 1, mask]
+                observations[place] = extras["observations"][place]
         infos["final_obs"], infos["_final_obs"] = observations, mask.copy()
         infos["final_info"], infos["_final_info"] = self._infos(table, extras, mask), mask
 
@@ -146,37 +132,28 @@ class Results:
         if mask is not None:
             for each in (table[t.GAME_ENDED :].T, *extras.values()):
                 each[~mask] = 0
-        sources = self._atari_infos(table, extras, np.ones(count, bool) if mask is None else mask)
-        infos = {key: source.astype(dtype) for key, (source, dtype) in sources.items()}
-        return {**infos, **_game_ends(table)}
+        masks = self._masks[:, :count] & (True if mask is None else mask)
+        return self._atari_infos(table, table.astype(bool), extras, masks)
 
     def _atari_infos(
-        self, table: Ints, extras: dict[str, Any], shown: Flags
-    ) -> dict[str, tuple[NDArray[Any], Any]]:
-        """For each key that is always there: a view of its source, and the type of its copy."""
-        infos: dict[str, tuple[NDArray[Any], Any]] = {
-            "raw_reward": (table[t.RAW_REWARD], _INT),
-            "lives": (table[t.LIVES], _INT),
-            "game_over": (table[t.GAME_OVER], _BOOL),
-            "frame_number": (table[t.FRAME_NUMBER], _INT),
-            "episode_frame_number": (table[t.EPISODE_FRAME_NUMBER], _INT),
-        }
-        for label, address in self._settings["ram_labels"].items():
-            if "ram" in extras:  # it is missing only in a result for no envs, before any reset
-                infos[label] = extras["ram"][:, address], _INT
-        for name, each in extras.items():
-            if self._settings[f"info_{name}"]:
-                infos[name] = each, each.dtype
-        return {**infos, **{f"_{key}": (shown, _BOOL) for key in infos}}
+        self, table: Ints, flags: Flags, extras: dict[str, Any], masks: Flags
+    ) -> Infos:
+        """The arguments are copies, of which the infos are views. `flags` is the table as bools."""
+        arrays = _NUMBERS_OF(table) + _FLAGS_OF(flags)
+        if self._labels or self._extras:
+            extras = extras or deepcopy(_NO_EXTRAS)  # for no envs, before any reset
+            arrays += tuple(extras["ram"][:, at].astype(np.int64) for at in self._labels.values())
+            arrays += tuple(extras[name] for name in self._extras)
+        infos = dict(zip(self._keys, arrays + self._rows_of_masks(masks)))  # noqa: B905 - for speed
+        if 1 in flags[t.GAME_ENDED].tobytes():
+            for name, row in _AT_GAME_END.items():
+                ended = flags[t.GAME_ENDED].copy()
+                infos[name], infos["_" + name] = table[row] * ended, ended
+        return infos
 
 
-def _game_ends(table: Ints) -> Infos:
-    infos: Infos = {}
-    if np.count_nonzero(table[t.GAME_ENDED]):
-        for name, row in _AT_GAME_END.items():
-            ended = table[t.GAME_ENDED] != 0
-            infos[name], infos["_" + name] = table[row] * ended, ended
-    return infos
+def _pick(extras: dict[str, NDArray[Any]], ids: Ints | None) -> dict[str, Any]:
+    return {name: each.copy() if ids is None else each[ids] for name, each in extras.items()}
 
 
 def check_out(out: Any, cache: ObservationCache, count: int) -> NDArray[Any]:

@@ -1,9 +1,14 @@
-"""The step queue: steps and resets that have been sent, and whose results are yet to be taken."""
+"""The step queue: steps and resets that have been sent, and whose results are yet to be taken.
 
+Each method's cost depends only on the envs that it names. Whatever is left as the guard's `cleanup`
+may be interrupted, and run again.
+"""
+
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from operator import methodcaller
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -12,310 +17,307 @@ from envserver_client.errors import (
     ArgumentError,
     CallOrderError,
     DeadlineError,
+    EnvServerError,
     WorkerError,
 )
 from envserver_client.frames.rings import Out
-from envserver_client.options.actions import check_actions
-from envserver_client.options.settings import DISABLED, ResetRule
-from envserver_client.pool.base import (
-    NOT_BEGUN,
-    RECEIVE,
-    REPEAT,
-    DirectStepper,
-    Job,
-    Pool,
-    raise_first_error,
-)
+from envserver_client.options.arguments import read_env_ids
+from envserver_client.options.settings import ResetRule
+from envserver_client.pool.base import NOT_BEGUN, RECEIVE, REPEAT, Pool
 from envserver_client.pool.guard import Guard
+from envserver_client.pool.moves import Move, Reset, Restore, Seeds
 from envserver_client.pool.results import Results, Step, check_out
 from envserver_client.table import Flags, Ints
 
-_INT = np.dtype(np.int64)
-_UNKNOWN = np.iinfo(np.int64).min
-_DONE = methodcaller("done")
-
-
-class PendingStep(NamedTuple):
-    ids: Ints | None
-    jobs: list[Job]
-    stacks: Out = None
-    """The observations of these envs, if the jobs write them as they go."""
-
-    def done(self) -> bool:
-        return all(map(_DONE, self.jobs))
+Ready = dict[int, EnvServerError | None]
 
 
 class StepQueue:
     def __init__(self, pool: Pool, results: Results, guard: Guard) -> None:
-        self._pool, self._results, self._layout = pool, results, pool.layout
-        self._guard = guard
-        self._space = pool.spec.action_space
-        counts = pool.spec.settings.get("action_counts")
-        self._counts = None if counts is None else np.array(counts)
-        self._autoreset = pool.spec.settings["autoreset_mode"] != DISABLED
+        self._pool, self._results, self._guard = pool, results, guard
+        self._listed, self._cache = pool.layout.listed, pool.observations
         self.batch_size = pool.options.batch_size or pool.layout.num_envs
         self.first_ready = self.batch_size < pool.layout.num_envs
         """Whether a result has the first envs to be ready, and not those of the oldest step."""
         self.latest: Ints | None = None
         """With `first_ready`, the envs of the latest result."""
-        self._pending: list[PendingStep] = []
-        """The list is replaced and never changed, so that an earlier one can be put back."""
-        self._late_reset: PendingStep | None = None
+        self._pending: dict[int, Move] = {}
+        """By env, the move whose result is yet to be taken."""
+        self._whole: OrderedDict[Move, None] = OrderedDict()
+        """Those of the moves that are returned whole, oldest first. The others are collected."""
+        self._late_reset: Move | None = None
         """A reset whose call gave up waiting. `receive` can take its result, but need not."""
-        self._direct = None if self.first_ready else pool.direct
-        self._cache = pool.observations
-        self._lives_when_sent = np.full(pool.layout.num_envs, _UNKNOWN)
+        self._lives = self._cache.table[t.LIVES]
+        self._lives_when_sent = self._lives.copy()
         """A thread may be writing the table's own entry for an env that is pending."""
         self._caller_gives_out = False
         """Whether the last `receive` was given an array, so that `send` need not fill one."""
+        pool.on_close += self._pending.clear, self._whole.clear
 
     def lives(self) -> list[int]:
         """Each env's lives in the last result that was taken."""
-        lives = np.full(self._layout.num_envs, _UNKNOWN)
-        for step in self._pending:
-            lives[t.select(step.ids)] = self._lives_when_sent[t.select(step.ids)]
-        settled = np.flatnonzero(lives == _UNKNOWN)
-        lives[settled] = self._cache.table[t.LIVES, settled]
-        listed: list[int] = lives.tolist()
-        return listed
+        lives: list[int] = np.where(self.pending(), self._lives_when_sent, self._lives).tolist()
+        return lives
 
     def pending(self) -> Flags:
         """Which envs have a result that is yet to be taken."""
-        pending = np.zeros(self._layout.num_envs, bool)
-        for step in self._pending:
-            pending[t.select(step.ids)] = True
+        pending = np.zeros(self._cache.num_envs, bool)
+        pending[list(self._pending)] = True
         return pending
 
     def check_not_pending(self, envs: Ints) -> None:
-        pending = {env for step in self._pending for env in self._layout.listed(step.ids).tolist()}
-        if busy := pending.intersection(envs.tolist()):
+        if busy := self._pending.keys() & envs.tolist():
             raise CallOrderError(f"Env {min(busy)} has a result waiting. Call recv() first.")
-
-    def step(self, actions: Any, ids: Ints | None, out: Out) -> Step:
-        self._late_reset = None
-        if self.first_ready:
-            ids = self.latest if ids is None else ids
-            if out is not None:
-                count = len(self._layout.listed(ids)) + self._count_pending()
-                check_out(out, self._cache, min(count, self.batch_size))
-            self._send(actions, ids, None, fill=out is None)
-            return self.receive(out)
-        if self._pending:
-            raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
-        count = self._cache.num_envs if ids is None else len(ids)
-        stacks = (
-            self._cache.new_stacks(count) if out is None else check_out(out, self._cache, count)
-        )
-        if ids is None and (direct := self._direct) is not None:
-            if (
-                type(actions) is not np.ndarray
-                or actions.dtype is not _INT
-                or self._counts is not None
-            ):
-                actions = check_actions(self._space, actions, count, self._counts)
-            self._guard.cleanup = adopt = partial(self._adopt, direct, direct.count(), stacks)
-            if direct.step(actions, stacks):
-                return self._results.step(None, stacks)
-            adopt()
-            self._guard.cleanup = None
-        if not self._pending:
-            self._send(actions, ids, stacks, fill=True)
-        return self._receive_oldest(None)
-
-    def _adopt(self, direct: DirectStepper, before: int, stacks: Out) -> None:
-        """Make a direct step pending, if the pool has taken it on."""
-        if direct.count() != before:
-            self._lives_when_sent[:] = _UNKNOWN
-            self._pending = [PendingStep(None, direct.jobs(), stacks)]
-
-    def send(self, actions: Any, ids: Ints | None) -> None:
-        self._late_reset, ids = None, self.latest if ids is None else ids
-        self._send(actions, ids, None, fill=not self._caller_gives_out)
-
-    def _send(self, actions: Any, ids: Ints | None, stacks: Out, fill: bool) -> None:
-        """With `fill`, the jobs write their stacks as they go: into `stacks`, or a new array."""
-        pool, cache, listed = self._pool, self._cache, self._layout.listed(ids)
-        if not len(listed):
-            if np.size(actions):
-                raise ArgumentError("There are actions, and env_ids names no env for them.")
-            return self._start(PendingStep(listed, [], stacks), self._pending)
-        if self._pending:
-            self.check_not_pending(listed)
-        counts = None if self._counts is None else self._counts[listed]
-        actions = check_actions(self._space, actions, len(listed), counts)
-        t.check_can_step(cache.table, ids, 0, self._autoreset)
-        if fill and stacks is None and not self.first_ready:
-            stacks = cache.new_stacks(len(listed))
-        jobs = []
-        for piece in self._layout.split(ids):
-            theirs = piece.pick(actions)
-            out, places = piece.destination(stacks)
-            if fill and self.first_ready and len(theirs) == self.batch_size:
-                out = cache.new_stacks(self.batch_size)
-            jobs.append(pool.step_job(piece, theirs, out, places))
-        self._start(PendingStep(ids, jobs, stacks), self._pending)
 
     def named(self, ids: Ints | None) -> Ints | None:
         """With `first_ready`, a result names its envs even if it has them all."""
-        return self._layout.listed(ids) if self.first_ready else ids
+        return self._listed(ids) if self.first_ready else ids
+
+    # Steps
+
+    def step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
+        if env_ids is not None or out is not None or self._whole or self.first_ready:
+            ids = read_env_ids(env_ids, self._cache.num_envs)
+            if self.first_ready:
+                return self._step_first_ready(actions, ids, out)
+            if self._whole:
+                raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
+            count = len(listed := self._listed(ids))
+            self._lives_when_sent[listed] = self._lives[listed]
+            out = (
+                self._cache.new_stacks(count) if out is None else check_out(out, self._cache, count)
+            )
+            if not count:
+                _check_no_actions(actions)
+                return self._results.step(ids, out)
+        else:
+            ids, out = None, self._cache.new_whole()
+            self._lives_when_sent[...] = self._lives
+        self._late_reset, move = None, Move(ids, actions, out, False, True)
+        self._guard.cleanup = partial(self._add_if_started, move)
+        self._pool.start(move)
+        if not move.finished:
+            self._pool.finish(move, RECEIVE)
+        if move.error:
+            self._guard.cleanup = None
+            raise move.error
+        return self._results.step(ids, out)
+
+    def _step_first_ready(self, actions: Any, ids: Ints | None, out: Out) -> Step:
+        ids = self.latest if ids is None else ids
+        if out is not None:
+            check_out(out, self._cache, self._next_count(len(self._listed(ids))))
+        self.send(actions, ids, None)
+        return self.receive(out)
+
+    def send(self, actions: Any, ids: Ints | None, out: Out) -> None:
+        ids = self.latest if ids is None else ids
+        listed = self._listed(ids)
+        if self._pending:
+            self.check_not_pending(listed)
+        if out is not None:
+            check_out(out, self._cache, len(listed))
+        elif not (self.first_ready or self._caller_gives_out):
+            out = self._cache.new_stacks(len(listed))
+        self._late_reset, move = None, Move(ids, actions, out, self.first_ready and out is None)
+        if len(listed):
+            self._lives_when_sent[listed] = self._lives[listed]
+            self._guard.cleanup = partial(self._add_if_started, move)
+            self._pool.start(move)
+        else:
+            _check_no_actions(actions)
+            move.finished = True
+        self._add(move)
+
+    def _add_if_started(self, move: Move) -> None:
+        """A step whose call has ended in an exception is pending, if the pool has it."""
+        if self._pool.has_started(move):
+            self._add(move)
+
+    def _add(self, move: Move) -> None:
+        envs = self._listed(move.ids).tolist()
+        if self.first_ready and not self._pending:
+            self._whole.clear()  # a step of no envs has a result only while there is no other
+        if not move.collected if envs else not (self.first_ready and self._pending):
+            self._whole[move] = None
+        self._pending.update(dict.fromkeys(envs, move))
+
+    # Resets and restores. They drop their envs' waiting results.
 
     def reset(
-        self,
-        ids: Ints | None,
-        seeds: list[int | None],
-        options: Any,
-        rule: ResetRule,
-        shown: Ints | None,
-        then: Callable[[], None],
+        self, ids: Ints | None, reset: Reset, shown: Ints | None, then: Callable[[], None]
     ) -> None:
-        """Reset these envs, and drop their waiting results. `seeds` is for the whole pool.
-
-        `shown` are the envs that the call returns. `then` runs once they are reset.
-        """
-        jobs = self._reset_jobs(ids, seeds, options, rule)
+        """`shown` are the envs that the call returns. `then` runs once the envs are reset."""
+        self._pool.settle(ids)
+        self._late_reset, move = None, Move(ids, reset, awaited=True)
 
         def once_reset() -> None:
             self._forget(ids, shown)
-            if not any(job.error() for job in jobs):
+            if not move.error:
                 then()
 
         try:
-            self._run(jobs, once_reset, RECEIVE)
+            self._run(move, once_reset, RECEIVE)
         except (DeadlineError, WorkerError):
-            self._late_reset = PendingStep(ids, jobs)
+            self._late_reset = move
             raise
 
-    def restore(self, ids: Ints | None, jobs: list[Job], then: Callable[[], None]) -> None:
-        """Run the jobs that restore these envs. If they succeed, drop the envs' waiting results."""
+    def restore(self, ids: Ints | None, restore: Restore, then: Callable[[], None]) -> None:
+        self._pool.settle(ids)
+        move = Move(ids, restore, awaited=True)
 
         def if_restored() -> None:
-            if not any(job.error() for job in jobs):
+            if not move.error:
                 self._late_reset = None
                 self._forget(ids, ids)
                 then()
 
-        self._run(jobs, if_restored, REPEAT)
+        self._run(move, if_restored, REPEAT)
 
-    def _run(self, jobs: list[Job], then: Callable[[], None], advice: str) -> None:
-        """If this call does not get to `then`, and the pool has the jobs, the next call does."""
+    def _run(self, move: Move, then: Callable[[], None], advice: str) -> None:
+        """If this call does not get to `then`, and the pool has the move, the next call does."""
+        move.finished = not len(self._listed(move.ids))
 
         def finish(advice: str = NOT_BEGUN) -> None:
-            if not jobs or jobs[0].submitted:
-                self._pool.wait(PendingStep(None, jobs).done, advice)
+            if not move.finished and self._pool.has_started(move):
+                self._pool.finish(move, advice)
+            if move.finished:
                 then()
 
         self._guard.cleanup = finish
-        if jobs:
-            self._pool.submit(jobs)
+        if not move.finished:
+            self._pool.start(move)
         finish(advice)
         self._guard.cleanup = None
-        raise_first_error(jobs)
+        if move.error:
+            raise move.error
 
-    def send_resets(self, ids: Ints | None, seeds: list[int | None]) -> None:
-        jobs = self._reset_jobs(ids, seeds, None, ResetRule.NEW_GAME)
-        self._start(PendingStep(ids, jobs), self._pending_without(ids))
+    def send_resets(self, ids: Ints | None, seeds: Seeds) -> None:
+        pool, listed = self._pool, self._listed(ids)
+        pool.settle(ids)
+        move = Move(ids, Reset(seeds, None, ResetRule.NEW_GAME), None, self.first_ready)
+        move.finished, self._late_reset = not len(listed), None
+        dropped = {env: pool.ready[env] for env in listed.tolist() if env in pool.ready}
 
-    def _reset_jobs(
-        self, ids: Ints | None, seeds: list[int | None], options: Any, rule: ResetRule
-    ) -> list[Job]:
-        chosen = [seeds[env] for env in self._layout.listed(ids).tolist()]
-        jobs = [
-            self._pool.reset_job(piece, piece.pick(chosen), options, rule)
-            for piece in self._layout.split(ids)
-        ]
-        self._pool.settle()
-        self._late_reset = None
-        return jobs
+        def note() -> None:
+            if move.finished or pool.has_started(move):
+                self._drop(listed)
+                self._add(move)
+            else:
+                pool.ready.update(dropped)
+
+        self._lives_when_sent[listed] = self._lives[listed]
+        self._guard.cleanup = note
+        for env in dropped:
+            del pool.ready[env]
+        if not move.finished:
+            pool.start(move)
+        note()
 
     def _forget(self, ids: Ints | None, shown: Ints | None) -> None:
-        self._pending = self._pending_without(ids)
+        listed = self._listed(ids)
+        for env in listed.tolist() if self._pool.ready else ():
+            self._pool.ready.pop(env, None)
+        self._drop(listed)
         self.latest = self.named(shown) if self.first_ready else None
 
-    def _pending_without(self, ids: Ints | None) -> list[PendingStep]:
-        kept = []
-        for step in self._pending:
-            listed = self._layout.listed(step.ids)
-            if len(rest := listed[~np.isin(listed, self._layout.listed(ids))]):
-                kept.append(step if len(rest) == len(listed) else PendingStep(rest, step.jobs))
-        return kept
-
-    def _start(self, step: PendingStep, earlier: list[PendingStep]) -> None:
-        """Submit a step, which is then pending behind the `earlier` ones."""
-        if not step.jobs:  # it names no env
-            self._pending = earlier if self.first_ready and earlier else [*earlier, step]
+    def _drop(self, listed: Ints) -> None:
+        if not self._pending:
+            self._whole.clear()
             return
-        steps, envs = [step], t.select(step.ids)
-        self._lives_when_sent[envs] = self._cache.table[t.LIVES, envs]
-        if self.first_ready:  # each shard's results may be taken without the others'
-            envs_of = self._layout.envs_of
-            steps = [PendingStep(envs_of(j.shard, j.rows), [j], j.out) for j in step.jobs]
-        try:
-            self._pool.submit(step.jobs)
-        finally:  # after a Ctrl-C too, a step is pending if and only if the pool has taken it on
-            if step.jobs[0].submitted:
-                self._pending = earlier + steps
+        envs = self._pending.keys() & listed.tolist()
+        for move in {self._pending[env] for env in envs} & self._whole.keys():
+            theirs = self._listed(move.ids)
+            if len(rest := theirs[~np.isin(theirs, listed)]):
+                move.ids, move.out = rest, None
+            else:
+                del self._whole[move]
+        for env in envs:
+            del self._pending[env]
+
+    # Results
 
     def receive(self, out: Out) -> Step:
-        if self._late_reset and not self._pending:
-            self._pending, self._late_reset = [self._late_reset], None
-        if not self._pending:
+        if (late := self._late_reset) and not self._pending:
+            if self.first_ready:
+                late.collected = True
+                self._pool.ready.update(dict.fromkeys(self._listed(late.ids).tolist(), late.error))
+            self._guard.cleanup = partial(self._add, late)
+            self._add(late)
+        self._late_reset = self._guard.cleanup = None
+        if not (self._whole or self._pending):
             raise CallOrderError("No result is waiting. Call send() before recv().")
         if out is not None:
-            oldest = len(self._layout.listed(self._pending[0].ids))
-            count = min(self._count_pending(), self.batch_size) if self.first_ready else oldest
-            check_out(out, self._cache, count)
+            check_out(out, self._cache, self._next_count(0))
         self._caller_gives_out = out is not None
-        return self._receive_first_ready(out) if self.first_ready else self._receive_oldest(out)
+        return self._receive_whole(out) if self._whole else self._receive_first_ready(out)
 
-    def _count_pending(self) -> int:
-        return sum(len(self._layout.listed(step.ids)) for step in self._pending)
+    def _next_count(self, more: int) -> int:
+        """The envs in the next result, if so many more are sent first."""
+        if self._whole and (self._pending or not more):
+            return len(self._listed(next(iter(self._whole)).ids))
+        return min(len(self._pending) + more, self.batch_size)
 
-    def _receive_oldest(self, out: Out) -> Step:
-        step = self._pending[0]
-        self._pool.wait(step.done, RECEIVE)
-        self._raise_errors(step)
-        result = self._result(step.ids, step.stacks, out)
-        self._take(self._pending[1:], None)
+    def _receive_whole(self, out: Out) -> Step:
+        move = next(iter(self._whole))
+        if not move.finished:
+            self._pool.finish(move, RECEIVE)
+        if move.error:
+            self._take_whole(move)
+            self._guard.cleanup = None
+            raise move.error
+        stacks = move.out
+        if stacks is None or (out is not None and out is not stacks):
+            stacks = self._cache.read(move.ids, out)
+        result = self._results.step(self.named(move.ids), stacks)
+        self._take_whole(move)
         return result
 
-    def _take(self, left: list[PendingStep], latest: Ints | None) -> None:
+    def _take_whole(self, move: Move) -> None:
         """A result that does not get as far as the learner becomes pending again."""
-        self._guard.cleanup = partial(self._put_back, self._pending, self.latest)
-        self._pending, self.latest = left, latest
+        self._guard.cleanup = partial(self._put_back_whole, move, self.latest)
+        del self._whole[move]
+        if self._whole or self.first_ready:
+            for env in self._listed(move.ids).tolist():
+                del self._pending[env]
+        else:
+            self._pending.clear()
+        self.latest = self._listed(move.ids) if self.first_ready else None
 
-    def _put_back(self, pending: list[PendingStep], latest: Ints | None) -> None:
-        self._pending, self.latest = pending, latest
-
-    def _result(self, ids: Ints | None, filled: Out, out: Out) -> Step:
-        if filled is None or (out is not None and out is not filled):
-            filled = self._cache.read(ids, out)
-        return self._results.step(ids, filled)
+    def _put_back_whole(self, move: Move, latest: Ints | None) -> None:
+        self._add(move)
+        self._whole.move_to_end(move, last=False)
+        self.latest = latest
 
     def _receive_first_ready(self, out: Out) -> Step:
-        listed = self._layout.listed
-        sizes = [len(listed(step.ids)) for step in self._pending]
-        wanted = min(self.batch_size, sum(sizes))
-        pairs = list(zip(sizes, self._pending, strict=True))
-        self._pool.wait(lambda: sum(size for size, step in pairs if step.done()) >= wanted, RECEIVE)
-        taken, left, stacks = [np.zeros(0, np.int64)], [], None
-        for size, step in pairs:
-            share = min(size, wanted) if step.done() else 0
-            wanted -= share
-            if not share:
-                left += [step] if size else []
-                continue
-            self._raise_errors(step)
-            taken.append(listed(step.ids)[:share])
-            stacks = step.stacks if share == self.batch_size else None
-            if share < size:
-                left.append(PendingStep(listed(step.ids)[share:], step.jobs))
-        ids = np.concatenate(taken)
-        result = self._result(ids, stacks, out)
-        self._take(left, ids)
+        ready, count = self._pool.ready, min(self.batch_size, len(self._pending))
+        self._pool.wait_for_ready(count)
+        taken = dict(islice(ready.items(), count))
+        if error := next(filter(None, taken.values()), None):
+            self._take_ready({env: error for env in ready if ready[env] is error})
+            self._guard.cleanup = None
+            raise error
+        ids = np.fromiter(taken, np.int64, count)
+        result = self._results.step(ids, self._cache.read(ids, out))
+        self._take_ready(taken)
+        self.latest = ids
         return result
 
-    def _raise_errors(self, step: PendingStep) -> None:
-        for job in step.jobs:
-            if error := job.error():
-                self._pending = [other for other in self._pending if other is not step]
-                raise error
+    def _take_ready(self, taken: Ready) -> None:
+        pending, ready = self._pending, self._pool.ready
+        moves = list(map(pending.__getitem__, taken))
+        self._guard.cleanup = partial(self._put_back_ready, taken, moves, self.latest)
+        for env in taken:
+            del pending[env], ready[env]
+
+    def _put_back_ready(self, taken: Ready, moves: list[Move], latest: Ints | None) -> None:
+        self._pending.update(zip(taken, moves, strict=True))
+        self._pool.ready.update(taken)
+        for env in reversed(taken):
+            self._pool.ready.move_to_end(env, last=False)
+        self.latest = latest
+
+
+def _check_no_actions(actions: Any) -> None:
+    if np.size(actions):
+        raise ArgumentError("There are actions, and env_ids names no env for them.")

@@ -5,8 +5,10 @@ between the frames of a multipart send would corrupt the next one.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
+from io import BytesIO
 from typing import Any, NamedTuple, TypeVar
 
 import lz4.block
@@ -28,7 +30,10 @@ from envserver_client.version import __version__
 
 VERSION = 2
 _MAGIC = b"ENV"
-_START = struct.Struct("<3sBII")  # magic, version, header length, number of parts
+_PREFIX = _MAGIC + bytes([VERSION])
+_START = struct.Struct("<4sII")  # the prefix, the header's length, the number of parts
+
+_pack = msgpack.Packer().pack  # threads can share it, since it runs no Python code
 
 Header = dict[str, Any]
 Part = bytes | memoryview
@@ -66,6 +71,10 @@ class Message(NamedTuple):
         return self
 
 
+new_message: Callable[[tuple[Header, Sequence[Part]]], Message] = partial(tuple.__new__, Message)
+"""From a pair. A step uses this, since calling the class runs Python code."""
+
+
 def field(mapping: object, name: str, kind: type[T], default: T | None = None) -> T:
     """`mapping[name]`, which must be of exactly that type. It is required if it has no default."""
     if not isinstance(mapping, dict):
@@ -77,14 +86,15 @@ def field(mapping: object, name: str, kind: type[T], default: T | None = None) -
     return value
 
 
-def start_of(header_size: int, parts: int) -> bytes:
-    return _START.pack(_MAGIC, VERSION, header_size, parts)
-
-
 def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
-    packed = msgpack.packb(header)
-    start = start_of(len(packed), len(parts))
-    return b"".join((start, packed, struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts))
+    packed, count = _pack(header), len(parts)
+    start = _START.pack(_PREFIX, len(packed), count)
+    return b"".join((start, packed, _sizes(count).pack(*map(len, parts)), *parts))
+
+
+@lru_cache(64)
+def _sizes(count: int) -> struct.Struct:
+    return struct.Struct(f"<{count}I")
 
 
 def error_reply(error: EnvServerError) -> Message:
@@ -123,33 +133,30 @@ def _with_version(data: bytes, version: int) -> bytes:
 
 
 def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
-    """Split a message. The parts are views of `data`."""
-    if len(data) < _START.size or data[:3] != _MAGIC:
-        raise ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
-    _, version, header_size, count = _START.unpack_from(data)
-    if version != VERSION:
-        raise VersionError(mismatch(__version__, _release_of(version)))
-    if header_size > limits.HEADER_BYTES:
-        raise LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
-    if count > max_parts:
-        raise LimitError(f"A message of {count} parts is past the limit of {max_parts}.")
-    view = memoryview(data)
-    position = _START.size + header_size
+    read = (stream := BytesIO(data)).read
+    prefix, header_size, count = _START.unpack(read(_START.size).rjust(_START.size))
+    if prefix != _PREFIX or header_size > limits.HEADER_BYTES or count > max_parts:
+        raise _refusal(prefix, header_size, count, max_parts)
     try:
-        header = msgpack.unpackb(view[_START.size : position])
-        sizes = struct.unpack_from(f"<{count}I", data, position)
+        header = msgpack.unpackb(read(header_size))
+        sizes = _sizes(count).unpack(read(4 * count))
     except (ValueError, TypeError, OverflowError, struct.error) as error:
         raise ProtocolError(f"The message's header is malformed: {error!r:.200}") from None
     if type(header) is not dict:
         raise ProtocolError("The message's header is not a map.")
-    position += 4 * count
-    parts = []
-    for size in sizes:
-        parts.append(view[position : position + size])
-        position += size
-    if position != len(data):
-        raise ProtocolError(f"The message has {len(data)} bytes and describes {position}.")
-    return Message(header, parts)
+    if (described := sum(sizes, stream.tell())) != len(data):
+        raise ProtocolError(f"The message has {len(data)} bytes and describes {described}.")
+    return new_message((header, [*map(read, sizes)]))
+
+
+def _refusal(prefix: bytes, header_size: int, count: int, max_parts: int) -> EnvServerError:
+    if not prefix.startswith(_MAGIC):
+        return ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
+    if prefix != _PREFIX:
+        return VersionError(mismatch(__version__, _release_of(prefix[-1])))
+    if header_size > limits.HEADER_BYTES:
+        return LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
+    return LimitError(f"A message of {count} parts is past the limit of {max_parts}.")
 
 
 def check_request_size(size: int) -> None:
@@ -157,10 +164,8 @@ def check_request_size(size: int) -> None:
         raise LimitError(f"A request of {size} bytes is past the limit of {limits.REQUEST_BYTES}.")
 
 
-def compress(data: Any) -> bytes:
-    """A buffer as its length, in four bytes, and one LZ4 block."""
-    packed: bytes = lz4.block.compress(data)
-    return packed
+compress: Callable[[Any], bytes] = lz4.block.compress
+"""Gives a buffer as its length, in four bytes, and one LZ4 block."""
 
 
 def decompress(data: Part, limit: int) -> bytes:

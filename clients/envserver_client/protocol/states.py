@@ -1,4 +1,4 @@
-"""The state of one env in format 1. The native engine's core has format 2."""
+"""The state of one env in format 1. The native engine's core has format 3."""
 
 import zlib
 from collections.abc import Callable
@@ -13,7 +13,11 @@ from envserver_client.protocol import values
 from envserver_client.protocol.messages import Part, compress, decompress, field
 
 _MARK_AT, _MARK = 7, b"\xff"
-"""What tells format 2 apart."""
+"""What tells the later formats apart."""
+
+
+def is_format1(state: Part) -> bool:
+    return state[_MARK_AT : _MARK_AT + 1] != _MARK
 
 
 def pack_state(
@@ -29,7 +33,7 @@ def pack_state(
 def unpack_state(
     state: Part, depth: int, size: int, pickles: values.Load = None
 ) -> tuple[dict[str, Any], Bytes]:
-    if state[_MARK_AT : _MARK_AT + 1] == _MARK:
+    if not is_format1(state):
         raise SnapshotError("An env's state is of the native engine, and this env is not.")
     if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
         raise SnapshotError("An env's state is damaged: its checksum is wrong.")

@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envserver_client import limits
-from envserver_client.errors import ArgumentError, EnvServerError, ProtocolError
-from envserver_client.frames import deltas
+from envserver_client.errors import ArgumentError, ProtocolError
 from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.stacks import Stacks
 from envserver_client.protocol import values
-from envserver_client.protocol.messages import Message, Part, compress, decompress
+from envserver_client.protocol.messages import Header, Message, Part, compress, decompress
 from envserver_client.table import FIELDS, Ints, Rows
 
 DELTA, STACKS = "delta", "stacks"
-UPDATE_PARTS = 4
+UPDATE_PARTS = 2
 WIRE_INT = np.dtype("<i8")
+_COLUMN_BYTES = FIELDS * WIRE_INT.itemsize
+
+MISFITS = ValueError, TypeError, AttributeError, LookupError
 
 Pack = Callable[[object], bytes]
 """What encodes the extras."""
@@ -30,7 +32,7 @@ class Update(NamedTuple):
     rows: Rows
     table: Ints
     pixels: bytes | Bytes
-    """A delta; frames, `(envs, size)`; or whole stacks, `(envs, depth, size)`."""
+    """A delta, or whole stacks, `(envs, depth, size)`."""
     extras: dict[str, Any]
     """By name, an array or a list with an entry for each env."""
 
@@ -52,73 +54,49 @@ def unpack_rows(data: Part, count: int) -> Rows:
 
 def pack_updates(
     updates: Sequence[Update], pack: Pack = values.pack, small_stacks: bool = False
-) -> Message:
+) -> tuple[Header, list[Part]]:
     """With `small_stacks`, whole stacks are compressed. A delta always is."""
-    encoding = DELTA if isinstance(updates[0].pixels, bytes) else STACKS
-    parts = [part for update in updates for part in pack_update(update, pack, small_stacks)]
-    marks = {"compressed": True} if small_stacks and encoding == STACKS else {}
-    return Message({"encoding": encoding, "updates": len(updates), **marks}, parts)
-
-
-def pack_update(
-    update: Update, pack: Pack = values.pack, small_stacks: bool = False
-) -> tuple[bytes, bytes, bytes, bytes]:
-    rows, table, pixels, extras = update
-    packed = pack(extras) if extras else b""
-    if isinstance(pixels, bytes):
-        return pack_rows(rows), compress(table), compress(pixels), packed and compress(packed)
-    return (
-        pack_rows(rows),
-        table.tobytes(),
-        compress(pixels) if small_stacks else pixels.tobytes(),
-        packed,
-    )
-
-
-def unpack_updates(reply: Message, stacks: Stacks, pickles: values.Load = None) -> list[Update]:
-    """The updates of a reply, which must fit `stacks`. Their arrays are read-only.
-
-    A delta is checked when it is applied.
-    """
-    whole = reply.header.get("encoding") == STACKS
-    count = reply.field("updates", int)
-    if count not in (1, 2) or len(reply.parts) < UPDATE_PARTS * count:
-        raise ProtocolError(f"A reply of {len(reply.parts)} parts cannot hold {count} updates.")
-    starts = range(0, UPDATE_PARTS * count, UPDATE_PARTS)
-    parts = list(reply.parts)
-    for at in starts if reply.header.get("compressed") else ():
-        parts[at + 2] = decompress(parts[at + 2], stacks.count * stacks.depth * stacks.size)
-    return [unpack_update(parts[at : at + UPDATE_PARTS], stacks, whole, pickles) for at in starts]
+    header: Header = {"encoding": DELTA, "updates": len(updates)}
+    parts: list[Part] = []
+    for _, table, pixels, extras in updates:
+        packed = pack(extras) if extras else b""
+        if isinstance(pixels, bytes):
+            parts += compress(table.tobytes() + pixels), packed and compress(packed)
+            continue
+        header["encoding"], header["compressed"] = STACKS, small_stacks
+        results = b"".join((table.tobytes(), pixels.reshape(-1).data))
+        parts += (
+            (compress(results), packed and compress(packed)) if small_stacks else (results, packed)
+        )
+    return header, parts
 
 
 def unpack_update(
-    parts: Sequence[Part], stacks: Stacks, whole: bool, pickles: values.Load = None
-) -> Update:
-    listed, table, data, packed = parts
-    rows = unpack_rows(listed, stacks.count) if listed else None
-    envs = stacks.count if rows is None else len(rows)
-    pixels: bytes | Bytes
-    try:
-        if whole:
-            pixels = np.frombuffer(data, np.uint8).reshape(envs, stacks.depth, stacks.size)
-        else:
-            table = decompress(table, 8 * FIELDS * envs)
-            pixels = decompress(data, deltas.most_bytes(envs, stacks.size))
-            packed = packed and decompress(packed, limits.EXTRAS_BYTES)
-        extras = (
-            values.unpack(packed, limits.EXTRAS_BYTES, pickles=pickles, with_spaces=True)
-            if packed
-            else {}
-        )
-        if packed and any(len(entries) != envs for entries in extras.values()):
+    reply: Message, turn: int, envs: int, stacks: Stacks, pickles: values.Load
+) -> tuple[Ints, memoryview | Bytes, dict[str, Any] | None]:
+    """The table, the delta or the stacks, and the extras of the first or the second update.
+
+    They are read-only. A misfit raises one of `MISFITS`. A delta is checked when it is applied.
+    """
+    header, parts = reply
+    results, packed = parts[UPDATE_PARTS * turn], parts[UPDATE_PARTS * turn + 1]
+    whole = header["encoding"] == STACKS
+    if not whole or header["compressed"]:
+        results = decompress(results, envs * (_COLUMN_BYTES + stacks.most_bytes))
+        packed = packed and decompress(packed, limits.EXTRAS_BYTES)
+    table = np.ndarray((FIELDS, envs), WIRE_INT, results)
+    pixels, extras = memoryview(results)[_COLUMN_BYTES * envs :], None
+    if packed:
+        extras = values.unpack(packed, limits.EXTRAS_BYTES, pickles=pickles, with_spaces=True)
+        if any(len(entries) != envs for entries in extras.values()):
             raise ValueError("an extra has the wrong length")
-        if len(table) != 8 * FIELDS * envs:
-            raise ValueError("its table has the wrong size")
-        return Update(rows, np.ndarray((FIELDS, envs), WIRE_INT, table), pixels, extras)
-    except EnvServerError:
-        raise
-    except (ValueError, TypeError, AttributeError) as error:
-        raise ProtocolError(f"An update does not fit its {envs} envs: {error}") from None
+    if whole:
+        return (
+            table,
+            np.frombuffer(pixels, np.uint8).reshape(envs, stacks.depth, stacks.size),
+            extras,
+        )
+    return table, pixels, extras
 
 
 def states_of(reply: Message) -> list[bytes]:

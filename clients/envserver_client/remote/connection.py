@@ -1,18 +1,15 @@
 """The connection to one shard's worker. Nothing else opens, uses or closes its socket."""
 
 from collections.abc import Sequence
+from ipaddress import ip_address
 
 from envserver_client.brokers.placement import ShardAssignment
 from envserver_client.pool.base import Stats
-from envserver_client.protocol import fixed
 from envserver_client.protocol.messages import Header, Message, Part, decode, encode
 from envserver_client.system.clock import running_time
 from envserver_client.transport import channel as c
 from envserver_client.transport.channel import Channel, Context
 from envserver_client.transport.direct import DirectChannel
-
-STEP: Header = {"op": "step"}
-"""A message with this very header goes out in the fixed form."""
 
 _ANY_NUMBER_OF_PARTS = 2**32
 
@@ -55,33 +52,23 @@ class Connection:
 
     def send(self, header: Header, parts: Sequence[Part]) -> bytes:
         """Send a message under the present number, and return its bytes."""
-        if header is STEP:
-            data = self._step_form.encode(self.seq, *parts)
-        else:
-            data = encode({**header, "worker": self.assignment.worker, "seq": self.seq}, parts)
+        data = encode(dict(header, worker=self.assignment.worker, seq=self.seq), parts)
         if self.channel is not None:
             self._stats.bytes_sent += len(data)
             self.channel.send(data)
         return data
 
-    def take(self, data: bytes) -> Message | None:
+    def take(self, data: bytes, now: float) -> Message | None:
         """Return a message that the channel has received, if it is the awaited reply."""
         self._stats.bytes_received += len(data)
-        if (reply := fixed.decode_reply(data, self.seq)) is None:
-            reply = decode(data, _ANY_NUMBER_OF_PARTS)
-            if reply.header.get("seq") != self.seq:
-                return None
-            if reply.header.get("error") == "worker":
-                self.refused = True
-                return None
-        self.note_reply(0)
-        return reply
-
-    def note_reply(self, uncounted_bytes: int) -> None:
-        """The awaited reply has come."""
-        now = running_time()
-        self._stats.bytes_received += uncounted_bytes
+        reply = decode(data, _ANY_NUMBER_OF_PARTS)
+        if (header := reply.header).get("seq") != self.seq:
+            return None
+        if "error" in header and header["error"] == "worker":
+            self.refused = True
+            return None
         self.answered_at, self.latency, self.proven = now, now - self.sent_at, True
+        return reply
 
     def read_events(self) -> bool:
         """Bring `cut` and `refused` up to date. Return whether the connection has just broken."""
@@ -109,9 +96,9 @@ class Connection:
         """Connect to this worker, directly or through its broker, in place of any other."""
         server, key = assignment.server, assignment.server.key
         address = server.address.resolved()
+        self.is_local = ip_address(address.host).is_loopback
         address = address if relayed else address._replace(port=assignment.port)
         channel = Channel(self._context, address, key) if key else DirectChannel(address)
-        self._step_form = fixed.StepForm(assignment.worker)
         self.proven = self.proven and server == self.assignment.server
         self.assignment, self.relayed, self.refused = assignment, relayed, False
         old, self.channel = self.channel, channel

@@ -1,14 +1,16 @@
 """The loop that sends requests to the workers, and waits for their replies."""
 
+import math
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from operator import attrgetter
+from itertools import chain
 
 from envserver_client.brokers.placement import Placement
 from envserver_client.errors import EnvServerError, WorkerError
 from envserver_client.pool.base import ClientOptions, Stats, timed_out
-from envserver_client.protocol.messages import Message, error_reply
+from envserver_client.protocol.messages import Message
 from envserver_client.remote import recovery
 from envserver_client.remote.connection import Connection
 from envserver_client.remote.exchange import Exchange, Request
@@ -19,9 +21,8 @@ from envserver_client.system.machine import usable_cores
 from envserver_client.transport.channel import Context
 from envserver_client.transport.polling import Poller, Watched
 
-_SLICE_SECONDS = 0.1  # a signal that another thread took is noticed only between polls
+_SLICE_SECONDS = 0.05  # a signal that another thread took is noticed only between polls
 _QUERIES = ("call", "snapshot")
-_REPLY = attrgetter("reply")
 
 
 class Dispatcher:
@@ -41,125 +42,130 @@ class Dispatcher:
         self._placement, self._options = placement, options
         self._use_reply, self._use_wait = use_reply, use_wait
         self._faults = FaultLog(stats)
-        self._queue: list[Request] = []
-        """Requests that may be unanswered. Each shard takes its own in order."""
+        self._arrivals: deque[Request] = deque()
+        """Requests that have just been submitted."""
+        self._backlog: dict[int, deque[Request]] = {}
+        """By shard, those that wait for the one in flight."""
+        self._attend_at = 0.0
+        """When to look next for shards that are late, and at the deadline."""
         self._watchdogs: dict[int, Watchdog] = {}
         """By shard, for those that are in trouble."""
         self.exchanges = [
             Exchange(Connection(context, each, bool(options.relay), stats), stats, options.recover)
             for each in placement.assignments
         ]
+        local = sum(each.connection.is_local for each in self.exchanges)
+        self._cores_taken = local if local >= usable_cores() else math.inf
+        """While so many shards are busy, the client would work on a core that one of them needs."""
         # Spinning would take a core from a worker, or from the thread that ZeroMQ uses with keys.
         keys = any(each.server.key for each in placement.assignments)
-        self.poller = Poller(may_spin=not keys and len(self.exchanges) < usable_cores())
-        self.submissions = 0
+        self._poller = Poller(may_spin=not keys and len(self.exchanges) < usable_cores())
         self._closing = False
 
     def idle(self) -> bool:
-        return all(map(_REPLY, self._queue))
+        in_flight = (exchange.request for exchange in self.exchanges)
+        return not (self._arrivals or self._backlog or any(in_flight))
 
     def unanswered(self) -> list[Request]:
-        return [request for request in self._queue if request.reply is None]
+        in_flight = (exchange.request for exchange in self.exchanges if exchange.request)
+        return list(dict.fromkeys(chain(in_flight, *self._backlog.values(), self._arrivals)))
 
     def submit(self, requests: list[Request]) -> None:
         """Queue the requests, and send what can be sent without waiting."""
-        # No call comes between these three, so no interrupt can.
-        self._queue += requests
-        self.submissions += 1
+        # No call comes between these two, so no interrupt can.
+        self._arrivals += requests
         requests[0].submitted = True
-        if self._dispatch():
-            self._poll(None)
-            self._dispatch()
-
-    def is_quiet(self) -> bool:
-        """Whether every shard is idle, and none is in trouble."""
-        return not self._watchdogs and all(map(_REPLY, self._queue))
-
-    def begin_all(self, requests: list[Request]) -> None:
-        """`submit` for a request to each shard in order, when all is quiet."""
-        self._queue = [*requests]
-        self.submissions += 1
-        for exchange, request in zip(self.exchanges, requests, strict=True):
-            exchange.begin(request)
-
-    def wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
         self._dispatch()
-        while not enough():
-            self._poll(deadline.left())
+        if self._backlog:
+            self._poll(0.0)
             self._dispatch()
-            if self._watchdogs and any(each.is_catching_up() for each in self._watchdogs.values()):
-                deadline.renew()
-            elif not deadline.left() and not enough():
-                shard = self._queue[0].shard
-                watchdog = self._watchdogs.get(shard)
-                trouble = watchdog.trouble() if watchdog else State.WORKING.value
-                worker = self.exchanges[shard].connection.assignment
-                raise timed_out(deadline, f"the {worker} {trouble}", advice)
 
-    def _dispatch(self) -> bool:
-        """Give each free shard its next request, and return whether any is left waiting."""
-        waiting = False
-        self._queue = self.unanswered()
-        for request in self._queue:
+    def wait(
+        self, enough: Callable[[], bool], deadline: Callable[[], Deadline], advice: str
+    ) -> None:
+        while True:
+            if self._arrivals or self._backlog:
+                self._dispatch()
+            if enough():
+                return
+            now = self._poll(_SLICE_SECONDS)
+            if now >= self._attend_at or self._watchdogs:
+                self._attend_at = now + _SLICE_SECONDS
+                self._attend(enough, deadline(), advice)
+
+    def _dispatch(self) -> None:
+        """Give each free shard its next request. An interrupt may have left this half done."""
+        arrivals, backlog = self._arrivals, self._backlog
+        while arrivals:
+            request = arrivals[0]
             exchange = self.exchanges[request.shard]
-            if exchange.request is None:
+            if exchange.request is None and request.shard not in backlog:
                 exchange.begin(request)
             elif exchange.request is not request:
-                waiting = True
-        return waiting
+                queue = backlog.setdefault(request.shard, deque())
+                if not queue or queue[-1] is not request:
+                    queue.append(request)
+            arrivals.popleft()
+        for shard, queue in list(backlog.items()) if backlog else ():
+            exchange = self.exchanges[shard]
+            if queue and exchange.request is None:
+                exchange.begin(queue[0])
+            if queue and exchange.request is queue[0]:
+                queue.popleft()
+            if not queue:
+                del backlog[shard]
 
-    def _poll(self, seconds_left: float | None) -> None:
-        """Wait a moment, no longer than `seconds_left`, and deal with what has happened.
-
-        With None, take only what has already arrived.
-        """
-        busy = [k for k, exchange in enumerate(self.exchanges) if exchange.request is not None]
-        now = running_time()
-        until = now + min(seconds_left or 0.0, _SLICE_SECONDS)
-        channels = {}
+    def _poll(self, seconds: float) -> float:
+        """Wait no longer than this for replies, and take them. Returns when they came."""
+        busy = []
         watched: list[Watched] = []
-        for shard in busy:
-            request = self.exchanges[shard].request
-            if seconds_left and request and not request.prepared:
+        unprepared: list[Request] = []
+        for shard, exchange in enumerate(self.exchanges):
+            if (request := exchange.request) and (channel := exchange.connection.channel):
+                busy.append((shard, exchange, channel))
+                unprepared += () if request.prepared else (request,)
+                watched += (own := channel.watched())
+                if not own:
+                    seconds = min(seconds, channel.due_at - running_time())
+        if seconds and len(busy) < self._cores_taken:
+            for request in unprepared:
                 self._use_wait(request)
-            until = min(until, self._probe_at(shard))
-            if channel := self.exchanges[shard].connection.channel:
-                channels[shard], until = channel, min(until, channel.due_at)
-                watched += channel.watched()
+        if self._watchdogs:
+            probes = (self._probe_at(k) for k in [*self._watchdogs] if self.exchanges[k].request)
+            seconds = min(seconds, min(probes, default=math.inf) - running_time())
         if not watched:
-            time.sleep(max(0.0, until - now))
-        ready = self.poller.poll(watched, until - now)
-        for shard, channel in channels.items():
+            time.sleep(max(0.0, seconds))
+        ready, now = self._poller.poll(watched, seconds), running_time()
+        for shard, exchange, channel in busy:
             messages = channel.receive(ready)
-            if channel.has_events(ready):
-                self._watchdog(shard).on_events(running_time())
+            if (self._watchdogs or not messages) and channel.has_events(ready):
+                self._watchdog(shard).on_events(now)
             for data in messages:
-                self.take_message(shard, data)
-        if seconds_left is not None:
-            now = running_time()
-            for shard in busy:
-                if self.exchanges[shard].request is not None and self._probe_at(shard) <= now:
-                    self._probe(shard, seconds_left)
+                try:
+                    answered = exchange.take(data, now, self._use_reply)
+                except EnvServerError as error:
+                    raise self._watchdog(shard).on_bad_reply(error) from error
+                if not answered:
+                    self._watchdog(shard).on_stray_message(now)
+                elif shard in self._watchdogs and not self._watchdog(shard).is_needed():
+                    del self._watchdogs[shard]
+        return now
 
-    def take_message(self, shard: int, data: bytes) -> None:
-        exchange = self.exchanges[shard]
-        try:
-            if (reply := exchange.take(data)) is not None:
-                assert exchange.request is not None
-                self._use_reply(exchange.request, reply)
-                exchange.finish(reply)
-        except EnvServerError as error:
-            raise self.give_up_on(shard, error) from error
-        if reply is None:
-            self._watchdog(shard).on_stray_message(running_time())
-        elif shard in self._watchdogs and not self._watchdog(shard).is_needed():
-            del self._watchdogs[shard]
+    def _attend(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
+        """Ask about the shards that are late, and raise an error at the deadline."""
+        for shard, exchange in enumerate(self.exchanges):
+            if exchange.request is not None and self._probe_at(shard) <= running_time():
+                self._probe(shard, deadline.left())
+        if any(each.is_catching_up() for each in self._watchdogs.values()):
+            deadline.renew()
+        elif not deadline.left() and not enough():
+            shard = self.unanswered()[0].shard
+            watchdog = self._watchdogs.get(shard)
+            trouble = watchdog.trouble() if watchdog else State.WORKING.value
+            worker = self.exchanges[shard].connection.assignment
+            raise timed_out(deadline, f"the {worker} {trouble}", advice)
 
     # The rest is for shards that are in trouble.
-
-    def give_up_on(self, shard: int, error: EnvServerError) -> WorkerError:
-        """Discard a worker whose reply cannot be used, and return the error for the learner."""
-        return self._watchdog(shard).on_bad_reply(error)
 
     def _watchdog(self, shard: int) -> Watchdog:
         """The shard's watchdog, new if need be, and up to date."""
@@ -187,7 +193,7 @@ class Dispatcher:
             request = exchange.request
             if request is None or not (self._closing or request.message.header["op"] in _QUERIES):
                 raise
-            exchange.abandon(error_reply(error))
+            exchange.abandon(error)
 
     def stop_recovering(self) -> None:
         """From here on, the requests of a lost worker fail, and the others go on."""
@@ -197,3 +203,6 @@ class Dispatcher:
     def close(self) -> None:
         for exchange in self.exchanges:
             exchange.connection.close()
+            exchange.request = None
+        self._arrivals.clear()
+        self._backlog.clear()

@@ -5,25 +5,24 @@ assignment, and whatever was cut short before that is made good by sending the r
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from envserver_client.errors import EnvServerError
 from envserver_client.frames.rings import Out
 from envserver_client.pool.base import Stats
-from envserver_client.protocol import fixed
+from envserver_client.pool.moves import Reset
 from envserver_client.protocol.messages import Message
-from envserver_client.protocol.updates import STACKS, UPDATE_PARTS, states_of
+from envserver_client.protocol.updates import STACKS, states_of
 from envserver_client.remote.changes import Change, Changes
 from envserver_client.remote.connection import Connection
 from envserver_client.remote.journal import Journal
 from envserver_client.table import Rows
 
 MOVES = ("step", "reset")
-_PLAIN_REPLY = Message(fixed.REPLY_HEADER)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Request:
     """A message for one shard, and in time its reply."""
 
@@ -33,19 +32,13 @@ class Request:
     out: Out = None
     """Where a step's stacks go, if anywhere. Filling it need not wait for other shards."""
     places: Rows = None
-    prepared: bool = False
+    prepared = False
     """Whether all but the new frames' changes has been written there."""
-    submitted: bool = False
-    reply: Message | None = None
-    seeds: Sequence[int | None] = ()
-    """Those of a reset."""
-    has_options: bool = False
-
-    def done(self) -> bool:
-        return self.reply is not None
-
-    def error(self) -> EnvServerError | None:
-        return self.reply.error() if self.reply else None
+    submitted = False
+    done = False
+    error: EnvServerError | None = field(default=None, init=False)
+    reply: Message | None = field(default=None, init=False)
+    reset: Reset | None = field(default=None, init=False)
 
 
 class ShardView(Protocol):
@@ -70,6 +63,7 @@ class Exchange:
     def __init__(self, connection: Connection, stats: Stats, keeps_journal: bool) -> None:
         self.connection = connection
         self.setup: ShardSetup | None = None
+        self.supports_snapshots = False
         self.request: Request | None = None
         """The request in flight."""
         self.journal = Journal()
@@ -82,10 +76,6 @@ class Exchange:
         self._sent = b""
         self._torn = False
         """Whether the learner's stacks may hold part of a reply, and so be no base for a delta."""
-
-    @property
-    def supports_snapshots(self) -> bool:
-        return self.setup is not None and self.setup.supports_snapshots
 
     @property
     def is_catching_up(self) -> bool:
@@ -103,7 +93,7 @@ class Exchange:
         return request is not None and request.message.header["op"] in MOVES
 
     def configure(self, setup: ShardSetup) -> None:
-        self.setup = setup
+        self.setup, self.supports_snapshots = setup, setup.supports_snapshots
 
     def begin(self, request: Request) -> None:
         self.connection.advance()
@@ -117,69 +107,47 @@ class Exchange:
         header, parts = self._replays[0] if self._replays else self.request.message
         if self._torn:
             header = {**header, "encoding": STACKS}
-        if self.journal.is_full(self._num_envs) and self.supports_snapshots:
+        if self.journal.is_full:
             header = {**header, "keep": True}
         self._sent = self.connection.send(header, parts)
 
-    def take(self, data: bytes) -> Message | None:
-        """Return a message if it answers the request. Call `finish` after using it.
+    def take(self, data: bytes, now: float, use: Callable[[Request, Message], None]) -> bool:
+        """If a message answers the request: `use` it, count the request as done, and return True.
 
         Raises if the message is malformed, or if a new worker cannot catch up.
         """
-        reply = self.connection.take(data)
-        if reply is None or self.request is None:
-            return None
+        reply, request = self.connection.take(data, now), self.request
+        if reply is None or request is None:
+            return False
         if self._replays:
             self._catch_up(reply)
-            return None
-        if "updates" in reply.header:
-            if self._torn and reply.header["encoding"] != STACKS:
-                return None
-            self._torn = True
-        return reply
-
-    def finish(self, reply: Message) -> None:
-        """Count the request as done, and note it in the journal."""
-        request, journal, steps = self.request, self.journal, self._stats.steps
-        assert request is not None
-        op, changes = request.message.header["op"], self.changes
-        moved = self._num_envs if request.rows is None else len(request.rows)
-        steps += moved if op == "step" and "updates" in reply.header else 0
-        if self._keeps_journal and not self.supports_snapshots:
-            changes = self._changes_after(request, reply)
-        elif self._keeps_journal and "updates" in reply.header:
-            states = states_of(reply) if len(reply.parts) > UPDATE_PARTS else None
-            journal = Journal(states) if states else journal.after(self._sent, moved)
-        elif self._keeps_journal and op == "set_attr" and "error" not in reply.header:
-            states = states_of(reply)
-            journal = Journal(states) if states else journal.after(self._sent, 0)
-        self.journal, self.changes, self._torn, self._stats.steps = journal, changes, False, steps
-        request.reply, self.request = reply, None
-
-    def take_plain_step(self, data: bytes, use: Callable[[Request, bytes, bytes], None]) -> bool:
-        """`take` and `finish` in one, for the usual reply to a step of every env.
-
-        `use` gets its table and its delta, still compressed. For any other message this changes
-        nothing, and returns False.
-        """
-        connection, request, stats = self.connection, self.request, self._stats
-        parts = fixed.decode_plain_reply(data, connection.seq)
-        if parts is None or request is None or self._torn:
             return False
-        connection.note_reply(len(data))
-        self._torn = True
-        use(request, *parts)
-        journal = self.journal
-        if self._keeps_journal:
-            journal = journal.after(self._sent, self._num_envs)
-        self.journal, self._torn, stats.steps = journal, False, stats.steps + self._num_envs
-        request.reply, self.request = _PLAIN_REPLY, None
+        header, journal, changes, error = reply.header, self.journal, self.changes, None
+        op, moved = request.message.header["op"], 0
+        if "updates" in header:
+            if self._torn and header.get("encoding") != STACKS:
+                return False
+            self._torn, moved = True, self._num_envs if request.rows is None else len(request.rows)
+        else:
+            error = reply.error()
+        use(request, reply)
+        if not self._keeps_journal:
+            pass
+        elif not self.supports_snapshots:
+            changes = self._changes_after(request, reply)
+        elif "kept" in header:
+            journal = Journal(states_of(reply))
+        elif moved or (op == "set_attr" and not error):
+            journal = journal.after(self._sent, moved, self._num_envs)
+        self._stats.steps += moved if op == "step" else 0
+        self.journal, self.changes, self._torn = journal, changes, False
+        request.reply, request.error, request.done, self.request = reply, error, True, None
         return True
 
-    def abandon(self, reply: Message) -> None:
-        """Stop waiting for a request that changes nothing, and give it this reply."""
+    def abandon(self, error: EnvServerError) -> None:
+        """Stop waiting for a request that changes nothing, and give it this error."""
         assert self.request is not None
-        self.request.reply, self.request = reply, None
+        self.request.error, self.request.done, self.request = error, True, None
 
     def _changes_after(self, request: Request, reply: Message) -> Changes:
         changes, op, error = self.changes, request.message.header["op"], reply.header.get("error")
@@ -195,9 +163,10 @@ class Exchange:
         change = Change(request.message, frozenset(listed), error is not None)
         if op == "set_attr":
             return changes.after(change._replace(runs_code=bool(error or effect)))
-        pairs = zip(listed, request.seeds, strict=True)
+        assert request.reset is not None
+        pairs = zip(listed, request.reset.seeds, strict=True)
         seeds = {row: seed for row, seed in pairs if seed is not None}
-        return changes.after_reset(change, seeds, request.has_options)
+        return changes.after_reset(change, seeds, bool(request.reset.options))
 
     def restart(self) -> None:
         """Make ready to talk to a new worker, which first has to catch up."""

@@ -30,15 +30,14 @@ class Journal(NamedTuple):
     requests: int = 0
     env_steps: int = 0
     size: int = 0
+    is_full: bool = False
 
-    def after(self, request: bytes, env_steps: int) -> "Journal":
-        states, chain, requests, steps, size = self
-        return Journal(
-            states, (chain, request), requests + 1, steps + env_steps, size + len(request)
-        )
-
-    def is_full(self, num_envs: int) -> bool:
-        return self.env_steps >= STEPS * num_envs or self.requests >= REQUESTS or self.size >= BYTES
+    def after(self, request: bytes, env_steps: int, num_envs: int) -> "Journal":
+        states, chain, requests, steps, size, _ = self
+        requests, steps, size = requests + 1, steps + env_steps, size + len(request)
+        full = steps >= STEPS * num_envs or requests >= REQUESTS or size >= BYTES
+        # Calling the class would run more Python code on every step.
+        return tuple.__new__(Journal, (states, (chain, request), requests, steps, size, full))
 
     def entries(self) -> list[bytes]:
         entries, chain = [], self.chain

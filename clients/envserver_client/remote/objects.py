@@ -10,7 +10,6 @@ from envserver_client.protocol import values
 from envserver_client.protocol.entries import sift
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.pickles import dump_for_worker, load_in_learner
-from envserver_client.protocol.updates import Update
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Objects:
         self.refusal = ""
         """Why a worker of the pool takes no pickles, if one does not."""
         self.load = self._load_or_mark if allow_pickle else None
-        """For updates, which must then go through `sifted`."""
+        """For extras, which must then go through `sifted`."""
         self._marked = False
         self._warned: set[str] = set()
 
@@ -58,16 +57,13 @@ class Objects:
             self._marked = True
             return _Unloadable(error)
 
-    def sifted(self, updates: list[Update]) -> list[Update]:
+    def sifted(self, extras: dict[str, Any]) -> dict[str, Any]:
         """Less the infos' entries that could not be loaded. Such an observation is an error."""
         if self._marked:
-            for _, _, _, extras in updates:
-                extras["infos"] = [
-                    sift(info, "infos", _loaded, self.warn) for info in extras["infos"]
-                ]
-                values.pack_exactly(extras.get("observations"), _check_observation, True)
+            extras["infos"] = [sift(info, "infos", _loaded, self.warn) for info in extras["infos"]]
+            values.pack_exactly(extras.get("observations"), _check_observation, True)
             self._marked = False
-        return updates
+        return extras
 
     def warn(self, text: str) -> None:
         """Once for each first sentence, since the rest may change from step to step."""

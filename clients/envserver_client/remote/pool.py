@@ -11,29 +11,29 @@ from gymnasium import spaces
 from envserver_client import limits
 from envserver_client.brokers.placement import Directory, Placement
 from envserver_client.frames.rings import Out
-from envserver_client.frames.stacks import Stacks
-from envserver_client.options.settings import DISABLED, ResetRule, frames_a_step
+from envserver_client.options.settings import frames_a_step
 from envserver_client.options.sources import label, registered_specs
 from envserver_client.pool.base import (
-    NOT_BEGUN,
     OPEN_AGAIN,
     REPEAT,
     ClientOptions,
-    Job,
-    Pool,
     PoolSpec,
     Stats,
     check_same_spaces,
     warn_of,
 )
+from envserver_client.pool.jobs import Job, JobPool
 from envserver_client.pool.layout import Layout, Piece, in_call_order
-from envserver_client.pool.observations import ObservationCache
-from envserver_client.protocol import fixed
-from envserver_client.protocol.messages import Header, Message, Part, check_request_size
-from envserver_client.protocol.updates import pack_rows, unpack_update, unpack_updates
+from envserver_client.pool.moves import Reset, Restore
+from envserver_client.protocol.messages import (
+    Header,
+    Message,
+    Part,
+    check_request_size,
+    new_message,
+)
+from envserver_client.protocol.updates import pack_rows
 from envserver_client.remote import journal
-from envserver_client.remote.connection import STEP
-from envserver_client.remote.direct_steps import DirectSteps
 from envserver_client.remote.dispatcher import Dispatcher
 from envserver_client.remote.exchange import MOVES, Request, ShardSetup
 from envserver_client.remote.objects import Objects
@@ -45,9 +45,10 @@ from envserver_client.transport.channel import new_context
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _FILES_TO_BEGIN = 24
+_STEP: Header = {"op": "step"}
 
 
-class RemotePool(Pool):
+class RemotePool(JobPool):
     def __init__(
         self,
         directory: Directory,
@@ -73,7 +74,7 @@ class RemotePool(Pool):
         )
         try:
             overlaps = (options.batch_size or num_envs) < num_envs
-            placement.open(options.num_workers, 2 if overlaps else 1, self.deadline)
+            placement.open(options.num_workers, 2 if overlaps else 1, self.deadline())
             self.layout = Layout([each.envs for each in placement.assignments])
             self._dispatcher = Dispatcher(
                 self._context, placement, options, self._stats, self._use_reply, self._use_wait
@@ -104,8 +105,7 @@ class RemotePool(Pool):
         check_same_spaces([spec, *others])
         self.spec = spec
         self._discrete = isinstance(spec.action_space, spaces.Discrete)
-        stacks = [Stacks(len(envs), spec.depth, spec.frame_bytes) for envs in shards]
-        self.observations = ObservationCache(self.layout, spec.observation_space, stacks)
+        self.observations = spec.new_cache(self.layout)
         pinned = {**options, "engine": engine} if spec.supports_snapshots else options
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
@@ -113,9 +113,6 @@ class RemotePool(Pool):
             message, skip = init(view.envs, pinned), frames_a_step(spec.settings)
             exchange.configure(ShardSetup(message, spec.supports_snapshots, view, skip))
         warn_of([spec, *others])
-        if spec.supports_snapshots and isinstance(space := spec.action_space, spaces.Discrete):
-            autoreset = spec.settings["autoreset_mode"] != DISABLED
-            self.direct = DirectSteps(self._dispatcher, self.observations, int(space.n), autoreset)
 
     def _read_spec(self, reply: Message) -> PoolSpec:
         objects = self._objects
@@ -125,55 +122,53 @@ class RemotePool(Pool):
 
     # Steps and resets
 
-    def step_job(self, piece: Piece, actions: Any, out: Out, places: Rows) -> Request:
+    def _step_job(self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows) -> Request:
+        listed = b"" if rows is None else pack_rows(rows)
         if self._discrete:
-            message = Message(STEP, (pack_rows(piece.rows), actions.tobytes()))
-        else:
-            message = _sized(Message(STEP, (pack_rows(piece.rows), self._objects.pack(actions))))
-        return Request(piece.shard, message, piece.rows, out, places)
+            return Request(
+                shard, new_message((_STEP, (listed, actions.tobytes()))), rows, out, places
+            )
+        message = _sized(Message(_STEP, (listed, self._objects.pack(actions))))
+        return Request(shard, message, rows, out, places)
 
-    def reset_job(
-        self, piece: Piece, seeds: list[int | None], options: Any, rule: ResetRule
-    ) -> Request:
+    def _reset_job(self, piece: Piece, reset: Reset) -> Request:
+        seeds, options, rule = reset
         options = None if self.spec.supports_snapshots else options  # Atari takes none
         content = {"seeds": seeds, "options": options, "rule": int(rule)}
         request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
-        request.seeds, request.has_options = seeds, bool(options)
+        request.reset = reset._replace(options=options)
         return request
 
-    def submit(self, jobs: list[Request]) -> None:
+    def _submit(self, jobs: list[Request]) -> None:
         self._dispatcher.submit(jobs)
 
-    def _wait(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
+    def _wait(
+        self, enough: Callable[[], bool], deadline: Callable[[], Deadline], advice: str
+    ) -> None:
         self._dispatcher.wait(enough, deadline, advice)
 
-    def settle(self) -> None:
-        self.wait(self._dispatcher.idle, NOT_BEGUN)
+    def _is_idle(self) -> bool:
+        return self._dispatcher.idle()
 
     def _use_wait(self, request: Request) -> None:
-        if request.message.header is STEP:
-            self.observations.shards[request.shard].prepare(
-                request.rows, request.out, request.places
-            )
+        if request.out is not None:
+            cache = self.observations.shards[request.shard]
+            cache.rings.prepare(request.rows, request.out, request.places, cache.past_cache)
             request.prepared = True
 
     def _use_reply(self, request: Request, reply: Message) -> None:
-        for text in reply.header.get("warnings", ()):
-            self._objects.warn(text)
+        if "warnings" in reply.header:
+            for text in reply.header["warnings"]:
+                self._objects.warn(text)
         if "updates" in reply.header:
-            cache = self.observations.shards[request.shard]
-            if reply.header is fixed.REPLY_HEADER:
-                updates = [unpack_update(reply.parts, cache.stacks, False, self._objects.load)]
-            else:
-                updates = unpack_updates(reply, cache.stacks, self._objects.load)
-            cache.apply(
-                self._objects.sifted(updates), request.out, request.places, request.prepared
+            self.observations.shards[request.shard].apply(
+                reply, request.rows, request.out, request.places, request.prepared, self._objects
             )
         elif reply.header.get("error") == "remote" and request.message.header["op"] in MOVES:
             self.observations.shards[request.shard].abandon(request.rows)
 
     def _replies(self, requests: list[Request], advice: str = REPEAT) -> list[Message]:
-        self.run(requests, advice)
+        self._run(requests, advice)
         return [request.reply for request in requests if request.reply]
 
     # Attributes and snapshots
@@ -189,7 +184,7 @@ class RemotePool(Pool):
 
     def set_attr(self, ids: Ints | None, name: str, values: list[Any]) -> None:
         header, pieces = {"op": "set_attr", "name": name}, self.layout.split(ids)
-        self.run(
+        self._run(
             [_request(header, p.shard, p.rows, self._objects.pack(p.pick(values))) for p in pieces]
         )
 
@@ -205,13 +200,8 @@ class RemotePool(Pool):
         states = [map(bytes, reply.parts) for reply in replies]
         return in_call_order(pieces, states, len(self.layout.listed(ids)))
 
-    def restore_jobs(
-        self,
-        ids: Ints | None,
-        states: list[bytes],
-        seeds: list[int | None] | None,
-        known_to_fit: bool,
-    ) -> list[Job]:
+    def _restore_jobs(self, ids: Ints | None, restore: Restore) -> list[Job]:
+        states, seeds, known_to_fit = restore
         requests, header = [], {"op": "restore", "seeded": seeds is not None}
         for piece in self.layout.split(ids):
             theirs = piece.pick(states)
@@ -221,7 +211,9 @@ class RemotePool(Pool):
                 requests.append(_request(header, piece.shard, rows[run], *theirs[run], *last))
         if len(requests) > 1 and not known_to_fit:  # one request is all or nothing by itself
             trial = {**header, "trial": True}
-            self.run([Request(each.shard, Message(trial, each.message.parts)) for each in requests])
+            self._run(
+                [Request(each.shard, Message(trial, each.message.parts)) for each in requests]
+            )
         return [*requests]
 
     def stats(self) -> Stats:
@@ -253,8 +245,6 @@ class RemotePool(Pool):
     def _release(self) -> None:
         if hasattr(self, "_dispatcher"):
             self._dispatcher.close()
-        for shard in self.observations.shards if hasattr(self, "observations") else ():
-            shard.stacks.rings.close()
         if not self._context.closed and self._placement.close(self.failure):
             self._context.destroy()
 

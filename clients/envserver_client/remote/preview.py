@@ -45,7 +45,8 @@ def preview(
             exchange.connection.seq = _FIRST_SEQ
         try:
             dispatcher.submit(requests)
-            dispatcher.wait(dispatcher.idle, Deadline(options.timeout), "Nothing was saved.")
+            deadline = Deadline(options.timeout)
+            dispatcher.wait(dispatcher.idle, lambda: deadline, "Nothing was saved.")
         except WorkerError as error:
             raise WorkerError(f"{error} {_ADVICE}") from None
     return [request.reply.checked() for request in requests if request.reply]

@@ -39,7 +39,7 @@ class Channel:
     """Sends never block and never fail: whoever wants an answer sends again until it comes."""
 
     due_at = math.inf
-    """When to call `receive`, though nothing is ready. libzmq reconnects by itself, so never."""
+    """When to call `receive`, if there is nothing to watch. There always is something."""
 
     def __init__(self, context: Context, address: Address, key: ClientKey | None) -> None:
         self.connected = False

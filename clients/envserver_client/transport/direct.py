@@ -52,15 +52,15 @@ class DirectChannel:
             self._events |= c.REFUSED if isinstance(error, ConnectionRefusedError) else c.MISMATCH
         self.close()
 
-    def _begin(self) -> Stream | None:
-        if self._midway or (self._stream is None and running_time() >= self._retry_at):
+    def _reconnect_if_due(self) -> None:
+        if self._midway or running_time() >= self._retry_at:
             self._midway = True
             self._connect()
-        self._midway = True
-        return self._stream
 
     def send(self, data: bytes) -> None:
-        stream = self._begin()
+        if self._midway or self._stream is None:
+            self._reconnect_if_due()
+        self._midway, stream = True, self._stream
         if stream is not None and stream.ready and not stream.unsent:
             try:
                 stream.send(data)
@@ -72,7 +72,7 @@ class DirectChannel:
 
     @property
     def due_at(self) -> float:
-        """When to call `receive`, though nothing is ready."""
+        """When to call `receive`, if there is nothing to watch."""
         if self._midway or self._events:
             return 0.0
         return self._retry_at if self._stream is None else math.inf
@@ -82,31 +82,33 @@ class DirectChannel:
             return []
         return [(stream.fd, READABLE | WRITABLE if stream.unsent else READABLE)]
 
-    def watched_for_reply(self) -> Watched | None:
-        """All that a short wait for a reply must watch, or None if there is more to attend to."""
-        stream = self._stream
-        if stream is None or stream.unsent or self._events or self._midway:
-            return None
-        return stream.fd, READABLE
-
     def receive(self, ready: Container[Any]) -> list[bytes]:
-        if self._stream is not None and self._stream.fd not in ready and not self._midway:
+        if self._midway or self._stream is None:
+            self._reconnect_if_due()
+        elif self._stream.fd not in ready:
             return []
-        messages = []
-        if (stream := self._begin()) is not None:
+        self._midway, messages = True, []
+        if (stream := self._stream) is not None:
             try:
-                was_ready = stream.ready
-                if stream.unsent:
-                    stream.flush()
-                messages = stream.receive()
-                if stream.ready and not was_ready:
-                    self._events |= c.GREETED
-                if self._waiting is not None and stream.ready and not stream.unsent:
-                    stream.send(self._waiting)
-                    self._waiting = None
+                if stream.ready and not stream.unsent and self._waiting is None:
+                    messages = stream.receive()
+                else:
+                    messages = self._catch_up(stream)
             except OSError as error:
                 self._drop(error)
         self._midway = False
+        return messages
+
+    def _catch_up(self, stream: Stream) -> list[bytes]:
+        """Go on with the handshake and with what is unsent, and read."""
+        was_ready = stream.ready
+        stream.flush()
+        messages = stream.receive()
+        if stream.ready and not was_ready:
+            self._events |= c.GREETED
+        if self._waiting is not None and stream.ready and not stream.unsent:
+            stream.send(self._waiting)
+            self._waiting = None
         return messages
 
     def has_events(self, ready: Container[Any]) -> bool:

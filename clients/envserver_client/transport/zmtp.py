@@ -6,6 +6,7 @@ sockets themselves. The bytes are the same, and either end works with libzmq at 
 """
 
 import socket
+import struct
 from collections import deque
 
 _MORE, _LONG, _COMMAND = 1, 2, 4
@@ -23,10 +24,8 @@ class Multipart(bytes):
     frames: int
 
 
-def _frame(body: bytes, flags: int = 0) -> bytes:
-    if len(body) < 256:
-        return bytes((flags, len(body))) + body
-    return (((flags | _LONG) << 64) | len(body)).to_bytes(_LONG_HEAD, "big") + body
+_long_head = struct.Struct(">BQ").pack
+"""From a frame's flags and size. We give every frame this head, however short it is."""
 
 
 class Stream:
@@ -39,24 +38,22 @@ class Stream:
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         ready = _READY + b"\x0bSocket-Type" + len(kind).to_bytes(4, "big") + kind
-        self.unsent = deque([memoryview(_GREETING + _frame(ready, _COMMAND))])
+        self.unsent = deque([memoryview(_GREETING + bytes((_COMMAND, len(ready))) + ready)])
         """Call `flush` when the socket is writable, for as long as this holds anything."""
         self.ready = False
         """Whether the handshake is complete, so that messages may be sent."""
-        self._greeted = False
+        self._greeted = self._between_messages = False
         self._unread = bytearray()
         self._earlier_frames = 0
 
-    def send(self, message: bytes, flags: int = 0) -> None:
-        data = _frame(message, flags)
-        sent = 0
-        if not self.unsent:
-            try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
-                sent = self.socket.send(data)
-            except BlockingIOError:
-                pass
-        if sent < len(data):
-            self.unsent.append(memoryview(data)[sent:])
+    def send(self, message: bytes, flags: int = _LONG) -> None:
+        data = _long_head(flags, len(message)) + message
+        try:
+            if (sent := 0 if self.unsent else self.socket.send(data)) == len(data):
+                return
+        except BlockingIOError:
+            sent = 0
+        self.unsent.append(memoryview(data)[sent:])
 
     def flush(self) -> None:
         try:
@@ -72,19 +69,18 @@ class Stream:
     def receive(self) -> list[bytes]:
         """Read once, and return the messages that this completes."""
         try:
-            data = self.socket.recv(_LARGE_READ if self._unread else _USUAL_READ)
+            data = self.socket.recv(_USUAL_READ if self._between_messages else _LARGE_READ)
         except BlockingIOError:
             return []
+        body = data[_LONG_HEAD:]
+        if self._between_messages and data.startswith(_long_head(_LONG, len(body))):
+            return [body]
         if not data:
             raise ConnectionResetError("The other end has closed the connection.")
-        if self.ready and not self._unread and not self._earlier_frames:  # usually one whole frame
-            if data[0] == _LONG:
-                if int.from_bytes(data[1:_LONG_HEAD], "big") == len(data) - _LONG_HEAD:
-                    return [data[_LONG_HEAD:]]
-            elif data[0] == 0 and len(data) > 1 and data[1] == len(data) - _SHORT_HEAD:
-                return [data[_SHORT_HEAD:]]
         self._unread += data
-        return self._take_messages() if self._greeted or self._take_greeting() else []
+        messages = self._take_messages() if self._greeted or self._take_greeting() else []
+        self._between_messages = self.ready and not self._unread and not self._earlier_frames
+        return messages
 
     def _take_greeting(self) -> bool:
         start = self._unread[: len(_GREETING)]
@@ -131,4 +127,4 @@ class Stream:
                 raise ConnectionAbortedError("The other end has not completed the handshake.")
             self.ready = True
         elif command.startswith(_PING) and not self.unsent:
-            self.send(_PONG + command[_PING_CONTEXT], _COMMAND)
+            self.send(_PONG + command[_PING_CONTEXT], _COMMAND | _LONG)

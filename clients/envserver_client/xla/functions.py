@@ -34,7 +34,7 @@ class PoolFunctions:
         if atari:
             counters = (*_COUNTERS, *settings["ram_labels"])
             self._blank_infos.update(dict.fromkeys(counters, np.zeros(rows, np.int32)))
-            self._blank_infos.update(game_over=never, _game_score=never)
+            self._blank_infos.update(game_over=never, life_lost=never, _game_score=never)
             if settings["info_ram"]:
                 self._blank_infos["ram"] = np.zeros((rows, 128), np.uint8)
         self._no_endings: Infos = {}

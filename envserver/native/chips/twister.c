@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { MIDDLE_WORD = 397, CACHED_EVERY = 16 };
+enum { MIDDLE_WORD = 397 };
 
 typedef uint32_t Words __attribute__((vector_size(16), aligned(sizeof(uint32_t)), may_alias));
 enum { LANES = sizeof(Words) / sizeof(uint32_t) };
@@ -38,39 +38,21 @@ void twister_seek(Twister *twister, uint32_t seed, uint32_t twists, uint32_t use
 
 void twister_seed(Twister *twister, uint32_t seed) {
     twister_seek(twister, seed, 0, TWISTER_WORDS);
-    twister_refresh(twister, NULL);
+    twister_refresh(twister);
 }
 
-/* Makes `twister` the stream of `seed` after so many twists, going on from where it is if it can.
- */
-static void advance_to(Twister *twister, uint32_t seed, uint32_t twists) {
-    if (!twister->has_seed || twister->seed != seed || twister->twists > twists) {
-        fill_from_seed(twister->words, seed);
-        twister->twists = 0;
-    }
-    twister->has_seed = true;
-    twister->seed = seed;
-    for (; twister->twists < twists; twister->twists++)
-        twist(twister->words);
-}
-
-void twister_refresh(Twister *twister, TwisterCache *cache) {
+void twister_refresh(Twister *twister) {
     if (!twister->stale)
         return;
-    uint32_t seed = twister->seed, twists = twister->twists;
-    twister->stale = twister->has_seed = false;
-    if (cache && twists >= CACHED_EVERY) {
-        Twister *entry = &cache->entries[seed % TWISTER_CACHE_ENTRIES];
-        advance_to(entry, seed, twists - twists % CACHED_EVERY);
-        entry->used = twister->used;
-        *twister = *entry;
-    }
-    advance_to(twister, seed, twists);
+    fill_from_seed(twister->words, twister->seed);
+    for (uint32_t twists = 0; twists < twister->twists; twists++)
+        twist(twister->words);
+    twister->stale = false;
 }
 
 static void next_block(Twister *twister) {
     if (twister->has_seed && twister->twists == MOST_TWISTS) {
-        twister_refresh(twister, NULL);
+        twister_refresh(twister);
         twister->has_seed = false;
     }
     if (!twister->stale)
@@ -89,7 +71,7 @@ void twister_skip(Twister *twister) {
 uint32_t twister_draw(Twister *twister) {
     twister_skip(twister);
     if (twister->stale)
-        twister_refresh(twister, NULL);
+        twister_refresh(twister);
     uint32_t word = twister->words[twister->used - 1];
     word ^= word >> 11;
     word ^= word << 7 & 0x9d2c5680u;

@@ -8,7 +8,7 @@
 
 /* Past MOST_TWISTS, which is a billion frames, making the words from the seed would take too long.
  */
-enum { TWISTER_WORDS = 624, MOST_TWISTS = 1 << 22, TWISTER_CACHE_ENTRIES = 256 };
+enum { TWISTER_WORDS = 624, MOST_TWISTS = 1 << 22 };
 
 typedef struct {
     uint32_t used;         /* at most TWISTER_WORDS */
@@ -17,11 +17,6 @@ typedef struct {
     bool stale; /* the words are yet to be made from the seed */
     uint32_t words[TWISTER_WORDS];
 } Twister;
-
-/* Streams part of the way from their seeds. It starts as all zeros. */
-typedef struct {
-    Twister entries[TWISTER_CACHE_ENTRIES];
-} TwisterCache;
 
 void twister_seed(Twister *twister, uint32_t seed);
 uint32_t twister_draw(Twister *twister);
@@ -32,7 +27,7 @@ void twister_skip(Twister *twister);
 /* Goes to a place in a seed's stream, and leaves the words until they are needed. */
 void twister_seek(Twister *twister, uint32_t seed, uint32_t twists, uint32_t used);
 
-/* Makes the words of a stale stream. `cache` may be NULL. */
-void twister_refresh(Twister *twister, TwisterCache *cache);
+/* Makes the words of a stale stream. */
+void twister_refresh(Twister *twister);
 
 #endif

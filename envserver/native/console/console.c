@@ -154,3 +154,13 @@ void console_paint(Console *console, PictureSlot first, PictureSlot second) {
                   console->frame);
     console->painted_generation = context->line_cache.generation;
 }
+
+void console_paint_with(Console *console, const Painter *painter, const PictureSlot *slots,
+                        int count, uint8_t *out) {
+    const uint8_t *rows[3][PICTURE_ROWS];
+    for (int which = 0; which < count; which++)
+        for (int y = 0; y < painter_rows(painter); y++)
+            rows[which][y] = line_cache_pixels(&console->context->line_cache,
+                                               console_picture(console, slots[which])->lines[y]);
+    painter_paint(painter, (Pictures){rows[0], rows[1], count > 2 ? rows[2] : NULL}, NULL, out);
+}

@@ -48,6 +48,10 @@ void console_hold(Console *console, PictureSlot first, PictureSlot second);
 /* Paints two pictures into the console's frame, if it has a painter. */
 void console_paint(Console *console, PictureSlot first, PictureSlot second);
 
+/* Paints two or three pictures with any painter that fits the console. */
+void console_paint_with(Console *console, const Painter *painter, const PictureSlot *slots,
+                        int count, uint8_t *out);
+
 /* The rest are the smaller steps from which console/reset.c builds a reset. */
 
 /* Returns the next number of the sticky stream. */

@@ -28,7 +28,6 @@ typedef struct {
     size_t picture_count, most_pictures;
     LoadCache after_load;
     ResetCache resets;
-    TwisterCache sticky_streams;
     Write logs[LOGS][LOG_SIZE]; /* the TIA writes of the latest frames, in turn */
     Write *log;                 /* that of the last */
     uint64_t runs;

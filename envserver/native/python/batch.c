@@ -168,7 +168,7 @@ static PyObject *new_game(BatchObject *self, PyObject *args) {
     return after_reset(self, index, through_menus);
 }
 
-PyObject *list_of(const int64_t *numbers, size_t count) {
+static PyObject *list_of(const int64_t *numbers, size_t count) {
     PyObject *list = PyList_New(count);
     for (size_t index = 0; list && index < count; index++)
         if (PyList_SetItem(list, index, PyLong_FromLongLong(numbers[index])) < 0 ||
@@ -280,9 +280,9 @@ static PyObject *save(BatchObject *self, PyObject *args) {
     Console *console;
     uint8_t *bytes;
     if (!PyArg_ParseTuple(args, "n", &index) || !(console = console_at(self, index)) ||
-        !allocated(bytes = PyMem_Malloc(SNAPSHOT_MOST_BYTES)))
+        !allocated(bytes = PyMem_Malloc(CONSOLE_FILE_MOST_BYTES)))
         return NULL;
-    PyObject *state = PyBytes_FromStringAndSize((char *)bytes, snapshot_save(console, bytes));
+    PyObject *state = PyBytes_FromStringAndSize((char *)bytes, console_file_write(console, bytes));
     PyMem_Free(bytes);
     return state;
 }
@@ -294,9 +294,8 @@ static PyObject *load(BatchObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "ny#", &index, &bytes, &size) ||
         !(console = console_at(self, index)))
         return NULL;
-    SnapshotError error;
-    bool loaded = snapshot_load(console, (const uint8_t *)bytes, size, &error);
-    if (!require(loaded, PyExc_ValueError, error.message))
+    const char *fault = console_file_read(console, (const uint8_t *)bytes, size, true);
+    if (!require(!fault, PyExc_ValueError, fault))
         return NULL;
     batch_publish(&self->batch, index);
     return Py_NewRef(Py_None);

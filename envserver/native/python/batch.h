@@ -22,15 +22,13 @@ int bind_batch(PyObject *module);
 
 /* Each of these sets an exception when it returns false or NULL. */
 bool is_batch(PyObject *object);
-bool is_idle(const BatchObject *self);
 bool run_options_fit(int frames, int life_stop);
+bool is_idle(const BatchObject *self);
 bool passed_menus(const Console *console, bool passed);
 Console *console_at(BatchObject *self, Py_ssize_t index);
 
 /* Between these two the GIL is released, and the batch refuses other calls. */
 PyThreadState *begin_work(BatchObject *self);
 void end_work(BatchObject *self, PyThreadState *thread);
-
-PyObject *list_of(const int64_t *numbers, size_t count);
 
 #endif

@@ -2,17 +2,13 @@
 #include "ale.h"
 #include "batch.h"
 #include "pixels.h"
-#include "states.h"
-#include "step.h"
-#include "threads.h"
+#include "pool.h"
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, bind_pixels},
     {Py_mod_exec, bind_batch},
-    {Py_mod_exec, bind_step},
-    {Py_mod_exec, bind_threads},
+    {Py_mod_exec, bind_pool},
     {Py_mod_exec, bind_ale},
-    {Py_mod_exec, bind_states},
     {0},
 };
 

@@ -1,11 +1,8 @@
 #include "console_file.h"
 
-#include <stdio.h>
-
 #include "checksum.h"
 #include "format1.h"
 
-/* The header, which is the same in every format. */
 enum {
     TAG_AT = 0,
     VERSION_AT = 16,
@@ -24,21 +21,9 @@ static const char TAG[] = "envserver native";
 static_assert(sizeof TAG - 1 == TAG_BYTES, "the tag fills its field");
 static_assert(GAME_ID_SIZE == ROM_DIGEST_AT - GAME_AT, "a game's id fills its field");
 
-typedef struct {
-    size_t least_body_bytes;
-    bool (*read)(const uint8_t *body, size_t size, ConsoleState *state, SavedRows *rows);
-} Format;
+enum { VERSION = 1 };
 
-/* Every format that was ever released, by version. To migrate, add a format here and write it in
- * `snapshot_save`. The older readers stay, and each must fill in the whole of today's state, with
- * defaults for whatever its format lacks. */
-static const Format FORMATS[] = {
-    [1] = {FORMAT1_STATE_BYTES, format1_read},
-};
-
-enum { NEWEST_VERSION = sizeof FORMATS / sizeof FORMATS[0] - 1 };
-
-const size_t SNAPSHOT_MOST_BYTES = HEADER_BYTES + FORMAT1_MOST_BYTES + CHECKSUM_BYTES;
+const size_t CONSOLE_FILE_MOST_BYTES = HEADER_BYTES + FORMAT1_MOST_BYTES + CHECKSUM_BYTES;
 
 static Picture *saved_picture(Console *console, int index) {
     if (index < BOARD_PICTURES)
@@ -56,17 +41,17 @@ static void collect_rows(Console *console, SavedRows *rows) {
     }
 }
 
-size_t snapshot_save(Console *console, uint8_t *bytes) {
+size_t console_file_write(Console *console, uint8_t *bytes) {
     assert(console_state_valid(&console->state));
-    twister_refresh(&console->state.sticky, NULL);
-    twister_refresh(&console->state.power_on, NULL);
+    twister_refresh(&console->state.sticky);
+    twister_refresh(&console->state.power_on);
     SavedRows rows;
     collect_rows(console, &rows);
     size_t checked = HEADER_BYTES + format1_write(bytes + HEADER_BYTES, &console->state, &rows);
     size_t size = checked + CHECKSUM_BYTES;
-    assert(size <= SNAPSHOT_MOST_BYTES);
+    assert(size <= CONSOLE_FILE_MOST_BYTES);
     memcpy(bytes + TAG_AT, TAG, TAG_BYTES);
-    write_le32(bytes + VERSION_AT, NEWEST_VERSION);
+    write_le32(bytes + VERSION_AT, VERSION);
     write_le32(bytes + SIZE_AT, (uint32_t)size);
     memcpy(bytes + GAME_AT, console->context->id, GAME_ID_SIZE);
     write_le64(bytes + ROM_DIGEST_AT, console->context->rom_digest);
@@ -76,42 +61,25 @@ size_t snapshot_save(Console *console, uint8_t *bytes) {
     return size;
 }
 
-static bool refuse(SnapshotError *error, const char *message) {
-    snprintf(error->message, sizeof error->message, "%s", message);
-    return false;
-}
-
-static bool check_version(uint32_t version, SnapshotError *error) {
-    if (version >= 1 && version <= NEWEST_VERSION)
-        return true;
-    snprintf(error->message, sizeof error->message,
-             "the state has a format version that this engine does not read: it is version %u, "
-             "and the newest known is %d%s",
-             version, NEWEST_VERSION, version > NEWEST_VERSION ? ". Upgrade envserver" : "");
-    return false;
-}
-
-static bool check_intact(const Format *format, const uint8_t *bytes, size_t size,
-                         SnapshotError *error) {
+static const char *check_header(const Console *console, const uint8_t *bytes, size_t size) {
+    if (size < HEADER_BYTES || memcmp(bytes + TAG_AT, TAG, TAG_BYTES))
+        return "this is not a state saved by the native engine";
+    if (read_le32(bytes + VERSION_AT) != VERSION)
+        return "the state has a format version that this engine does not read. Upgrade envserver";
     if (read_le32(bytes + SIZE_AT) != size ||
-        size < HEADER_BYTES + format->least_body_bytes + CHECKSUM_BYTES)
-        return refuse(error, "the state is cut short, or has bytes added");
-    size_t checked = size - CHECKSUM_BYTES;
-    if (read_le64(bytes + checked) != checksum_of(bytes, checked))
-        return refuse(error, "the state is damaged: its checksum does not match");
-    return true;
-}
-
-static bool check_same_game(const Console *console, const uint8_t *header, SnapshotError *error) {
-    if (memcmp(header + GAME_AT, console->context->id, GAME_ID_SIZE))
-        return refuse(error, "the state is of another game");
-    if (read_le64(header + ROM_DIGEST_AT) != console->context->rom_digest)
-        return refuse(error, "the state is of another ROM");
-    if (read_le32(header + MODE_AT) != (uint32_t)console->mode)
-        return refuse(error, "the state is of another mode");
-    if (read_le32(header + DIFFICULTY_AT) != (uint32_t)console->difficulty)
-        return refuse(error, "the state is of another difficulty");
-    return true;
+        size < HEADER_BYTES + FORMAT1_STATE_BYTES + CHECKSUM_BYTES)
+        return "the state is cut short, or has bytes added";
+    if (read_le64(bytes + size - CHECKSUM_BYTES) != checksum_of(bytes, size - CHECKSUM_BYTES))
+        return "the state is damaged: its checksum does not match";
+    if (memcmp(bytes + GAME_AT, console->context->id, GAME_ID_SIZE))
+        return "the state is of another game";
+    if (read_le64(bytes + ROM_DIGEST_AT) != console->context->rom_digest)
+        return "the state is of another ROM";
+    if (read_le32(bytes + MODE_AT) != (uint32_t)console->mode)
+        return "the state is of another mode";
+    if (read_le32(bytes + DIFFICULTY_AT) != (uint32_t)console->difficulty)
+        return "the state is of another difficulty";
+    return NULL;
 }
 
 /* A row that repeats another has the same pointer, and is stored only once. */
@@ -132,24 +100,19 @@ static void store_rows(Console *console, const SavedRows *rows) {
     }
 }
 
-bool snapshot_load(Console *console, const uint8_t *bytes, size_t size, SnapshotError *error) {
-    if (size < HEADER_BYTES || memcmp(bytes + TAG_AT, TAG, TAG_BYTES))
-        return refuse(error, "this is not a state saved by the native engine");
-    uint32_t version = read_le32(bytes + VERSION_AT);
-    if (!check_version(version, error))
-        return false;
-    const Format *format = &FORMATS[version];
-    if (!check_intact(format, bytes, size, error) || !check_same_game(console, bytes, error))
-        return false;
-
+const char *console_file_read(Console *console, const uint8_t *bytes, size_t size, bool loads) {
+    const char *fault = check_header(console, bytes, size);
+    if (fault)
+        return fault;
     ConsoleState state = console->state; /* the copy keeps the board's wiring, which is not saved */
     SavedRows rows;
-    if (!format->read(bytes + HEADER_BYTES, size - HEADER_BYTES - CHECKSUM_BYTES, &state, &rows) ||
+    if (!format1_read(bytes + HEADER_BYTES, size - HEADER_BYTES - CHECKSUM_BYTES, &state, &rows) ||
         !console_state_valid(&state))
-        return refuse(error, "the state is malformed: no console could be in it");
-
-    console->state = state;
-    context_make_room(console->context);
-    store_rows(console, &rows);
-    return true;
+        return "the state is malformed: no console could be in it";
+    if (loads) {
+        console->state = state;
+        context_make_room(console->context);
+        store_rows(console, &rows);
+    }
+    return NULL;
 }

@@ -1,4 +1,4 @@
-/* A patch turns one string of bytes, its base, into another of the same size. docs/checkpoints.md
+/* A patch turns one string of bytes, its base, into another of the same size. docs/formats.md
  * gives the format. */
 #ifndef ENVSERVER_STATE_PATCH_H
 #define ENVSERVER_STATE_PATCH_H

@@ -1,4 +1,4 @@
-/* A console's pictures, packed. Equal pictures give equal bytes. docs/checkpoints.md has the
+/* A console's pictures, packed. Equal pictures give equal bytes. docs/formats.md has the
  * format. */
 #ifndef ENVSERVER_STATE_PICTURES_H
 #define ENVSERVER_STATE_PICTURES_H

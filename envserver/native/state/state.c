@@ -1,74 +1,63 @@
 #include "state.h"
 
 #include "checksum.h"
+#include "console_file.h"
 #include "format1.h"
 #include "patch.h"
 #include "pictures.h"
 
-enum { CHECKSUM_AT = 0, VERSION_AT = 4, MARK_AT = 7, ROM_DIGEST_AT = 8, HEADER_BYTES = 16 };
-enum { VERSION = 2, MARK = 0xff, FIT_NUMBERS = 5 };
+enum { VERSION_AT = 4, HEADER_BYTES = 8, VERSION = 0x03, MARK = 0xff };
+
+typedef enum {
+    TAG_GAME,
+    TAG_RESULTS,
+    TAG_EPISODE,
+    TAG_GAMES_IN_RESET,
+    TAG_SEED,
+    TAG_NOOPS,
+    TAG_CONSOLE,
+    TAG_STICKY,
+    TAG_POWER_ON,
+    TAG_PICTURES,
+    /* A state that was in format 1 has these in place of TAG_GAME and the last four. */
+    TAG_CONSOLE_FILE,
+    TAG_WHOLE_STACK,
+    TAGS
+} Tag;
+
 enum {
+    FIT_NUMBERS = 4,
+    EPISODE_NUMBERS = 7,
+    PCG_BYTES = 2 * sizeof(unsigned __int128) + 1 + sizeof(uint32_t),
     WORDS_BYTES = TWISTER_WORDS * sizeof(uint32_t),
-    MOST_STREAM_BYTES = WORDS_BYTES + 3 * MOST_NUMBER_BYTES
+    /* A stream that has come further is saved as its words, and not made again from its seed. */
+    MOST_REPLAYED_TWISTS = 64,
+    LENGTH_BYTES = 5,
+    SMALL_NUMBERS = 64, /* a bound on all that are not counted one by one below */
 };
 
 static const uint8_t ZEROS[FORMAT1_CORE_BYTES];
 
-bool state_is_format1(const uint8_t *bytes, size_t size) {
-    return size <= MARK_AT || bytes[MARK_AT] != MARK;
-}
-
-static uint32_t checksum_after_itself(const uint8_t *bytes, size_t size) {
+uint32_t state_checksum(const uint8_t *bytes, size_t size) {
     uint64_t sum = checksum_of(bytes + VERSION_AT, size - VERSION_AT);
     return (uint32_t)(sum ^ sum >> 32);
 }
 
-size_t state_most_bytes(const Stacks *stacks, const Episode *episode) {
-    return HEADER_BYTES + (FIT_NUMBERS + episode->count + 1) * MOST_NUMBER_BYTES +
-           episode->rarity_bytes + patch_most_bytes(FORMAT1_CORE_BYTES) + 2 * MOST_STREAM_BYTES +
-           pictures_most_bytes(MOST_PICTURES) +
-           stacks->depth * patch_most_bytes(stacks->frame_size);
+static void list_numbers(Episode *episode, int64_t **numbers) {
+    int64_t *all[EPISODE_NUMBERS] = {&episode->frame_limit,      &episode->opening_frames,
+                                     &episode->last_game_frames, &episode->earlier_frames,
+                                     &episode->episodic_life,    &episode->clip_rewards,
+                                     &episode->ended_in_reset};
+    memcpy(numbers, all, sizeof all);
 }
 
-static uint8_t *write_stream(uint8_t *out, const Twister *twister) {
-    out = write_number(out, twister->used);
-    out = write_number(out, twister->has_seed ? twister->twists + 1 : 0);
-    if (twister->has_seed)
-        return write_number(out, twister->seed);
-    for (int index = 0; index < TWISTER_WORDS; index++, out += sizeof(uint32_t))
-        write_le32(out, twister->words[index]);
-    return out;
+static void list_fit(const Console *console, const Stacks *stacks, uint64_t *numbers) {
+    uint64_t all[FIT_NUMBERS] = {console->mode, console->difficulty, stacks->depth,
+                                 stacks->frame_size};
+    memcpy(numbers, all, sizeof all);
 }
 
-typedef struct {
-    uint64_t used, twists, seed;
-    const uint8_t *words; /* only if there is no seed */
-} SavedStream;
-
-static bool read_stream(Reader *in, SavedStream *stream) {
-    *stream = (SavedStream){.used = read_number(in)};
-    uint64_t twists_and_one = read_number(in);
-    if (twists_and_one) {
-        stream->twists = twists_and_one - 1;
-        stream->seed = read_number(in);
-    } else if (!(stream->words = read_bytes(in, WORDS_BYTES))) {
-        return false;
-    }
-    return stream->used <= TWISTER_WORDS && stream->twists <= MOST_TWISTS &&
-           stream->seed <= UINT32_MAX;
-}
-
-static void load_stream(Twister *twister, const SavedStream *stream) {
-    if (!stream->words) {
-        twister_seek(twister, stream->seed, stream->twists, stream->used);
-        return;
-    }
-    *twister = (Twister){.used = stream->used};
-    for (int index = 0; index < TWISTER_WORDS; index++)
-        twister->words[index] = read_le32(stream->words + index * sizeof(uint32_t));
-}
-
-/* After an ordinary step, the board's two are the same as the held pair. */
+/* After a step that was played to its end, the board's two are the same as the held pair. */
 static PictureList pictures_of(Console *console) {
     Video *video = &console->state.board.video;
     Picture *back = &video->pictures[!console->state.board.machine.raster.front];
@@ -90,28 +79,32 @@ static const uint8_t *own_frame(Console *console) {
     return console->painter ? console->frame : console->state.board.machine.ram;
 }
 
-size_t state_save(uint8_t *bytes, Console *console, const Stacks *stacks, size_t row,
-                  const Episode *episode) {
-    assert(console_state_valid(&console->state));
-    write_le32(bytes + VERSION_AT, VERSION);
-    bytes[MARK_AT] = MARK;
-    write_le64(bytes + ROM_DIGEST_AT, console->context->rom_digest);
-    uint8_t *out = bytes + HEADER_BYTES, core[FORMAT1_CORE_BYTES];
-    const uint64_t fit[FIT_NUMBERS] = {console->mode, console->difficulty, stacks->depth,
-                                       stacks->frame_size, episode->count};
-    for (int index = 0; index < FIT_NUMBERS; index++)
-        out = write_number(out, fit[index]);
-    for (size_t index = 0; index < episode->count; index++)
-        out = write_signed(out, episode->numbers[index]);
-    out = write_number(out, episode->rarity_bytes);
-    if (episode->rarity_bytes)
-        memcpy(out, episode->rarities, episode->rarity_bytes);
-    out += episode->rarity_bytes;
+/* Saving. Each writer returns where it stopped. */
 
-    format1_write_core(core, &console->state);
-    out = patch_write(out, ZEROS, core, sizeof core, sizeof core);
-    out = write_stream(out, &console->state.sticky);
-    out = write_stream(out, &console->state.power_on);
+/* A stream that is `never_drawn` costs nothing to restore however far it has come. */
+static uint8_t *write_stream(uint8_t *out, Twister *twister, bool never_drawn) {
+    bool by_seed = twister->has_seed && (never_drawn || twister->twists <= MOST_REPLAYED_TWISTS);
+    out = write_number(out, twister->used);
+    out = write_number(out, by_seed ? twister->twists + 1 : 0);
+    if (by_seed)
+        return write_number(out, twister->seed);
+    twister_refresh(twister);
+    for (int index = 0; index < TWISTER_WORDS; index++, out += sizeof(uint32_t))
+        write_le32(out, twister->words[index]);
+    return out;
+}
+
+static uint8_t *write_pcg(uint8_t *out, const Pcg *pcg) {
+    const uint64_t halves[] = {(uint64_t)pcg->state, (uint64_t)(pcg->state >> 64),
+                               (uint64_t)pcg->increment, (uint64_t)(pcg->increment >> 64)};
+    for (size_t index = 0; index < sizeof halves / sizeof *halves; index++, out += sizeof *halves)
+        write_le64(out, halves[index]);
+    *out++ = pcg->has_half;
+    write_le32(out, pcg->has_half ? pcg->half : 0);
+    return out + sizeof(uint32_t);
+}
+
+static uint8_t *write_pictures(uint8_t *out, Console *console, const Stacks *stacks, size_t row) {
     out = pictures_write(out, pictures_of(console));
     const uint8_t *newer = own_frame(console);
     for (size_t age = stacks->depth; age--;) {
@@ -119,31 +112,187 @@ size_t state_save(uint8_t *bytes, Console *console, const Stacks *stacks, size_t
         out = patch_write(out, newer, frame, stacks->frame_size, frame_width(console));
         newer = frame;
     }
-    size_t size = out - bytes;
-    assert(size <= state_most_bytes(stacks, episode));
-    write_le32(bytes + CHECKSUM_AT, checksum_after_itself(bytes, size));
-    return size;
+    return out;
 }
 
-static const char *check_header(const uint8_t *bytes, size_t size, const Console *console) {
-    if (size < HEADER_BYTES || read_le32(bytes + CHECKSUM_AT) != checksum_after_itself(bytes, size))
+static uint8_t *write_content(uint8_t *out, Tag tag, Env *env, const Stacks *stacks, size_t row) {
+    Console *console = env->console;
+    Episode *episode = &env->episode;
+    switch (tag) {
+    case TAG_GAME: {
+        uint64_t fit[FIT_NUMBERS];
+        list_fit(console, stacks, fit);
+        write_le64(out, console->context->rom_digest);
+        out += sizeof(uint64_t);
+        for (int index = 0; index < FIT_NUMBERS; index++)
+            out = write_number(out, fit[index]);
+        return out;
+    }
+    case TAG_RESULTS:
+        for (Field field = 0; field < FIELDS; field++)
+            out = write_signed(out, episode->results[field]);
+        return out;
+    case TAG_EPISODE: {
+        int64_t *numbers[EPISODE_NUMBERS];
+        list_numbers(episode, numbers);
+        for (int index = 0; index < EPISODE_NUMBERS; index++)
+            out = write_signed(out, *numbers[index]);
+        return out;
+    }
+    case TAG_GAMES_IN_RESET:
+        for (size_t index = 0; index < episode->game_count; index++) {
+            out = write_signed(out, episode->games_in_reset[index].score);
+            out = write_signed(out, episode->games_in_reset[index].frames);
+        }
+        return out;
+    case TAG_SEED: {
+        uint8_t *end = out + sizeof(Seed);
+        for (int index = 0; index < SEED_WORDS; index++)
+            write_le32(out + index * sizeof(uint32_t), episode->seed.words[index]);
+        while (end > out && !end[-1])
+            end--;
+        return end;
+    }
+    case TAG_NOOPS:
+        return episode->noops.hashed ? write_pcg(out, &episode->noops.pcg)
+                                     : write_stream(out, &episode->noops.twister, false);
+    case TAG_CONSOLE: {
+        uint8_t core[FORMAT1_CORE_BYTES];
+        format1_write_core(core, &console->state);
+        return patch_write(out, ZEROS, core, sizeof core, sizeof core);
+    }
+    case TAG_STICKY: return write_stream(out, &console->state.sticky, !console->sticky_threshold);
+    case TAG_POWER_ON: return write_stream(out, &console->state.power_on, false);
+    default: return write_pictures(out, console, stacks, row);
+    }
+}
+
+uint8_t *state_save(Env *env, const Stacks *stacks, size_t row, size_t *size) {
+    assert(console_state_valid(&env->console->state));
+    size_t numbers = SMALL_NUMBERS + 2 * env->episode.game_count;
+    size_t most = numbers * MOST_NUMBER_BYTES + 3 * WORDS_BYTES +
+                  patch_most_bytes(FORMAT1_CORE_BYTES) + pictures_most_bytes(MOST_PICTURES) +
+                  stacks->depth * patch_most_bytes(stacks->frame_size);
+    uint8_t *room = malloc(most), *bytes = NULL;
+    if (room) {
+        uint8_t *out = room + HEADER_BYTES;
+        for (Tag tag = TAG_GAME; tag <= TAG_PICTURES; tag++) {
+            uint8_t *content = out + 1 + LENGTH_BYTES;
+            size_t length = write_content(content, tag, env, stacks, row) - content;
+            if (length) {
+                out = write_number(write_number(out, tag), length);
+                out = (uint8_t *)memmove(out, content, length) + length;
+            }
+        }
+        *size = out - room;
+        assert(*size <= most);
+        write_le32(room + VERSION_AT, (uint32_t)MARK << 24 | VERSION);
+        write_le32(room, state_checksum(room, *size));
+        if ((bytes = malloc(*size)))
+            memcpy(bytes, room, *size);
+    }
+    free(room);
+    if (!bytes)
+        env->fault = "there is too little memory for its state";
+    return bytes;
+}
+
+/* Reading */
+
+static const char MALFORMED[] = "the state is malformed: no console could be in it";
+
+static const char *find_sections(const uint8_t *bytes, size_t size, Reader *sections) {
+    static const char NEWER[] =
+        "the state has a format that this release does not read. Upgrade envserver";
+    if (size < HEADER_BYTES || read_le32(bytes) != state_checksum(bytes, size))
         return "the state is damaged: its checksum is wrong";
     if (read_le32(bytes + VERSION_AT) != ((uint32_t)MARK << 24 | VERSION))
-        return "the state has a format that this release does not read. Upgrade envserver";
-    if (read_le64(bytes + ROM_DIGEST_AT) != console->context->rom_digest)
-        return "the state is of another game";
+        return NEWER;
+    for (Reader in = {bytes + HEADER_BYTES, bytes + size}; in.at < in.end;) {
+        uint64_t tag = read_number(&in), length = read_number(&in);
+        const uint8_t *content = read_bytes(&in, length);
+        if (!content || tag >= TAGS)
+            return content ? NEWER : MALFORMED;
+        sections[tag] = (Reader){content, content + length};
+    }
     return NULL;
 }
 
-static const char *check_fit(Reader *in, const Console *console, const Stacks *stacks,
-                             size_t numbers) {
-    if (read_number(in) != (uint64_t)console->mode)
-        return "the state is of another mode";
-    if (read_number(in) != (uint64_t)console->difficulty)
-        return "the state is of another difficulty";
-    if (read_number(in) != stacks->depth || read_number(in) != stacks->frame_size)
-        return "the state's frame stack has another shape";
-    return read_number(in) == numbers ? NULL : "the state is malformed";
+static const char *check_fit(Reader in, const Console *console, const Stacks *stacks) {
+    static const char *const DIFFERENCES[FIT_NUMBERS] = {
+        "the state is of another mode", "the state is of another difficulty",
+        "the state's frame stack has another shape", "the state's frame stack has another shape"};
+    const uint8_t *digest = read_bytes(&in, sizeof(uint64_t));
+    if (!digest || read_le64(digest) != console->context->rom_digest)
+        return "the state is of another game";
+    uint64_t fit[FIT_NUMBERS];
+    list_fit(console, stacks, fit);
+    for (int index = 0; index < FIT_NUMBERS; index++)
+        if (read_number(&in) != fit[index])
+            return DIFFERENCES[index];
+    return NULL;
+}
+
+/* With no twister, it only checks. */
+static bool read_stream(Reader in, Twister *twister) {
+    uint64_t used = read_number(&in), twists_and_one = read_number(&in);
+    const uint8_t *words = twists_and_one ? NULL : read_bytes(&in, WORDS_BYTES);
+    uint64_t seed = read_number(&in);
+    if (used > TWISTER_WORDS || twists_and_one > MOST_TWISTS + 1 || seed > UINT32_MAX ||
+        !(twists_and_one || words))
+        return false;
+    if (twister && words) {
+        twister->used = used;
+        twister->has_seed = twister->stale = false;
+        for (int index = 0; index < TWISTER_WORDS; index++)
+            twister->words[index] = read_le32(words + index * sizeof(uint32_t));
+    } else if (twister) {
+        twister_seek(twister, seed, twists_and_one - 1, used);
+    }
+    return true;
+}
+
+static unsigned __int128 read_le128(const uint8_t *bytes) {
+    return (unsigned __int128)read_le64(bytes + sizeof(uint64_t)) << 64 | read_le64(bytes);
+}
+
+static void load_noops(Reader in, NoopStream *noops) {
+    if (!noops->hashed) {
+        read_stream(in, &noops->twister);
+        return;
+    }
+    const uint8_t *rest = in.at + 2 * sizeof(unsigned __int128);
+    noops->pcg = (Pcg){read_le128(in.at), read_le128(in.at + sizeof(unsigned __int128)) | 1,
+                       rest[0] != 0, read_le32(rest + 1)};
+}
+
+static bool episode_valid(const Reader *sections, Env *env) {
+    Reader results = sections[TAG_RESULTS], noops = sections[TAG_NOOPS];
+    Reader games = sections[TAG_GAMES_IN_RESET];
+    for (Field field = 0; field < FIELD_PHASE; field++)
+        read_signed(&results);
+    return (uint64_t)read_signed(&results) < PHASES &&
+           (env->rules->hashed_seeds ? noops.end - noops.at == PCG_BYTES
+                                     : read_stream(noops, NULL)) &&
+           env_reserve_games(env, games.end - games.at);
+}
+
+static void load_episode(Reader *sections, Episode *episode) {
+    int64_t *numbers[EPISODE_NUMBERS];
+    list_numbers(episode, numbers);
+    for (int index = 0; index < EPISODE_NUMBERS; index++)
+        *numbers[index] = read_signed(&sections[TAG_EPISODE]);
+    for (Field field = 0; field < FIELDS; field++)
+        episode->results[field] = read_signed(&sections[TAG_RESULTS]);
+    Reader *games = &sections[TAG_GAMES_IN_RESET];
+    for (episode->game_count = 0; games->at < games->end; episode->game_count++) {
+        episode->games_in_reset[episode->game_count].score = read_signed(games);
+        episode->games_in_reset[episode->game_count].frames = read_signed(games);
+    }
+    episode->seed = (Seed){0};
+    for (size_t byte = 0; byte < sizeof(Seed); byte++)
+        episode->seed.words[byte / 4] |= (uint32_t)read_byte(&sections[TAG_SEED]) << byte % 4 * 8;
+    load_noops(sections[TAG_NOOPS], &episode->noops);
 }
 
 static bool core_valid(const uint8_t *core, const Console *console) {
@@ -159,40 +308,57 @@ static void load_stack(Reader *in, Console *console, const Stacks *stacks, size_
     const uint8_t *newer = own_frame(console);
     for (size_t age = stacks->depth; age--;) {
         uint8_t *frame = stacks_frame(stacks, row, age);
-        stacks_copy(frame, newer, stacks->frame_size);
+        copy_frame(frame, newer, stacks->frame_size);
         patch_apply(in, frame, stacks->frame_size, frame_width(console));
         newer = frame;
     }
 }
 
-const char *state_read(const uint8_t *bytes, size_t size, Console *console, const Stacks *stacks,
-                       size_t row, Episode *episode, bool loads) {
-    const char *fault = check_header(bytes, size, console);
-    if (fault)
-        return fault;
-    Reader in = {bytes + HEADER_BYTES, bytes + size};
-    if ((fault = check_fit(&in, console, stacks, episode->count)))
-        return fault;
-    for (size_t index = 0; index < episode->count; index++)
-        episode->numbers[index] = read_signed(&in);
-    episode->rarity_bytes = read_number(&in);
-    episode->rarities = read_bytes(&in, episode->rarity_bytes);
+static const char *read_console(Reader *sections, Console *console, const Stacks *stacks,
+                                size_t row, bool loads) {
+    const char *misfit = check_fit(sections[TAG_GAME], console, stacks);
+    if (misfit)
+        return misfit;
     uint8_t core[FORMAT1_CORE_BYTES] = {0};
-    patch_apply(&in, core, sizeof core, sizeof core);
-    SavedStream sticky, power_on;
-    if (!episode->rarities || !core_valid(core, console) || !read_stream(&in, &sticky) ||
-        !read_stream(&in, &power_on))
-        return "the state is malformed: no console could be in it";
+    patch_apply(&sections[TAG_CONSOLE], core, sizeof core, sizeof core);
+    if (!core_valid(core, console) || !read_stream(sections[TAG_STICKY], NULL) ||
+        !read_stream(sections[TAG_POWER_ON], NULL))
+        return MALFORMED;
     if (!loads)
         return NULL;
-
     format1_read_core(core, &console->state);
-    load_stream(&console->state.sticky, &sticky);
-    load_stream(&console->state.power_on, &power_on);
-    if (console->sticky_threshold)
-        twister_refresh(&console->state.sticky, &console->context->sticky_streams);
+    read_stream(sections[TAG_STICKY], &console->state.sticky);
+    read_stream(sections[TAG_POWER_ON], &console->state.power_on);
     context_make_room(console->context);
-    pictures_read(&in, pictures_of(console));
-    load_stack(&in, console, stacks, row);
+    pictures_read(&sections[TAG_PICTURES], pictures_of(console));
+    load_stack(&sections[TAG_PICTURES], console, stacks, row);
     return NULL;
+}
+
+static const char *read_console_file(const Reader *sections, Console *console, const Stacks *stacks,
+                                     size_t row, bool loads) {
+    Reader file = sections[TAG_CONSOLE_FILE], stack = sections[TAG_WHOLE_STACK];
+    size_t size = stacks->frame_size;
+    if ((size_t)(stack.end - stack.at) != stacks->depth * size)
+        return MALFORMED;
+    const char *fault = console_file_read(console, file.at, file.end - file.at, loads);
+    for (size_t age = 0; !fault && loads && age < stacks->depth; age++)
+        copy_frame(stacks_frame(stacks, row, age), stack.at + age * size, size);
+    return fault;
+}
+
+void state_read(const uint8_t *bytes, size_t size, Env *env, const Stacks *stacks, size_t row,
+                bool loads) {
+    Reader sections[TAGS];
+    for (Tag tag = 0; tag < TAGS; tag++)
+        sections[tag] = (Reader){bytes, bytes};
+    const char *fault = find_sections(bytes, size, sections);
+    if (!fault && !episode_valid(sections, env))
+        fault = "the state is malformed, or of another profile";
+    if (!fault && sections[TAG_CONSOLE_FILE].at != bytes)
+        fault = read_console_file(sections, env->console, stacks, row, loads);
+    else if (!fault)
+        fault = read_console(sections, env->console, stacks, row, loads);
+    if (!(env->fault = fault) && loads)
+        load_episode(sections, &env->episode);
 }

@@ -70,7 +70,7 @@ class _PoolVecEnv(VecEnv):
     def _start_anew(self, seed: Any) -> None:
         """For `evaluate`: the next reset starts new games, with this seed if there is one."""
         if seed is not None:
-            self._seeds = read_seeds(seed, self.num_envs)
+            self._seeds = read_seeds(seed, self.num_envs, None)
         self._anew = True
 
     def step_async(self, actions: Any) -> None:

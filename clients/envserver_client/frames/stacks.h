@@ -1,0 +1,120 @@
+/* Frame stacks, and the deltas that carry their new frames. The client's extension and the server's
+ * core both use these. rings.py has the layout of the stacks, and deltas.py the format of a delta.
+ */
+#ifndef ENVSERVER_FRAMES_STACKS_H
+#define ENVSERVER_FRAMES_STACKS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+enum { BLOCK = 16, GROUP_BLOCKS = 8, GROUP = GROUP_BLOCKS * BLOCK };
+typedef enum { MARK_PUSH, MARK_REFILL, MARK_ZERO_FILL, MARKS } Mark; /* as in table.py */
+typedef uint64_t Block __attribute__((vector_size(BLOCK), aligned(1), may_alias));
+
+/* Each env has a ring of `depth` frames and a spare one, which follows the newest. */
+typedef struct {
+    uint8_t *frames;
+    uint64_t *oldest; /* for each env, the slot of its oldest frame */
+    size_t depth, frame_size;
+} Stacks;
+
+/* Age 0 is the oldest frame, and `depth` is the spare one. */
+static inline uint8_t *stacks_frame(const Stacks *stacks, size_t row, size_t age) {
+    size_t slots = stacks->depth + 1, slot = (stacks->oldest[row] + age) % slots;
+    return stacks->frames + (row * slots + slot) * stacks->frame_size;
+}
+
+/* The volatile keeps this a loop. glibc's memcpy is slow on AMD at the size of a frame. */
+static inline void copy_frame(uint8_t *out, const uint8_t *frame, size_t size) {
+    size_t whole = size - size % BLOCK;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < whole; at += BLOCK)
+        *(volatile Block *)(out + at) = *(const Block *)(frame + at);
+    memmove(out + whole, frame + whole, size - whole);
+}
+
+/* Makes the spare frame the newest, and pads the stack as the mark says. */
+static inline void stacks_rotate(const Stacks *stacks, size_t row, int64_t mark) {
+    stacks->oldest[row] = (stacks->oldest[row] + 1) % (stacks->depth + 1);
+    for (size_t age = 0; mark != MARK_PUSH && age < stacks->depth - 1; age++)
+        if (mark == MARK_REFILL)
+            copy_frame(stacks_frame(stacks, row, age), stacks_frame(stacks, row, stacks->depth - 1),
+                       stacks->frame_size);
+        else
+            memset(stacks_frame(stacks, row, age), 0, stacks->frame_size);
+}
+
+/* Writes `depth` frames, from this age on. `past_cache` suits an output that is too large for the
+ * processor's cache: its stores neither read the lines that they overwrite nor evict others. */
+static inline void stacks_read(const Stacks *stacks, size_t row, size_t first_age, uint8_t *out,
+                               bool past_cache) {
+    size_t size = stacks->frame_size, end = first_age + stacks->depth;
+#ifdef __SSE2__
+    if (past_cache && ((uintptr_t)out | size) % sizeof(__m128i) == 0) {
+        for (size_t age = first_age; age < end; age++, out += size) {
+            const uint8_t *frame = stacks_frame(stacks, row, age);
+#pragma GCC unroll 4
+            for (size_t at = 0; at < size; at += sizeof(__m128i))
+                _mm_stream_si128((__m128i *)(out + at),
+                                 _mm_loadu_si128((const __m128i *)(frame + at)));
+        }
+        _mm_sfence();
+        return;
+    }
+#endif
+    (void)past_cache;
+    for (size_t age = first_age; age < end; age++, out += size)
+        copy_frame(out, stacks_frame(stacks, row, age), size);
+}
+
+/* Deltas. A frame's map has a byte for each group of blocks. */
+
+static inline size_t groups_in(size_t size) {
+    return (size + GROUP - 1) / GROUP;
+}
+
+static inline bool is_zero(Block block) {
+    return !(block[0] | block[1]);
+}
+
+static inline uint8_t compare_group(const Block *last, const Block *next, Block **end) {
+    Block any = {0};
+#pragma GCC unroll 8
+    for (int index = 0; index < GROUP_BLOCKS; index++)
+        any |= last[index] ^ next[index];
+    if (is_zero(any))
+        return 0;
+    unsigned map = 0;
+    Block *out = *end;
+#pragma GCC unroll 8
+    for (int index = 0; index < GROUP_BLOCKS; index++) {
+        Block difference = *out = last[index] ^ next[index];
+        map |= !is_zero(difference) << index;
+        out += !is_zero(difference);
+    }
+    *end = out;
+    return (uint8_t)map;
+}
+
+/* Writes the map, and appends the blocks that differ at `end`, which it returns anew. It may write
+ * one block more. */
+static inline Block *compare_frame(const uint8_t *last, const uint8_t *next, size_t size,
+                                   uint8_t *maps, Block *end) {
+    size_t at = 0;
+    for (; at + GROUP <= size; at += GROUP)
+        *maps++ = compare_group((const Block *)(last + at), (const Block *)(next + at), &end);
+    if (at < size) {
+        Block tails[2][GROUP_BLOCKS] = {0};
+        memcpy(tails[0], last + at, size - at);
+        memcpy(tails[1], next + at, size - at);
+        *maps = compare_group(tails[0], tails[1], &end);
+    }
+    return end;
+}
+
+#endif

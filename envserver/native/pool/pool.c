@@ -1,0 +1,171 @@
+#include "pool.h"
+
+/* About what an order costs beside its no-ops, counted in frames. */
+enum { RESET_FRAMES = 70, STATE_FRAMES = 5 };
+
+/* Outputs */
+
+static size_t delta_room(const Pool *pool) {
+    return groups_in(pool->stacks.frame_size) * (1 + GROUP) + BLOCK;
+}
+
+uint8_t *pool_delta(const Pool *pool, size_t env, int push) {
+    return pool->deltas + (push * pool->count + env) * delta_room(pool);
+}
+
+static void push_frame(Pool *pool, size_t env, int push) {
+    const Stacks *stacks = &pool->stacks;
+    Slot *slot = &pool->slots[env];
+    const uint8_t *frame = env_frame(&slot->env);
+    if (pool->deltas) {
+        uint8_t *maps = pool_delta(pool, env, push);
+        Block *blocks = (Block *)(maps + groups_in(stacks->frame_size));
+        const uint8_t *last = stacks_frame(stacks, env, stacks->depth - 1);
+        slot->delta_blocks[push] =
+            compare_frame(last, frame, stacks->frame_size, maps, blocks) - blocks;
+    }
+    copy_frame(slot->env.spare, frame, stacks->frame_size);
+    stacks_rotate(stacks, env, slot->env.episode.results[FIELD_MARK]);
+    slot->env.spare = stacks_frame(stacks, env, stacks->depth);
+}
+
+static void write_outputs(const Pool *pool, size_t env, const Outputs *outputs) {
+    const Slot *slot = &pool->slots[env];
+    Console *console = slot->env.console;
+    for (Field field = 0; field < FIELDS; field++)
+        outputs->table[field * pool->count + env] = slot->env.episode.results[field];
+    if (outputs->ram)
+        memcpy(outputs->ram + env * RAM_SIZE, console->state.board.machine.ram, RAM_SIZE);
+    if (outputs->rgb) {
+        static const PictureSlot screen[] = {SLOT_SCREEN, SLOT_SCREEN};
+        uint8_t *rgb = outputs->rgb + env * pool->rgb_size;
+        console_paint_with(console, slot->rgb_painter, screen, 2, rgb);
+    }
+    if (outputs->stacks) {
+        size_t size = pool->stacks.depth * pool->stacks.frame_size;
+        stacks_read(&pool->stacks, env, 0, outputs->stacks + env * size, false);
+    }
+}
+
+/* Orders. Each returns about how many frames it has played. */
+
+static size_t reset(Pool *pool, size_t env, ResetRule rule, const Seed *seed, int push) {
+    env_reset(&pool->slots[env].env, rule, seed);
+    push_frame(pool, env, push);
+    return RESET_FRAMES + pool->rules.noop_max;
+}
+
+/* The results of the new episode keep what the step itself has given. */
+static size_t reset_in_same_step(Pool *pool, size_t env) {
+    static const Field kept[] = {FIELD_REWARD, FIELD_TERMINATED, FIELD_TRUNCATED, FIELD_LIFE_LOST};
+    write_outputs(pool, env, &pool->final);
+    size_t frames = reset(pool, env, RESET_AFTER_LOST_LIFE, NULL, 1);
+    for (const Field *field = kept; field < kept + sizeof kept / sizeof *kept; field++)
+        pool->slots[env].env.episode.results[*field] =
+            pool->final.table[*field * pool->count + env];
+    return frames;
+}
+
+static size_t step(Pool *pool, size_t env, size_t action) {
+    const int64_t *results = pool->slots[env].env.episode.results;
+    if (results[FIELD_PHASE] == PHASE_ENDED)
+        return reset(pool, env, RESET_AFTER_LOST_LIFE, NULL, 0);
+    env_step(&pool->slots[env].env, action);
+    push_frame(pool, env, 0);
+    size_t frames = (size_t)pool->rules.frame_skip * pool->rules.least_env_skip;
+    if (results[FIELD_PHASE] == PHASE_ENDED && pool->rules.autoreset == AUTORESET_SAME_STEP)
+        frames += reset_in_same_step(pool, env);
+    return frames;
+}
+
+static size_t carry_out(void *given, size_t row) {
+    Pool *pool = given;
+    Slot *slot = &pool->slots[row];
+    Order *order = &slot->order;
+    Env *env = &slot->env;
+    const Seed *seed = order->has_seed ? &order->seed : NULL;
+    size_t frames = STATE_FRAMES;
+    env->fault = NULL;
+    env->spare = stacks_frame(&pool->stacks, row, pool->stacks.depth);
+    if (order->kind == ORDER_STEP)
+        frames = step(pool, row, order->choice);
+    else if (order->kind == ORDER_RESET)
+        frames = reset(pool, row, order->choice, seed, 0);
+    else if (order->kind == ORDER_OPEN)
+        env_open(env, &order->seed);
+    else if (order->kind == ORDER_SAVE)
+        order->state = state_save(env, &pool->stacks, row, &order->state_size);
+    else
+        state_read(order->state, order->state_size, env, &pool->stacks, row,
+                   order->kind == ORDER_LOAD);
+    if (env->fault)
+        pool->has_faults = true;
+    if (order->kind == ORDER_SAVE || order->kind == ORDER_CHECK)
+        return frames;
+    slot->fault = env->fault;
+    if (order->kind == ORDER_LOAD && seed)
+        env_reseed(env, seed);
+    batch_publish(slot->batch, env->console - slot->batch->consoles);
+    write_outputs(pool, row, &pool->latest);
+    if (order->out)
+        stacks_read(&pool->stacks, row, 0, order->out, pool->past_cache);
+    return frames;
+}
+
+/* The caller's side */
+
+bool pool_open(Pool *pool, Batch *const *batches, size_t shards, bool with_deltas) {
+    size_t *sizes = calloc(shards, sizeof *sizes), count = 0;
+    for (size_t shard = 0; sizes && shard < shards; shard++)
+        count += sizes[shard] = batches[shard]->count;
+    pool->threads.work = carry_out;
+    pool->threads.pool = pool;
+    bool opened = sizes && threads_open(&pool->threads, sizes, shards) &&
+                  (pool->slots = aligned_alloc(CACHE_LINE_PAIR, count * sizeof(Slot))) &&
+                  (pool->tickets = calloc(count, sizeof(Ticket))) &&
+                  (!with_deltas || (pool->deltas = malloc(MOST_PUSHES * count * delta_room(pool))));
+    for (size_t shard = 0; opened && shard < shards; shard++)
+        for (size_t index = 0; index < sizes[shard]; index++, pool->count++) {
+            Batch *batch = batches[shard];
+            pool->slots[pool->count] = (Slot){
+                .batch = batch, .env = {.rules = &pool->rules, .console = &batch->consoles[index]}};
+            pool->tickets[pool->count].queue = &pool->threads.queues[shard];
+        }
+    free(sizes);
+    return opened;
+}
+
+void pool_free(Pool *pool) {
+    for (size_t env = 0; env < pool->count; env++)
+        env_close(&pool->slots[env].env);
+    threads_free(&pool->threads);
+    free(pool->slots);
+    free(pool->tickets);
+    free(pool->deltas);
+}
+
+bool pool_is_busy(const Pool *pool, size_t env) {
+    return pool->tickets[env].queue->finished < pool->tickets[env].position;
+}
+
+bool pool_can_step(const Pool *pool, size_t env, uint64_t action) {
+    const Env *each = &pool->slots[env].env;
+    int64_t phase = each->episode.results[FIELD_PHASE];
+    bool resets = phase == PHASE_ENDED && pool->rules.autoreset != AUTORESET_DISABLED;
+    return action < ACTIONS && each->actions[action] != NO_ACTION &&
+           (phase == PHASE_RUNNING || resets);
+}
+
+void pool_add(Pool *pool, size_t env) {
+    assert(!pool_is_busy(pool, env));
+    pool->tickets[env].position = queue_add(pool->tickets[env].queue, env);
+}
+
+bool pool_collect(Pool *pool, Queue *queue, size_t *env) {
+    while (queue->collected < queue->finished) {
+        *env = queue->envs[queue->collected++ % queue->capacity];
+        if (pool->tickets[*env].position == queue->collected && pool->slots[*env].order.collected)
+            return true;
+    }
+    return false;
+}

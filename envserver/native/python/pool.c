@@ -1,0 +1,637 @@
+/* _core.pyi specifies each method. */
+#include "pool.h"
+
+#include "../pool/pool.h"
+#include "../state/little_endian.h"
+#include "batch.h"
+#include "pixels.h"
+
+enum { SEED_RECORD = 1 + sizeof(Seed) }; /* whether there is a seed, and its bytes */
+enum { SENT_WHOLE, SENT_TO_COLLECT, SENT_AND_AWAITED };
+
+typedef struct {
+    PyObject ob_base;
+    Pool pool;
+    PyObject *kept;  /* the batches, the painters and views of the arrays */
+    PyObject *ready; /* the host's mapping of collected envs, or None */
+    PyObject *error; /* makes the error for a fault, from its text */
+    PyObject **outs; /* for each env, a view of the array that it may be writing, or NULL */
+    uint64_t *named; /* for each env, the latest call that named it */
+    uint64_t calls, steps, last_move;
+    bool has_threads;
+    bool busy; /* a call is under way, perhaps in another thread */
+} PoolObject;
+
+/* Opening */
+
+/* A view keeps an array from being freed or resized, so `bytes` is good for as long as it lives. */
+static PyObject *view_of(PyObject *array, size_t size, uint8_t **bytes) {
+    Py_buffer buffer;
+    PyObject *view = PyMemoryView_FromObject(array);
+    if (view && PyObject_GetBuffer(view, &buffer, PyBUF_WRITABLE) == 0) {
+        *bytes = buffer.buf;
+        PyBuffer_Release(&buffer);
+        if (require((size_t)buffer.len == size, PyExc_ValueError, "an array does not fit its envs"))
+            return view;
+    }
+    Py_XDECREF(view);
+    return NULL;
+}
+
+/* An array may be None only if it is `optional`. */
+static bool keep(PoolObject *self, PyObject *array, size_t size, bool optional, void *pointer) {
+    uint8_t *bytes = NULL;
+    PyObject *view = optional && array == Py_None ? Py_NewRef(array) : view_of(array, size, &bytes);
+    bool kept = view && PyList_Append(self->kept, view) == 0;
+    Py_XDECREF(view);
+    memcpy(pointer, &bytes, sizeof bytes);
+    return kept;
+}
+
+static bool keep_outputs(PoolObject *self, PyObject *arrays, size_t count, Outputs *outputs) {
+    const Pool *pool = &self->pool;
+    size_t stack_size = pool->stacks.depth * pool->stacks.frame_size;
+    PyObject *table, *ram, *rgb, *stacks;
+    return PyArg_Parse(arrays, "(OOOO)", &table, &ram, &rgb, &stacks) &&
+           keep(self, table, count * FIELDS * sizeof(int64_t), false, &outputs->table) &&
+           keep(self, ram, count * RAM_SIZE, true, &outputs->ram) &&
+           keep(self, rgb, count * pool->rgb_size, true, &outputs->rgb) &&
+           keep(self, stacks, count * stack_size, true, &outputs->stacks);
+}
+
+static bool read_rules(PyObject *given, Rules *r) {
+    return PyArg_Parse(given, "(iiiiiiiiiiiiiiiiiiiiiL)", &r->fewest_noops, &r->fire,
+                       &r->continuation, &r->padding, &r->continuation_padding, &r->life_stop,
+                       &r->last_picture, &r->limit_counts, &r->on_tie, &r->hashed_seeds,
+                       &r->skips_in_ale, &r->frame_skip, &r->noop_max, &r->fire_reset,
+                       &r->max_pooling, &r->continues, &r->autoreset, &r->episodic_life,
+                       &r->clip_rewards, &r->least_env_skip, &r->env_skip_choices,
+                       &r->max_frames) &&
+           require(r->frame_skip > 0 && r->noop_max >= 0 && r->least_env_skip > 0, PyExc_ValueError,
+                   "the rules are out of range");
+}
+
+static bool open_batches(PoolObject *self, PyObject *given, bool with_deltas) {
+    size_t shards = PyTuple_Size(given);
+    Batch **batches = PyMem_Calloc(shards + 1, sizeof *batches);
+    bool valid = allocated(batches) && require(shards, PyExc_ValueError, "a pool needs a shard");
+    for (size_t shard = 0; valid && shard < shards; shard++) {
+        PyObject *each = PyTuple_GetItem(given, shard);
+        valid = is_batch(each) && require((batches[shard] = &((BatchObject *)each)->batch)->count,
+                                          PyExc_ValueError, "a shard needs an env");
+    }
+    valid = valid && PyList_Append(self->kept, given) == 0 &&
+            (pool_open(&self->pool, batches, shards, with_deltas) || PyErr_NoMemory());
+    PyMem_Free(batches);
+    return valid;
+}
+
+static bool fill_slot(const Pool *pool, Slot *slot, PyObject *given) {
+    const Console *console = slot->env.console;
+    const char *actions;
+    Py_ssize_t count;
+    PyObject *kernel;
+    if (!PyArg_Parse(given, "(y#O)", &actions, &count, &kernel) ||
+        (pool->rgb_size && !(slot->rgb_painter = painter_of(kernel))))
+        return false;
+    const Painter *own = console->painter, *rgb = slot->rgb_painter;
+    bool fits = count > 2 && count <= ACTIONS &&
+                (own ? painter_frame_size(own) : RAM_SIZE) == pool->stacks.frame_size &&
+                (!own || !pool->rules.max_pooling || painter_takes_three(own)) &&
+                (!rgb || (painter_frame_size(rgb) == pool->rgb_size &&
+                          painter_rows(rgb) <= console->context->game.cartridge.height));
+    memset(slot->env.actions, NO_ACTION, ACTIONS);
+    for (Py_ssize_t index = 0; fits && index < count; index++)
+        fits = (slot->env.actions[index] = actions[index]) < ACTIONS;
+    return require(fits, PyExc_ValueError, "an env's actions or painters do not fit it");
+}
+
+static bool fill_pool(PoolObject *self, PyObject *args) {
+    Pool *pool = &self->pool;
+    PyObject *batches, *rules, *envs, *frames, *oldest, *latest, *final, *ready, *error;
+    Py_ssize_t depth, frame_size, rgb_size;
+    int past_cache;
+    if (!PyArg_ParseTuple(args, "O!OO!(OOnnp)OOnOO", &PyTuple_Type, &batches, &rules, &PyTuple_Type,
+                          &envs, &frames, &oldest, &depth, &frame_size, &past_cache, &latest,
+                          &final, &rgb_size, &ready, &error) ||
+        !require(depth > 0 && depth <= INT16_MAX && frame_size > 0 && frame_size <= INT32_MAX,
+                 PyExc_ValueError, "a stack needs a frame") ||
+        !(self->kept = PyList_New(0)) || PyList_Append(self->kept, envs) < 0)
+        return false;
+    self->ready = Py_NewRef(ready);
+    self->error = Py_NewRef(error);
+    self->has_threads = ready != Py_None;
+    pool->stacks = (Stacks){.depth = depth, .frame_size = frame_size};
+    pool->past_cache = past_cache;
+    pool->rgb_size = rgb_size;
+    if (!read_rules(rules, &pool->rules) || !open_batches(self, batches, !self->has_threads))
+        return false;
+    size_t count = pool->count;
+    bool valid =
+        allocated(self->outs = PyMem_Calloc(count, sizeof *self->outs)) &&
+        allocated(self->named = PyMem_Calloc(count, sizeof *self->named)) &&
+        keep(self, frames, count * (depth + 1) * frame_size, false, &pool->stacks.frames) &&
+        keep(self, oldest, count * sizeof(uint64_t), false, &pool->stacks.oldest) &&
+        keep_outputs(self, latest, count, &pool->latest) &&
+        keep_outputs(self, final, count, &pool->final) &&
+        require(rgb_size || !(pool->latest.rgb || pool->final.rgb), PyExc_ValueError,
+                "an array does not fit its envs");
+    for (size_t env = 0; valid && env < count; env++) {
+        PyObject *given = PyTuple_GetItem(envs, env);
+        valid = given && fill_slot(pool, &pool->slots[env], given);
+    }
+    return valid;
+}
+
+static PyObject *new_pool(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !fill_pool((PoolObject *)self, args))
+        Py_CLEAR(self);
+    return self;
+}
+
+static void drop_outs(PoolObject *self) {
+    for (size_t env = 0; self->outs && env < self->pool.count; env++)
+        Py_CLEAR(self->outs[env]);
+}
+
+/* Whoever is inside a method holds a reference, so by now no thread is. */
+static void free_pool(PoolObject *self) {
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    drop_outs(self);
+    pool_free(&self->pool);
+    PyMem_Free(self->outs);
+    PyMem_Free(self->named);
+    Py_XDECREF(self->kept);
+    Py_XDECREF(self->ready);
+    Py_XDECREF(self->error);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+/* The envs of a call. It is a copy, since another thread may change the caller's array. */
+
+typedef struct {
+    size_t count;
+    uint32_t *listed; /* NULL for all of them */
+} Envs;
+
+static size_t env_at(Envs envs, size_t turn) {
+    return envs.listed ? envs.listed[turn] : turn;
+}
+
+/* The caller frees `listed`, whatever this returns. With `idle`, none may have an order. */
+static bool read_envs(PoolObject *self, PyObject *ids, Envs *envs, bool idle) {
+    const Pool *pool = &self->pool;
+    Py_buffer given;
+    *envs = (Envs){pool->count, NULL};
+    if (!require(!self->busy, PyExc_RuntimeError, "the pool is in use by another thread") ||
+        !require(!pool->threads.closed, PyExc_RuntimeError, "the pool is closed") ||
+        !optional_buffer(ids, &given, PyBUF_SIMPLE))
+        return false;
+    bool valid = true;
+    if (given.obj) {
+        envs->count = given.len / sizeof(int64_t);
+        valid = indices_fit(&given, envs->count, pool->count) &&
+                allocated(envs->listed = PyMem_Malloc((envs->count + 1) * sizeof(uint32_t)));
+        for (size_t turn = 0; valid && turn < envs->count; turn++)
+            envs->listed[turn] = index_at(&given, turn);
+        PyBuffer_Release(&given);
+    }
+    self->calls++;
+    for (size_t turn = 0; valid && idle && turn < envs->count; turn++) {
+        size_t env = env_at(*envs, turn);
+        valid = require(self->named[env] != self->calls && !pool_is_busy(pool, env),
+                        PyExc_ValueError, "an env is named twice, or has an order under way");
+        self->named[env] = self->calls;
+    }
+    return valid;
+}
+
+static PyObject *leave(Envs envs, PyObject *result) {
+    PyMem_Free(envs.listed);
+    return result;
+}
+
+/* Waiting */
+
+/* None, or the error of an env's latest step or reset. */
+static PyObject *fault_of(const PoolObject *self, size_t env) {
+    const Slot *slot = &self->pool.slots[env];
+    if (!self->pool.has_faults || !slot->fault)
+        return Py_NewRef(Py_None);
+    const char *game = slot->env.console->context->id;
+    PyObject *text = PyUnicode_FromFormat("%s %s", game, slot->fault);
+    PyObject *error = text ? PyObject_CallFunctionObjArgs(self->error, text, NULL) : NULL;
+    Py_XDECREF(text);
+    return error;
+}
+
+static bool collect(PoolObject *self) {
+    Threads *threads = &self->pool.threads;
+    size_t env;
+    for (size_t shard = 0; self->ready != Py_None && shard < threads->count; shard++)
+        while (pool_collect(&self->pool, &threads->queues[shard], &env)) {
+            PyObject *key = PyLong_FromLongLong(env), *fault = fault_of(self, env);
+            bool set = key && fault && PyObject_SetItem(self->ready, key, fault) == 0;
+            Py_XDECREF(key);
+            Py_XDECREF(fault);
+            if (!set)
+                return false;
+        }
+    return true;
+}
+
+/* From the last env back, so that a queue is waited for only once. */
+static bool are_finished(Pool *pool, Envs envs, bool waits) {
+    for (size_t turn = envs.count; turn--;) {
+        const Ticket *ticket = &pool->tickets[env_at(envs, turn)];
+        if (waits ? !threads_wait(&pool->threads, ticket->queue, ticket->position)
+                  : pool_is_busy(pool, env_at(envs, turn)))
+            return false;
+    }
+    return true;
+}
+
+/* Starts what has been added, helps with it, and waits for a short while or `to_the_end`. */
+static bool run(PoolObject *self, Envs envs, bool helps, bool to_the_end) {
+    Pool *pool = &self->pool;
+    bool done;
+    self->busy = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    do {
+        if (helps || !self->has_threads)
+            threads_post(&pool->threads, true);
+        done = are_finished(pool, envs, self->has_threads);
+    } while (!done && to_the_end);
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+    return done;
+}
+
+/* True, or the first error of these finished envs. Their arrays are let go. */
+static PyObject *outcome(PoolObject *self, Envs envs) {
+    PyObject *fault = Py_NewRef(Py_None);
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        Py_CLEAR(self->outs[env_at(envs, turn)]);
+        if (fault == Py_None && self->pool.has_faults) {
+            Py_DECREF(fault);
+            fault = fault_of(self, env_at(envs, turn));
+        }
+    }
+    if (fault != Py_None)
+        return fault;
+    Py_DECREF(fault);
+    return PyBool_FromLong(true);
+}
+
+static PyObject *wait_for(PoolObject *self, PyObject *ids) {
+    Envs envs;
+    if (!read_envs(self, ids, &envs, false))
+        return leave(envs, NULL);
+    if (!are_finished(&self->pool, envs, false) && !run(self, envs, false, false))
+        return leave(envs, PyBool_FromLong(false));
+    return leave(envs, collect(self) ? outcome(self, envs) : NULL);
+}
+
+static PyObject *wait_for_ready(PoolObject *self, PyObject *number) {
+    Py_ssize_t wanted = PyLong_AsSsize_t(number), have;
+    if (PyErr_Occurred() || !require(!self->busy, PyExc_RuntimeError, "the pool is in use") ||
+        !collect(self) || (have = PyObject_Size(self->ready)) < 0)
+        return NULL;
+    if (have < wanted) {
+        self->busy = true;
+        PyThreadState *thread = PyEval_SaveThread();
+        threads_wait_for_any(&self->pool.threads, wanted - have);
+        PyEval_RestoreThread(thread);
+        self->busy = false;
+    }
+    return collect(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *is_busy(PoolObject *self, PyObject *Py_UNUSED(none)) {
+    const Threads *threads = &self->pool.threads;
+    bool busy = false;
+    for (size_t shard = 0; shard < threads->count; shard++)
+        busy |= threads->queues[shard].finished != threads->queues[shard].added;
+    return PyBool_FromLong(busy);
+}
+
+/* Orders */
+
+static uint64_t action_at(const Py_buffer *actions, size_t turn) {
+    uint64_t action;
+    memcpy(&action, (char *)actions->buf + (Py_ssize_t)turn * actions->strides[0], sizeof action);
+    return action;
+}
+
+static bool can_step(const Pool *pool, Envs envs, const Py_buffer *actions) {
+    bool fit = actions->obj && actions->ndim == 1 && actions->itemsize == sizeof(int64_t) &&
+               (size_t)actions->shape[0] == envs.count;
+    for (size_t turn = 0; fit && turn < envs.count; turn++)
+        fit = pool_can_step(pool, env_at(envs, turn), action_at(actions, turn));
+    return require(fit, PyExc_ValueError, "an action is out of range, or its env needs a reset");
+}
+
+static bool seeds_fit(Envs envs, const Py_buffer *seeds) {
+    return require(!seeds->obj || (size_t)seeds->len == envs.count * SEED_RECORD, PyExc_ValueError,
+                   "each env needs a seed or none");
+}
+
+static void give_seed(Order *order, const Py_buffer *seeds, size_t turn) {
+    const uint8_t *record = seeds->obj ? (uint8_t *)seeds->buf + turn * SEED_RECORD : NULL;
+    order->has_seed = record && *record++;
+    for (int index = 0; order->has_seed && index < SEED_WORDS; index++)
+        order->seed.words[index] = read_le32(record + index * sizeof(uint32_t));
+}
+
+/* `kind` is ORDER_STEP, with actions; or ORDER_RESET or ORDER_OPEN, with seeds. */
+static PyObject *send_orders(PoolObject *self, PyObject *args) {
+    Pool *pool = &self->pool;
+    PyObject *ids, *given, *array, *view = NULL, *result = NULL;
+    unsigned long long number;
+    int kind, rule, how;
+    Envs envs = {0};
+    Py_buffer data = {0};
+    uint8_t *out = NULL;
+    size_t stack_size = pool->stacks.depth * pool->stacks.frame_size;
+    if (PyArg_ParseTuple(args, "KOiiOOi", &number, &ids, &kind, &rule, &given, &array, &how) &&
+        require(kind >= 0 && kind <= ORDER_OPEN, PyExc_ValueError, "no such order") &&
+        read_envs(self, ids, &envs, true) && collect(self) &&
+        optional_buffer(given, &data, kind == ORDER_STEP ? PyBUF_STRIDES : PyBUF_SIMPLE) &&
+        (kind == ORDER_STEP ? can_step(pool, envs, &data) : seeds_fit(envs, &data)) &&
+        (array == Py_None || (view = view_of(array, envs.count * stack_size, &out)))) {
+        for (size_t turn = 0; turn < envs.count; turn++) {
+            size_t env = env_at(envs, turn);
+            Order *order = &pool->slots[env].order;
+            order->kind = kind;
+            order->choice = kind == ORDER_STEP ? (uint8_t)action_at(&data, turn) : rule;
+            order->collected = how == SENT_TO_COLLECT;
+            order->out = out ? out + turn * stack_size : NULL;
+            give_seed(order, kind == ORDER_STEP ? &(Py_buffer){0} : &data, turn);
+            pool_add(pool, env);
+        }
+        self->last_move = number;
+        self->steps += kind == ORDER_STEP ? envs.count : 0;
+        if (how != SENT_AND_AWAITED)
+            threads_post(&pool->threads, false);
+        bool done = how == SENT_AND_AWAITED && run(self, envs, true, false);
+        for (size_t turn = 0; view && !done && turn < envs.count; turn++) {
+            Py_XDECREF(self->outs[env_at(envs, turn)]);
+            self->outs[env_at(envs, turn)] = Py_NewRef(view);
+        }
+        result = done ? outcome(self, envs) : PyBool_FromLong(false);
+    }
+    PyBuffer_Release(&data);
+    Py_XDECREF(view);
+    return leave(envs, result);
+}
+
+/* Gives all of the envs this kind of order, and waits for them. On a fault it raises ValueError,
+ * with the reason and the env. */
+static bool run_all(PoolObject *self, Envs envs, OrderKind kind) {
+    Pool *pool = &self->pool;
+    if (!collect(self))
+        return false;
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        Order *order = &pool->slots[env_at(envs, turn)].order;
+        order->kind = kind;
+        order->collected = false;
+        order->out = NULL;
+        pool_add(pool, env_at(envs, turn));
+    }
+    run(self, envs, true, true);
+    for (size_t turn = 0; pool->has_faults && turn < envs.count; turn++) {
+        Py_ssize_t env = env_at(envs, turn);
+        const char *fault = pool->slots[env].env.fault;
+        PyObject *details = fault ? Py_BuildValue("(sn)", fault, env) : NULL;
+        if (details)
+            PyErr_SetObject(PyExc_ValueError, details);
+        Py_XDECREF(details);
+        if (fault)
+            return false;
+    }
+    return true;
+}
+
+static PyObject *save(PoolObject *self, PyObject *ids) {
+    Envs envs;
+    if (!read_envs(self, ids, &envs, true))
+        return leave(envs, NULL);
+    for (size_t turn = 0; turn < envs.count; turn++)
+        self->pool.slots[env_at(envs, turn)].order.state = NULL;
+    PyObject *states = run_all(self, envs, ORDER_SAVE) ? PyList_New(envs.count) : NULL;
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        const Order *order = &self->pool.slots[env_at(envs, turn)].order;
+        PyObject *state =
+            states ? PyBytes_FromStringAndSize((char *)order->state, order->state_size) : NULL;
+        if (!state || PyList_SetItem(states, turn, state) < 0)
+            Py_CLEAR(states);
+        free(order->state);
+    }
+    return leave(envs, states);
+}
+
+static PyObject *load(PoolObject *self, PyObject *args) {
+    PyObject *ids, *states, *given;
+    unsigned long long number;
+    int checks, loads;
+    Envs envs = {0};
+    Py_buffer seeds = {0};
+    bool valid = PyArg_ParseTuple(args, "KOO!Opp", &number, &ids, &PyTuple_Type, &states, &given,
+                                  &checks, &loads) &&
+                 read_envs(self, ids, &envs, true) && collect(self) &&
+                 optional_buffer(given, &seeds, PyBUF_SIMPLE) && seeds_fit(envs, &seeds);
+    for (size_t turn = 0; valid && turn < envs.count; turn++) {
+        Order *order = &self->pool.slots[env_at(envs, turn)].order;
+        PyObject *state = PyTuple_GetItem(states, turn);
+        Py_ssize_t size = 0;
+        valid = state && PyBytes_AsStringAndSize(state, (char **)&order->state, &size) == 0;
+        order->state_size = size;
+        give_seed(order, &seeds, turn);
+    }
+    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK)) &&
+            (!loads || run_all(self, envs, ORDER_LOAD));
+    if (valid && loads)
+        self->last_move = number;
+    PyBuffer_Release(&seeds);
+    return leave(envs, valid ? Py_NewRef(Py_None) : NULL);
+}
+
+/* Outputs for the wire */
+
+static PyObject *delta(PoolObject *self, PyObject *args) {
+    const Pool *pool = &self->pool;
+    PyObject *ids, *bytes;
+    int push;
+    Envs envs = {0};
+    if (!PyArg_ParseTuple(args, "Op", &ids, &push) || !read_envs(self, ids, &envs, true) ||
+        !require(pool->deltas, PyExc_ValueError, "this pool makes no deltas"))
+        return leave(envs, NULL);
+    size_t groups = groups_in(pool->stacks.frame_size), size = envs.count * groups;
+    for (size_t turn = 0; turn < envs.count; turn++)
+        size += pool->slots[env_at(envs, turn)].delta_blocks[push] * BLOCK;
+    if (!(bytes = PyBytes_FromStringAndSize(NULL, size)))
+        return leave(envs, NULL);
+    char *maps = PyBytes_AsString(bytes), *blocks = maps + envs.count * groups;
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        const uint8_t *own = pool_delta(pool, env_at(envs, turn), push);
+        size_t length = pool->slots[env_at(envs, turn)].delta_blocks[push] * BLOCK;
+        memcpy(maps + turn * groups, own, groups);
+        blocks = (char *)memcpy(blocks, own + groups, length) + length;
+    }
+    return leave(envs, bytes);
+}
+
+static PyObject *ended(PoolObject *self, PyObject *ids) {
+    Envs envs;
+    PyObject *found = read_envs(self, ids, &envs, true) ? PyList_New(0) : NULL;
+    for (size_t turn = 0; found && turn < envs.count; turn++) {
+        const int64_t *results = self->pool.slots[env_at(envs, turn)].env.episode.results;
+        if (!results[FIELD_TERMINATED] && !results[FIELD_TRUNCATED])
+            continue;
+        PyObject *place = PyLong_FromLongLong(turn);
+        if (!place || PyList_Append(found, place) < 0)
+            Py_CLEAR(found);
+        Py_XDECREF(place);
+    }
+    return leave(envs, found);
+}
+
+/* One env that has no order */
+
+static Env *idle_env(PoolObject *self, Py_ssize_t env) {
+    bool idle = (size_t)env < self->pool.count && !self->busy && !pool_is_busy(&self->pool, env);
+    return require(idle, PyExc_IndexError, "no such idle env") ? &self->pool.slots[env].env : NULL;
+}
+
+static PyObject *describe(PoolObject *self, PyObject *args) {
+    Py_ssize_t index;
+    Env *env;
+    if (!PyArg_ParseTuple(args, "n", &index) || !(env = idle_env(self, index)))
+        return NULL;
+    const Episode *episode = &env->episode;
+    const char *games = episode->game_count ? (char *)episode->games_in_reset : "";
+    return Py_BuildValue("(LLLLy#y#)", (long long)episode->last_game_frames,
+                         (long long)env_frames_played(env), (long long)episode->episodic_life,
+                         (long long)episode->clip_rewards, &episode->seed, (Py_ssize_t)sizeof(Seed),
+                         games, (Py_ssize_t)(episode->game_count * sizeof(EndedGame)));
+}
+
+static PyObject *set_switch(PoolObject *self, PyObject *args) {
+    PyObject *ids;
+    int clips;
+    const char *values;
+    Py_ssize_t count;
+    Envs envs = {0};
+    if (!PyArg_ParseTuple(args, "Opy#", &ids, &clips, &values, &count) ||
+        !read_envs(self, ids, &envs, true) ||
+        !require((size_t)count == envs.count, PyExc_ValueError, "each env needs a value"))
+        return leave(envs, NULL);
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        Episode *episode = &self->pool.slots[env_at(envs, turn)].env.episode;
+        *(clips ? &episode->clip_rewards : &episode->episodic_life) = values[turn] != 0;
+    }
+    return leave(envs, Py_NewRef(Py_None));
+}
+
+static PyObject *set_ram(PoolObject *self, PyObject *args) {
+    PyObject *ids;
+    const uint8_t *ram;
+    Py_ssize_t size;
+    Envs envs = {0};
+    if (!PyArg_ParseTuple(args, "Oy#", &ids, &ram, &size) || !read_envs(self, ids, &envs, true) ||
+        !require((size_t)size == envs.count * RAM_SIZE, PyExc_ValueError, "each env needs its RAM"))
+        return leave(envs, NULL);
+    for (size_t turn = 0; turn < envs.count; turn++, ram += RAM_SIZE) {
+        const Slot *slot = &self->pool.slots[env_at(envs, turn)];
+        Console *console = slot->env.console;
+        for (unsigned address = 0; address < RAM_SIZE; address++)
+            if (ram[address] != console->state.board.machine.ram[address])
+                console_poke(console, address, ram[address]);
+        batch_publish(slot->batch, console - slot->batch->consoles);
+    }
+    return leave(envs, Py_NewRef(Py_None));
+}
+
+static PyObject *abandon(PoolObject *self, PyObject *ids) {
+    Pool *pool = &self->pool;
+    Envs envs;
+    if (!read_envs(self, ids, &envs, true))
+        return leave(envs, NULL);
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        size_t env = env_at(envs, turn);
+        pool->slots[env].env.episode.results[FIELD_PHASE] = PHASE_UNSTARTED;
+        pool->latest.table[FIELD_PHASE * pool->count + env] = PHASE_UNSTARTED;
+    }
+    return leave(envs, Py_NewRef(Py_None));
+}
+
+/* The whole pool */
+
+static PyObject *serve(PoolObject *self, PyObject *args) {
+    Threads *threads = &self->pool.threads;
+    Py_ssize_t shard;
+    if (!PyArg_ParseTuple(args, "n", &shard) ||
+        !require((size_t)shard < threads->count, PyExc_IndexError, "no such shard"))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    threads_serve(threads, &threads->queues[shard]);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *counts(PoolObject *self, PyObject *Py_UNUSED(none)) {
+    return Py_BuildValue("(KK)", (unsigned long long)self->steps,
+                         (unsigned long long)self->last_move);
+}
+
+static PyObject *close_pool(PoolObject *self, PyObject *Py_UNUSED(none)) {
+    if (!require(!self->busy, PyExc_RuntimeError, "the pool is in use by another thread"))
+        return NULL;
+    threads_close(&self->pool.threads);
+    drop_outs(self);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *checksum(PyObject *Py_UNUSED(module), PyObject *args) {
+    const uint8_t *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &bytes, &size) ||
+        !require(size >= 4, PyExc_ValueError, "the state is cut short"))
+        return NULL;
+    return PyLong_FromLongLong(state_checksum(bytes, size));
+}
+
+static PyMethodDef methods[] = {
+    {"send", (PyCFunction)send_orders, METH_VARARGS, NULL},
+    {"wait", (PyCFunction)wait_for, METH_O, NULL},
+    {"wait_for_ready", (PyCFunction)wait_for_ready, METH_O, NULL},
+    {"is_busy", (PyCFunction)is_busy, METH_NOARGS, NULL},
+    {"save", (PyCFunction)save, METH_O, NULL},
+    {"load", (PyCFunction)load, METH_VARARGS, NULL},
+    {"delta", (PyCFunction)delta, METH_VARARGS, NULL},
+    {"ended", (PyCFunction)ended, METH_O, NULL},
+    {"describe", (PyCFunction)describe, METH_VARARGS, NULL},
+    {"set_switch", (PyCFunction)set_switch, METH_VARARGS, NULL},
+    {"set_ram", (PyCFunction)set_ram, METH_VARARGS, NULL},
+    {"abandon", (PyCFunction)abandon, METH_O, NULL},
+    {"serve", (PyCFunction)serve, METH_VARARGS, NULL},
+    {"counts", (PyCFunction)counts, METH_NOARGS, NULL},
+    {"close", (PyCFunction)close_pool, METH_NOARGS, NULL},
+    {0},
+};
+
+int bind_pool(PyObject *module) {
+    static PyMethodDef functions[] = {{"state_checksum", checksum, METH_VARARGS, NULL}, {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_doc, "Atari envs with their rules, stacks and queues. _core.pyi specifies it."},
+        {Py_tp_new, new_pool},
+        {Py_tp_dealloc, free_pool},
+        {Py_tp_methods, methods},
+        {0},
+    };
+    static PyType_Spec spec = {"envserver.native._core.Pool", sizeof(PoolObject), 0,
+                               Py_TPFLAGS_DEFAULT, slots};
+    return PyModule_AddFunctions(module, functions) < 0 ? -1 : add_type(module, &spec, "Pool");
+}
