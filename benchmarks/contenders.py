@@ -33,6 +33,11 @@ class Setup:
     """Whether results are taken half of the envs at a time, while the others run."""
     address: str = ""
     engine: str = "auto"
+    sb3: bool = False
+    """Whether each life is an episode, with FIRE at its start and clipped rewards, as people train.
+
+    envserver then has the profile sb3, and each peer the nearest of its own options.
+    """
 
     @property
     def batch_size(self) -> int:
@@ -73,6 +78,8 @@ def _envserver(setup: Setup) -> Player:
 
     options = {"batch_size": setup.batch_size, "engine": setup.engine, "timeout": 600}
     options["repeat_action_probability"] = STICKY
+    if setup.sb3:
+        options["profile"] = "sb3"
     if setup.contender == COLOUR:
         options.update(obs_type="rgb", screen_size=64)
     if setup.contender == PORTABLE:
@@ -94,7 +101,9 @@ def _envpool(setup: Setup) -> Player:
         batch_size=setup.batch_size,
         num_threads=min(setup.num_envs, usable_cores()),
         repeat_action_probability=STICKY,
-        use_fire_reset=False,
+        use_fire_reset=setup.sb3,
+        episodic_life=setup.sb3,
+        reward_clip=setup.sb3,
     )
     (envs.async_reset if setup.overlapped else envs.reset)()
     return _play(envs, setup, envs.action_space.n, envs.send)
@@ -109,8 +118,9 @@ def _ale_py(setup: Setup) -> Player:
         batch_size=setup.batch_size,
         num_threads=min(setup.num_envs, usable_cores()),
         repeat_action_probability=STICKY,
-        use_fire_reset=False,
-        reward_clipping=False,
+        use_fire_reset=setup.sb3,
+        episodic_life=setup.sb3,
+        reward_clipping=setup.sb3,
     )
     envs.reset(seed=0)
     # Its step is a send to the envs of the last result and a receive, so it overlaps by itself.
