@@ -34,7 +34,7 @@ class InstallApart(install_lib):
 
 setup(
     cmdclass={"install_lib": InstallApart},
-    # It is GNU C with POSIX threads. On Windows, NumPy does its work.
+    # It is GNU C. On Windows, NumPy does its work.
     ext_modules=[] if sys.platform == "win32" else [stream],
     options={"bdist_wheel": {"py_limited_api": OLDEST_PYTHON}} if STABLE_ABI else {},
 )

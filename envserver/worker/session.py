@@ -309,7 +309,7 @@ class Session:
 
     def _replay(self, shard: Shard, request: Message) -> Message:
         """Repeat a lost worker's requests, which have been counted and answered once already."""
-        earlier = [decode(part) for part in request.parts]
+        earlier = [decode(bytes(part)) for part in request.parts]
         if any(message.header.get("op") in ("init", "replay") for message in earlier):
             raise ProtocolError("A replay cannot hold an init or another replay.")
         self._replaying = True
@@ -326,7 +326,7 @@ class Session:
         """The envs' states as they will be after some requests. It leaves no trace."""
         if (shard := self.shard) is None:
             raise CallOrderError("This worker has no envs yet: send init before preview.")
-        rows, coming = _rows(shard, request), [decode(part) for part in request.parts[1:]]
+        rows, coming = _rows(shard, request), [decode(bytes(part)) for part in request.parts[1:]]
         if any(message.header.get("op") not in _PREVIEWED for message in coming):
             raise ProtocolError(f"A preview can hold only {', '.join(_PREVIEWED)}.")
         if 0 < request.field("first_seq", int, 0) <= self._seq:

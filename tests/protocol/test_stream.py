@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from envserver_client import table as t
 from envserver_client.errors import LimitError, ProtocolError
+from envserver_client.frames import _stream, parts
 from envserver_client.frames import stacks as stream
 from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
@@ -77,3 +78,20 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
         assert np.array_equal(sender.read(None), model)
         assert np.array_equal(receiver.read(None), model)
         assert np.array_equal(receiver.read(listed[::-1].copy()), np.array(model)[listed[::-1]])
+
+
+@given(
+    st.binary(max_size=9),
+    st.lists(st.binary(max_size=9), max_size=4),
+    st.lists(st.tuples(st.integers(0, 40), st.integers(0, 255)), max_size=2),
+    st.none() | st.integers(0, 60),
+)
+def test_c_frames_a_message_as_python_does(header, pieces, damage, cut):
+    data = parts.join(b"ENV!", header, pieces)
+    assert _stream.join(b"ENV!", header, [*map(memoryview, pieces)]) == data
+    assert _stream.split(data, b"ENV!", 9, 4) == (header, pieces)
+    damaged = bytearray(data)
+    for place, byte in damage:
+        damaged[place % len(data)] = byte
+    arguments = bytes(damaged[:cut]), b"ENV!", 8, 3
+    assert _stream.split(*arguments) == parts.split(*arguments)

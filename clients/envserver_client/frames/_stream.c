@@ -1,8 +1,6 @@
 /* The inner loops of the frame stream. They are optional: rings.py specifies each method and
  * does the same with NumPy, and deltas.py gives the format. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
+#include "parts.h"
 #include "stacks.h"
 
 /* Whether a delta has the maps of `count` frames, and then exactly the blocks that they name. */
@@ -246,7 +244,8 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {"envserver_client.frames._stream.Rings", sizeof(Rings), 0,
                            Py_TPFLAGS_DEFAULT, slots};
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_stream"};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_stream",
+                                 .m_methods = part_functions};
 
 PyMODINIT_FUNC PyInit__stream(void) {
     PyObject *module = PyModule_Create(&definition), *type = PyType_FromSpec(&spec);

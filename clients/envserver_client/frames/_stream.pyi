@@ -1,3 +1,6 @@
-from envserver_client.frames import rings
+from envserver_client.frames import parts, rings
 
 class Rings(rings.Rings): ...
+
+join = parts.join
+split = parts.split

@@ -4,11 +4,9 @@ One frame, since ZeroMQ's size limit bounds a frame and not a message, and since
 between the frames of a multipart send would corrupt the next one.
 """
 
-import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from io import BytesIO
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import lz4.block
@@ -26,12 +24,17 @@ from envserver_client.errors import (
     code_of,
     passed_on,
 )
+from envserver_client.frames.parts import START
 from envserver_client.version import __version__
+
+try:
+    from envserver_client.frames._stream import join, split
+except ImportError:
+    from envserver_client.frames.parts import join, split
 
 VERSION = 2
 _MAGIC = b"ENV"
 _PREFIX = _MAGIC + bytes([VERSION])
-_START = struct.Struct("<4sII")  # the prefix, the header's length, the number of parts
 
 _pack = msgpack.Packer().pack  # threads can share it, since it runs no Python code
 
@@ -87,14 +90,7 @@ def field(mapping: object, name: str, kind: type[T], default: T | None = None) -
 
 
 def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
-    packed, count = _pack(header), len(parts)
-    start = _START.pack(_PREFIX, len(packed), count)
-    return b"".join((start, packed, _sizes(count).pack(*map(len, parts)), *parts))
-
-
-@lru_cache(64)
-def _sizes(count: int) -> struct.Struct:
-    return struct.Struct(f"<{count}I")
+    return join(_PREFIX, _pack(header), parts)
 
 
 def error_reply(error: EnvServerError) -> Message:
@@ -132,31 +128,29 @@ def _with_version(data: bytes, version: int) -> bytes:
     return _MAGIC + bytes([version]) + data[len(_MAGIC) + 1 :]
 
 
-def decode(data: Part, max_parts: int = limits.PARTS) -> Message:
-    read = (stream := BytesIO(data)).read
-    prefix, header_size, count = _START.unpack(read(_START.size).rjust(_START.size))
-    if prefix != _PREFIX or header_size > limits.HEADER_BYTES or count > max_parts:
-        raise _refusal(prefix, header_size, count, max_parts)
+def decode(data: bytes, max_parts: int = limits.PARTS) -> Message:
+    if (found := split(data, _PREFIX, limits.HEADER_BYTES, max_parts)) is None:
+        raise _refusal(data, max_parts)
     try:
-        header = msgpack.unpackb(read(header_size))
-        sizes = _sizes(count).unpack(read(4 * count))
-    except (ValueError, TypeError, OverflowError, struct.error) as error:
+        header = msgpack.unpackb(found[0])
+    except (ValueError, TypeError, OverflowError) as error:
         raise ProtocolError(f"The message's header is malformed: {error!r:.200}") from None
     if type(header) is not dict:
         raise ProtocolError("The message's header is not a map.")
-    if (described := sum(sizes, stream.tell())) != len(data):
-        raise ProtocolError(f"The message has {len(data)} bytes and describes {described}.")
-    return new_message((header, [*map(read, sizes)]))
+    return new_message((header, found[1]))
 
 
-def _refusal(prefix: bytes, header_size: int, count: int, max_parts: int) -> EnvServerError:
+def _refusal(data: bytes, max_parts: int) -> EnvServerError:
+    prefix, header_size, count = START.unpack(data[: START.size].rjust(START.size))
     if not prefix.startswith(_MAGIC):
         return ProtocolError("This is not an envserver message: it does not start with 'ENV'.")
     if prefix != _PREFIX:
         return VersionError(mismatch(__version__, _release_of(prefix[-1])))
     if header_size > limits.HEADER_BYTES:
         return LimitError(f"A header of {header_size} bytes is past {limits.HEADER_BYTES}.")
-    return LimitError(f"A message of {count} parts is past the limit of {max_parts}.")
+    if count > max_parts:
+        return LimitError(f"A message of {count} parts is past the limit of {max_parts}.")
+    return ProtocolError(f"The message has {len(data)} bytes, and describes another number.")
 
 
 def check_request_size(size: int) -> None:
