@@ -176,6 +176,7 @@ def run(
     gap: int,
     num_envs: int,
     long_pause: float = _TIMEOUT + 1,
+    threads: int = 1,
     **options: Any,
 ) -> Outcome:
     """`gap` is the mean number of calls between faults."""
@@ -186,7 +187,9 @@ def run(
         with envserver.connect(broker.address, games, num_workers=1, **options) as envs:
             undisturbed = play(envs, seed, storm.calls, lambda call: None)
             steps = envs.stats()["steps"]
-        with envserver.connect(relay.address, games, num_workers=2, **options) as envs:
+        with envserver.connect(
+            relay.address, games, num_workers=2, num_threads=threads, **options
+        ) as envs:
             digest = storm.rage(envs, seed, broker, relay)
             return Outcome(digest, undisturbed, storm.struck, envs.stats(), steps)
 
@@ -197,12 +200,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--autoreset-mode", default="next_step")
+    parser.add_argument("--threads", type=int, default=1, help="of each worker")
     parser.add_argument("--relay", action="store_true", help="go through the broker's port")
     parser.add_argument("--verbose", action="store_true", help="show each recovery's warning")
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO if args.verbose else logging.ERROR)
     faults = {kind: -(-share * args.faults // 100) for kind, share in SHARES.items()}
     options = {"engine": args.engine, "autoreset_mode": args.autoreset_mode}
+    options["threads"] = args.threads
     with tempfile.TemporaryDirectory() as os.environ["XDG_STATE_HOME"]:
         outcome = run(faults, args.seed, 20, len(_GAMES), relay=args.relay or None, **options)
     stats = outcome.stats

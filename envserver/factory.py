@@ -72,11 +72,12 @@ class ShardFactory:
             raise ArgumentError("There is no native engine: envserver's C extension is missing.")
         return [each.__globals__ for each in self._sources if hasattr(each, "__globals__")]
 
-    def make(self, envs: range) -> Shard:
+    def make(self, envs: range, threads: int = 1) -> Shard:
+        """Only the native engine uses more than one thread."""
         if plan := self.native_plan:
             from envserver.atari.core_shard import CoreShard  # which needs the C extension
 
-            return CoreShard(plan, envs, self.seeds(envs))
+            return CoreShard(plan, envs, self.seeds(envs), threads)
         if self._plan is not None:
             return PythonShard(AtariBatch(self._plan, envs, self.seeds(envs)), envs)
         batch = GeneralBatch(

@@ -29,10 +29,10 @@ PyLong_FromLong PyLong_FromLongLong PyMODINIT_FUNC PyMem_Calloc PyMem_Free PyMem
 PyMemoryView_FromObject PyMethodDef PyModuleDef PyModuleDef_HEAD_INIT PyModuleDef_Init
 PyModuleDef_Slot PyModule_AddFunctions PyModule_AddObjectRef PyModule_Create PyObject
 PyObject_CallFunctionObjArgs PyObject_Free PyObject_GetBuffer PyObject_SetItem PyObject_Size
-PySequence_Tuple PyThreadState PyTuple_GetItem PyTuple_Size PyTuple_Type PyTypeObject PyType_FromSpec
-PyType_GenericAlloc PyType_GetSlot PyType_Slot PyType_Spec PyUnicode_FromFormat Py_BuildValue
-Py_CLEAR Py_DECREF Py_NewRef Py_None Py_TPFLAGS_DEFAULT Py_TYPE Py_True Py_UNUSED Py_XDECREF
-Py_buffer Py_mod_exec Py_ssize_t Py_tp_dealloc Py_tp_doc Py_tp_methods Py_tp_new
+PySequence_Tuple PyThreadState PyTuple_GetItem PyTuple_Size PyTuple_Type PyTypeObject
+PyType_FromSpec PyType_GenericAlloc PyType_GetSlot PyType_Slot PyType_Spec PyUnicode_FromFormat
+Py_BuildValue Py_CLEAR Py_DECREF Py_NewRef Py_None Py_TPFLAGS_DEFAULT Py_TYPE Py_True Py_UNUSED
+Py_XDECREF Py_buffer Py_mod_exec Py_ssize_t Py_tp_dealloc Py_tp_doc Py_tp_methods Py_tp_new
 _PyArg_ParseTuple_SizeT _PyArg_Parse_SizeT _Py_BuildValue_SizeT
 """
 # What the headers of 3.12 and 3.13 do, on top of any Python's.

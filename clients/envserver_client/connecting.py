@@ -136,11 +136,6 @@ def read_arguments(
         window=_take_window(options),
         **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None},
     )
-    if client.num_threads is not None and client.num_workers != 0:
-        raise ArgumentError(
-            "num_threads is for a pool in this process, which make(..., num_workers=0) opens. "
-            "A server's pool has num_workers processes."
-        )
     checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"], _OWN_KEYWORDS)
     sources = read_sources(env_id)
     num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)

@@ -63,7 +63,7 @@ class RemoteVectorEnv(VectorEnv):
         self.is_vector_env = True
         self.batch_size = self._operations.steps.batch_size
         shards = len(pool.layout.shards)
-        self.settings.update(num_envs=self.num_envs, num_workers=shards)
+        self.settings.update(num_envs=self.num_envs, num_workers=shards, num_threads=pool.threads)
         if pool.options.num_workers == 0:
             self.settings.update(num_workers=0, num_threads=shards)
 

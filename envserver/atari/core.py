@@ -35,7 +35,7 @@ class CoreEnvs(AtariEnvs):
     ) -> None:
         """The envs of the plan from `first` on. Each needs an order to OPEN before any other.
 
-        With `ready`, the caller has a thread `serve` each shard. Without, the pool makes deltas.
+        `ready` is as in `_core.Pool`.
         """
         super().__init__(plan, range(first, first + layout.num_envs))
         self._seeding, settings = plan.profile.seeding, plan.settings

@@ -1,5 +1,6 @@
-"""The core's pool as a worker hosts it: on the worker's own thread, with deltas for the wire."""
+"""The core's pool as a worker hosts it: on the worker's threads, with deltas for the wire."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from envserver.atari.core import AWAITED, OPEN, RESET, STEP, CoreEnvs, pack_seeds
 from envserver.atari.plan import Plan
 from envserver.envs.shard import OnGame, Shard
+from envserver.threads import start_threads
 from envserver_client import table as t
 from envserver_client.errors import EnvServerError
 from envserver_client.options.settings import SAME_STEP
@@ -15,21 +17,28 @@ from envserver_client.pool.layout import Layout
 from envserver_client.pool.moves import Reset, Seeds
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.updates import Update
-from envserver_client.table import Ints, Rows
+from envserver_client.table import Ints, Rows, divide
 
 
 class CoreShard(Shard):
     batch: CoreEnvs
 
-    def __init__(self, plan: Plan, envs: range, seeds: Sequence[int]) -> None:
-        batch = CoreEnvs(plan, envs.start, Layout([range(len(envs))]), None)
+    def __init__(self, plan: Plan, envs: range, seeds: Sequence[int], threads: int) -> None:
+        threads = min(threads, len(envs))
+        batch = CoreEnvs(plan, envs.start, Layout(divide(len(envs), threads)), None)
         super().__init__(batch, envs, batch.cache.stacks, batch.cache.endings.stacks)
         self._pool = pool = batch.pool
+        if threads > 1:
+            weakref.finalize(self, pool.close)
+            start_threads(threads, pool.serve)
         self._finish(None, pool.send(0, None, OPEN, 0, pack_seeds(seeds), None, AWAITED))
 
     def _finish(self, rows: Rows, outcome: bool | EnvServerError) -> None:
+        finished = 0
         while not outcome:
-            self.on_progress()
+            before, finished = finished, self._pool.counts()[2]
+            if finished > before:
+                self.on_progress()
             outcome = self._pool.wait(rows)
         if isinstance(outcome, EnvServerError):
             self.abandon(rows)

@@ -17,6 +17,8 @@ from envserver_client.transport.addresses import DEFAULT_PORT, Address
 DASHBOARD_PORT = 8555
 WORKER_BYTES = 33 << 20
 """What a worker takes before it has any envs."""
+THREAD_BYTES = 5 << 20
+"""What each further thread of it takes, for its own caches."""
 _WORKERS_PER_CORE = 4
 _MIN_WORKERS = 16
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from setproctitle import setproctitle
 
+from envserver import native
 from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.ports import Ports
@@ -177,6 +178,7 @@ class Broker:
         return {
             **self._description(),
             "room": self._registry.room(self._client_of(request)),
+            "native": native.AVAILABLE,
             "affordable_workers": self.config.affordable_workers,
         }
 
@@ -185,6 +187,7 @@ class Broker:
             "version": __version__,
             "cores": self.config.cores,
             "workers": len(self._registry.shards),
+            "threads": self._registry.threads,
             "max_workers": self.config.max_workers,
             "lease": self.config.lease,
             "request_bytes": limits.REQUEST_BYTES,

@@ -29,6 +29,7 @@ class HostedShard:
     worker: WorkerProcess
     generation: int
     cpu: CpuUsage
+    threads: int
 
 
 class HostedPool:

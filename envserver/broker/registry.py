@@ -5,7 +5,7 @@ import logging
 import time
 from itertools import count
 
-from envserver.broker.config import WORKER_BYTES, Config
+from envserver.broker.config import Config
 from envserver.broker.leases import Leases
 from envserver.broker.pools import HostedPool, HostedShard
 from envserver.broker.requests import (
@@ -67,9 +67,12 @@ class PoolRegistry:
         request = pool.request if pool else read_pool(content)
         shards = read_shards(content, request.num_envs)
         share, client = read_share(content, request.num_envs, shards), client or _digest(token)
-        added = sum(not pool or each.envs.start not in pool.shards for each in shards)
+        hosted_now = pool.shards if pool else {}
+        if any(each.threads != share.threads for each in hosted_now.values()):
+            raise ProtocolError("All workers of a pool must have the same number of threads.")
+        added = sum(each.envs.start not in hosted_now for each in shards)
         self._check_room(added, pool.client if pool else client, share)
-        pinned = share.pin_workers and self._config.pin_workers
+        pinned = share.pin_workers and self._config.pin_workers and share.threads == 1
         cores = assign_cores(share.workers) if pinned else [None] * share.workers
         if pool is None:
             pool = self.pools[token] = self._new_pool(token, request, client, now)
@@ -96,30 +99,36 @@ class PoolRegistry:
         log.info("Pool %d opens: %d envs of %r", pool.number, request.num_envs, request.env_id)
         return pool
 
+    @property
+    def threads(self) -> int:
+        """Those of all workers. The limits count each as a worker, since each can take a core."""
+        return sum(shard.threads for shard in self.shards.values())
+
     def room(self, client: str) -> int:
-        """How many more workers this client may have."""
-        config = self._config
-        theirs = sum(len(pool.shards) for pool in self.pools.values() if pool.client == client)
+        """How many more threads this client's workers may have."""
+        config, pools = self._config, (p for p in self.pools.values() if p.client == client)
+        theirs = sum(shard.threads for pool in pools for shard in pool.shards.values())
         allowed = config.max_client_workers or config.max_workers
-        return max(0, min(config.max_workers - len(self.shards), allowed - theirs))
+        return max(0, min(config.max_workers - self.threads, allowed - theirs))
 
     def _check_room(self, added: int, client: str, share: Share) -> None:
-        config = self._config
-        if added > (free := config.max_workers - len(self.shards)):
+        config, needed = self._config, added * share.threads
+        needs = f"this pool needs {needed}" + (", one for each thread" if share.threads > 1 else "")
+        if needed > (free := config.max_workers - self.threads):
             raise LimitError(
                 f"The server has room for {free} more workers of {config.max_workers} "
-                f"(--max-workers), and this pool needs {added}."
+                f"(--max-workers), and {needs}."
             )
-        if added > (room := self.room(client)):
+        if needed > (room := self.room(client)):
             raise LimitError(
                 f"This client may have {room} more workers of its {config.max_client_workers} "
-                f"(--max-client-workers), and this pool needs {added}."
+                f"(--max-client-workers), and {needs}."
             )
-        if added and (mebibytes := share.workers * WORKER_BYTES >> 20) > config.max_pool_memory:
+        if added and (mebibytes := share.workers_bytes >> 20) > config.max_pool_memory:
             raise LimitError(
                 f"This pool's workers would need about {mebibytes} MiB, past the server's limit "
                 f"of {config.max_pool_memory} MiB (--max-pool-memory). Each takes "
-                f"{WORKER_BYTES >> 20} MiB, and there are {share.workers}."
+                f"{mebibytes // share.workers} MiB, and there are {share.workers}."
             )
         reserve_files(_FILES_A_WORKER * added + _SPARE_FILES, "The server")
 
@@ -147,7 +156,9 @@ class PoolRegistry:
         except BaseException:
             pool.retire(meter)
             raise
-        hosted = HostedShard(envs, meter, opened, core, worker, generation, CpuUsage(now))
+        hosted = HostedShard(
+            envs, meter, opened, core, worker, generation, CpuUsage(now), share.threads
+        )
         pool.shards[envs.start] = self.shards[worker_id] = hosted
 
     def renew(self, token: str, now: float) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from envserver.broker.config import THREAD_BYTES, WORKER_BYTES
 from envserver_client import limits
 from envserver_client.errors import LimitError, ProtocolError
 from envserver_client.options.settings import whole
@@ -25,6 +26,12 @@ class Share(NamedTuple):
     pin_workers: bool
     pool_steps: int
     """Those that the whole pool has taken so far."""
+    threads: int = 1
+    """Of each worker."""
+
+    @property
+    def workers_bytes(self) -> int:
+        return self.workers * (WORKER_BYTES + (self.threads - 1) * THREAD_BYTES)
 
 
 class ShardRequest(NamedTuple):
@@ -58,7 +65,8 @@ def read_share(content: object, num_envs: int, shards: list[ShardRequest]) -> Sh
     envs = whole(1, num_envs)("hosted_envs", field(content, "hosted_envs", int))
     whole(0, workers - 1)("slot", max(shard.slot for shard in shards))
     steps = whole(0, 2**53)("steps", field(content, "steps", int))
-    return Share(workers, envs, field(content, "pin_workers", bool, True), steps)
+    threads = whole(1, limits.WORKERS)("threads", field(content, "threads", int, 1))
+    return Share(workers, envs, field(content, "pin_workers", bool, True), steps, threads)
 
 
 def _read_shard(shard: object, num_envs: int) -> ShardRequest:

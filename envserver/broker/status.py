@@ -69,6 +69,7 @@ def _worker_status(shard: HostedShard, now: float) -> dict[str, Any]:
         "port": shard.worker.port,
         "first_env": shard.envs.start,
         "num_envs": len(shard.envs),
+        "threads": shard.threads,
         "alive": shard.worker.exit_reason is None,
         "restarts": shard.generation,
         "cpu": shard.cpu.share,

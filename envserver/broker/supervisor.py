@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from envserver.broker.config import WORKER_BYTES, Config
+from envserver.broker.config import Config
 from envserver.broker.ports import Ports
 from envserver.broker.requests import Share
 from envserver.monitoring import meter as m
@@ -75,7 +75,8 @@ class Supervisor:
             "pickles": config.allow_pickle,
             "private": bool(config.secret),
             "pool_bytes": config.max_pool_memory << 20,
-            "workers_bytes": share.workers * WORKER_BYTES,
+            "workers_bytes": share.workers_bytes,
+            "threads": share.threads,
             "hosted_envs": share.envs,
         }
         try:

@@ -26,10 +26,10 @@ def bench(
     ] = None,
     num_envs: int = 64,
     num_workers: Annotated[
-        int | None, Option(help="0 runs the envs in this process. [default: one a core]")
+        int | None, Option(help="0 runs the envs in this process. [default: to fill the cores]")
     ] = None,
     num_threads: Annotated[
-        int | None, Option(help="With --num-workers 0. [default: one a core for Atari]")
+        int | None, Option(help="Of each worker, or of this process. [default: to fill the cores]")
     ] = None,
     seconds: float = 10.0,
     engine: Annotated[str | None, Option(help="auto, native or ale.")] = None,
@@ -83,8 +83,8 @@ def bench(
         "{game}: {steps_per_second:,.0f} steps/s, {bytes_per_step:,.0f} bytes a step "
         "({num_envs} envs, {num_workers} workers, {engine} engine)"
     )
+    result["num_threads"] = envs.settings["num_threads"]
     if num_workers == 0:
-        result["num_threads"] = envs.settings["num_threads"]
         line = (
             "{game}: {steps_per_second:,.0f} steps/s "
             "({num_envs} envs, in process on {num_threads} threads, {engine} engine)"

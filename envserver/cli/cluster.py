@@ -125,7 +125,7 @@ def _summary(broker: dict[str, Any]) -> str:
     rate = sum(pool["steps_per_second"] for pool in broker["pools"])
     return (
         f"{broker['address']}, {broker['cpus']} CPUs, {len(broker['pools'])} pools, "
-        f"{broker['workers']} of {broker['max_workers']} workers, {rate:,.0f} steps/s"
+        f"{broker['threads']} of {broker['max_workers']} threads, {rate:,.0f} steps/s"
     )
 
 

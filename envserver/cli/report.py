@@ -19,8 +19,9 @@ _SILENT_SECONDS = 25  # a live client renews its lease at least every ten
 def render(status: dict[str, Any]) -> RenderableType:
     head = Text(printable(status["address"]), "bold")
     head.append(
-        f"  pid {status['pid']}, up {format_duration(status['uptime'])}, {status['workers']} of "
-        f"{status['max_workers']} workers, {status['steps']:,} steps",
+        f"  pid {status['pid']}, up {format_duration(status['uptime'])}, "
+        f"{status['workers']} workers on {status['threads']} of {status['max_workers']} threads, "
+        f"{status['steps']:,} steps",
         "not bold",
     )
     parts: list[RenderableType] = [head]

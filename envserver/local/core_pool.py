@@ -12,7 +12,7 @@ from envserver.atari.core import AWAITED, COLLECTED, OPEN, RESET, STEP, WHOLE, C
 from envserver.atari.plan import Plan
 from envserver.envs.batch import spec_of
 from envserver.local.copies import copy_of
-from envserver.local.threads import join_threads, start_threads
+from envserver.threads import join_threads, start_threads
 from envserver_client.errors import EnvServerError
 from envserver_client.pool.base import (
     NOT_BEGUN,

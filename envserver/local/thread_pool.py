@@ -11,7 +11,7 @@ from envserver.envs.batch import spec_of
 from envserver.envs.shard import Shard
 from envserver.factory import ShardFactory
 from envserver.local.copies import copy_of, copy_of_extras
-from envserver.local.threads import PythonThreads, Task
+from envserver.local.tasks import PythonThreads, Task
 from envserver_client.errors import EnvServerError, RemoteError
 from envserver_client.frames.rings import Out
 from envserver_client.pool.base import (

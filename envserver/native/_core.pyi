@@ -94,8 +94,10 @@ class Pool:
         make_error: Callable[[str], EnvServerError],
         /,
     ) -> Pool:
-        """With `ready`, a thread must `serve` each shard. Without, `wait` plays the envs, and they
-        make deltas. `final` gets the end of an episode that a reset in the same step covers.
+        """With `ready` or several shards, a thread must `serve` each. Else `wait` plays the envs.
+
+        Without `ready` they make deltas. `final` gets the end of an episode that a reset in the
+        same step covers.
         """
 
     def send(
@@ -146,8 +148,8 @@ class Pool:
     def serve(self, shard: int, /) -> None:
         """Play a shard's envs, without the GIL, until `close`."""
 
-    def counts(self) -> tuple[int, int]:
-        """The steps of envs that have been sent, and the `number` of the latest send or load."""
+    def counts(self) -> tuple[int, int, int]:
+        """The steps sent, the `number` of the latest send or load, and the orders done."""
 
     def close(self) -> None: ...
 

@@ -27,6 +27,7 @@ class WorkerLimits:
     """What the pool's workers on this machine take without their envs."""
     hosted_envs: int = limits.ENVS
     """The pool's envs on this machine."""
+    threads: int = 1
 
 
 def make_shard(request: Any, allowed: WorkerLimits, load: Callable[[bytes], Any]) -> Shard:
@@ -67,4 +68,4 @@ def make_shard(request: Any, allowed: WorkerLimits, load: Callable[[bytes], Any]
         from envserver.ale.patch import patch
 
         patch(namespaces)
-    return factory.make(range(first, first + count))
+    return factory.make(range(first, first + count), allowed.threads)

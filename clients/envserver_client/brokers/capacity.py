@@ -11,6 +11,7 @@ from envserver_client.errors import ConnectError, EnvServerError, LimitError
 from envserver_client.system.files import reserve_files
 from envserver_client.transport.channel import new_context
 
+_MOST_THREADS = 8  # a lost worker takes this many cores' envs with it
 _AT_ONCE = 64
 _FILES_A_QUESTION = 12
 
@@ -20,36 +21,50 @@ class Capacity:
     server: Server
     cores: int
     workers: int
+    """In use. Here and in the limit, each thread of a worker counts as one."""
     max_workers: int
     """As it applies to this client: the workers in use, and those that it may add."""
     affordable: int = limits.WORKERS
     """The most workers that leave a pool room for its envs within `--max-pool-memory`."""
+    native: bool = False
+    """Whether it has the native engine, without which a worker has no use for threads."""
 
     @property
     def free(self) -> int:
         return max(0, self.max_workers - self.workers)
 
-    def within_memory(self) -> "Capacity":
-        return replace(self, max_workers=min(self.max_workers, self.workers + self.affordable))
+    def within_memory(self, threads: int) -> "Capacity":
+        return replace(
+            self, max_workers=min(self.max_workers, self.workers + self.affordable * threads)
+        )
 
     def with_more(self, workers: int) -> "Capacity":
         return replace(self, workers=max(0, self.workers + workers))
 
 
-def share_out(capacities: Sequence[Capacity], workers: int) -> list[Server]:
-    """A server for each worker: always the one that would have the fewest workers to a core."""
-    if workers > (free := sum(capacity.free for capacity in capacities)):
+def default_threads(capacities: Sequence[Capacity], most: int) -> int:
+    """The most threads a worker, up to a limit, with which several workers fill every server."""
+    cores = [min(each.cores, each.free) for each in capacities]
+    most = min(most, _MOST_THREADS, sum(cores) // 2) if all(c.native for c in capacities) else 1
+    return max((n for n in range(1, most + 1) if not any(each % n for each in cores)), default=1)
+
+
+def share_out(capacities: Sequence[Capacity], workers: int, threads: int = 1) -> list[Server]:
+    """A server for each worker: always the one that would have the fewest threads to a core."""
+    room = [capacity.free // threads for capacity in capacities]
+    if workers > sum(room):
+        kind = f"workers of {threads} threads" if threads > 1 else "workers"
         raise LimitError(
-            f"There is room for {free} more workers (--max-workers, --max-client-workers), "
+            f"There is room for {sum(room)} more {kind} (--max-workers, --max-client-workers), "
             f"and this pool needs {workers}."
         )
     added = [0] * len(capacities)
+
+    def load(k: int) -> float:
+        return (capacities[k].workers + (added[k] + 1) * threads) / capacities[k].cores
+
     for _ in range(workers):
-        roomy = (k for k, capacity in enumerate(capacities) if added[k] < capacity.free)
-        best = min(
-            roomy, key=lambda k: (capacities[k].workers + added[k] + 1) / capacities[k].cores
-        )
-        added[best] += 1
+        added[min((k for k, most in enumerate(room) if added[k] < most), key=load)] += 1
     return [
         each.server for each, count in zip(capacities, added, strict=True) for _ in range(count)
     ]
@@ -71,9 +86,11 @@ def survey(
             except EnvServerError as error:
                 answers[server] = error
             else:
-                workers, affordable = hello["workers"], hello["affordable_workers"]
+                workers, affordable = hello["threads"], hello["affordable_workers"]
                 most = workers + hello["room"]
-                answers[server] = Capacity(server, hello["cores"], workers, most, affordable)
+                answers[server] = Capacity(
+                    server, hello["cores"], workers, most, affordable, hello["native"]
+                )
 
     reserve_files(_FILES_A_QUESTION * min(len(servers), _AT_ONCE), "This program")
     for start in range(0, len(servers), _AT_ONCE):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from envserver_client.brokers.calls import BrokerClient, HandshakeError, Server
-from envserver_client.brokers.capacity import Capacity, share_out, survey
+from envserver_client.brokers.capacity import Capacity, default_threads, share_out, survey
 from envserver_client.brokers.lease import LeaseKeeper
 from envserver_client.errors import (
     ArgumentError,
@@ -98,6 +98,8 @@ class Placement:
         self._steps = steps
         self.assignments: list[ShardAssignment] = []
         """By shard. Only this class writes to it."""
+        self.threads = 1
+        """Of each worker."""
         self._context, self._directory, self._description = context, directory, description
         self._token = secrets.token_hex(16)
         self._brokers: dict[Server, BrokerClient] = {}
@@ -110,15 +112,24 @@ class Placement:
         self._failures: dict[Server, tuple[float, EnvServerError]] = {}
         self._lease = LeaseKeeper(context, self._token)
 
-    def open(self, num_workers: int | None, fewest: int, deadline: Deadline) -> None:
-        """Start the workers. By default there is one a core, and `fewest` if there is room."""
+    def open(
+        self, num_workers: int | None, threads: int | None, batch_size: int, deadline: Deadline
+    ) -> None:
+        """Start the workers. By default their threads fill the cores, and can overlap batches."""
         capacities = self._answering(min(deadline.seconds, _HELLO_SECONDS))
-        if num_workers is None:
-            capacities = [each.within_memory() for each in capacities]
-            cores = sum(min(each.cores, each.free) for each in capacities)
-            num_workers = max(1, cores, min(fewest, sum(each.free for each in capacities)))
         num_envs = self._description["num_envs"]
-        servers = share_out(capacities, min(num_workers, num_envs))
+        if threads is None:
+            most = 1 if num_workers else min(num_envs // 2, batch_size)
+            threads = default_threads(capacities, most)
+        if num_workers is None:
+            capacities = [each.within_memory(threads) for each in capacities]
+            filling = sum(min(each.cores, each.free) // threads for each in capacities)
+            room = sum(each.free // threads for each in capacities)
+            fewest = min(2 if batch_size < num_envs else 1, room)
+            num_workers = max(1, min(filling, -(-num_envs // threads)), fewest)
+        num_workers = min(num_workers, num_envs)
+        self.threads = min(threads, -(-num_envs // num_workers))
+        servers = share_out(capacities, num_workers, self.threads)
         connections = [_FILES_A_CHANNEL if server.key else 1 for server in servers]
         to_brokers = 2 * _FILES_A_CHANNEL * len(set(servers))
         reserve_files(sum(connections) + to_brokers + _FILES_TO_RECOVER, "This program")
@@ -159,6 +170,7 @@ class Placement:
             for each in wanted
         ]
         share = {"slots": len(neighbours), "hosted_envs": sum(map(len, neighbours))}
+        share["threads"] = self.threads
         content = {**self._description, **share, "shards": described, "steps": self._steps()}
         answer = self._ask(server, "open", timeout, content, pool=self._token)
         for shard, each, worker in zip(shards, wanted, answer["workers"], strict=True):
@@ -200,7 +212,7 @@ class Placement:
             return None
         with suppress(ArgumentError, ConnectError, DeadlineError):
             others = [each for each in self._directory.servers() if each != server]
-            return share_out(self._capacities(others, timeout), 1)[0]
+            return share_out(self._capacities(others, timeout), 1, self.threads)[0]
         return None
 
     def _capacities(self, servers: list[Server], timeout: float) -> list[Capacity]:
@@ -208,11 +220,12 @@ class Placement:
         if servers != self._surveyed or running_time() > self._survey_expires:
             started = Counter(self._last_started.values())
             self._without_us = [
-                each.with_more(-started[each.server]) for each in survey(servers, timeout)[0]
+                each.with_more(-started[each.server] * self.threads)
+                for each in survey(servers, timeout)[0]
             ]
             self._surveyed, self._survey_expires = servers, running_time() + _SURVEY_SECONDS
         ours = Counter(each.server for each in self.assignments)
-        return [each.with_more(ours[each.server]) for each in self._without_us]
+        return [each.with_more(ours[each.server] * self.threads) for each in self._without_us]
 
     def _ask(
         self, server: Server, op: str, timeout: float, content: Any = None, **more: Any

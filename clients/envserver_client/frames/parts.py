@@ -1,7 +1,7 @@
-"""A message as its header's bytes and its parts. `parts.c` has the same, and is used if it is built.
+"""A message as its header's bytes and its parts. `parts.c` has the same, and is used if built.
 
-It is a prefix of four bytes, the size of the header and the number of parts, the header, the size of
-each part, and the parts. Each number has four bytes.
+It is a prefix, the size of the header and the number of parts, the header, the size of each part,
+and the parts. The prefix and each number have four bytes.
 """
 
 import struct

@@ -135,6 +135,8 @@ class Pool(ABC):
     layout: Layout
     observations: ObservationCache
     """What each env showed after its latest move."""
+    threads = 1
+    """Of each worker."""
     barrier: Callable[[], None] | None = None
     """Waits for calls that the learner has made, but that are yet to reach the pool."""
 

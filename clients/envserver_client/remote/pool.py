@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from envserver_client import limits
 from envserver_client.brokers.placement import Directory, Placement
+from envserver_client.catalogue.games import parse_id
+from envserver_client.errors import ArgumentError
 from envserver_client.frames.rings import Out
 from envserver_client.options.settings import frames_a_step
 from envserver_client.options.sources import label, registered_specs
@@ -73,8 +75,10 @@ class RemotePool(JobPool):
             self._context, directory, description, lambda: stats.steps
         )
         try:
-            overlaps = (options.batch_size or num_envs) < num_envs
-            placement.open(options.num_workers, 2 if overlaps else 1, self.deadline())
+            threads = _threads_for(sources, env_options, options.num_threads)
+            batch_size = options.batch_size or num_envs
+            placement.open(options.num_workers, threads, batch_size, self.deadline())
+            self.threads = placement.threads
             self.layout = Layout([each.envs for each in placement.assignments])
             self._dispatcher = Dispatcher(
                 self._context, placement, options, self._stats, self._use_reply, self._use_wait
@@ -247,6 +251,19 @@ class RemotePool(JobPool):
             self._dispatcher.close()
         if not self._context.closed and self._placement.close(self.failure):
             self._context.destroy()
+
+
+def _threads_for(sources: list[Any], options: dict[str, Any], asked: int | None) -> int | None:
+    """Only the native engine plays without the GIL."""
+    atari = all(isinstance(source, str) for source in sources) and parse_id(sources[0])[0]
+    if atari and options.get("engine") != "ale" and not options.get("continuous"):
+        return asked
+    if asked not in (None, 1):
+        raise ArgumentError(
+            "A worker has threads only for Atari games on the native engine. Leave out "
+            "num_threads, and give num_workers."
+        )
+    return 1
 
 
 def _request(header: Header, shard: int, rows: Rows, *parts: Part) -> Request:

@@ -17,7 +17,8 @@ _DAEMON: MetricTable = [
     (Counter, "steps", "steps", "Agent steps of all pools, open and closed."),
     (Gauge, "uptime_seconds", "uptime", "Time since the daemon started."),
     (Gauge, "workers", "workers", "Workers in all pools."),
-    (Gauge, "max_workers", "max_workers", "The most workers that the daemon will run."),
+    (Gauge, "threads", "threads", "The threads of those workers."),
+    (Gauge, "max_workers", "max_workers", "The most threads that the daemon's workers may have."),
 ]
 _POOL: MetricTable = [
     (Counter, "pool_steps", "steps", "Agent steps."),

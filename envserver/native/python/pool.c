@@ -120,11 +120,11 @@ static bool fill_pool(PoolObject *self, PyObject *args) {
         return false;
     self->ready = Py_NewRef(ready);
     self->error = Py_NewRef(error);
-    self->has_threads = ready != Py_None;
+    self->has_threads = ready != Py_None || PyTuple_Size(batches) > 1;
     pool->stacks = (Stacks){.depth = depth, .frame_size = frame_size};
     pool->past_cache = past_cache;
     pool->rgb_size = rgb_size;
-    if (!read_rules(rules, &pool->rules) || !open_batches(self, batches, !self->has_threads))
+    if (!read_rules(rules, &pool->rules) || !open_batches(self, batches, ready == Py_None))
         return false;
     size_t count = pool->count;
     bool valid =
@@ -582,8 +582,11 @@ static PyObject *serve(PoolObject *self, PyObject *args) {
 }
 
 static PyObject *counts(PoolObject *self, PyObject *Py_UNUSED(none)) {
-    return Py_BuildValue("(KK)", (unsigned long long)self->steps,
-                         (unsigned long long)self->last_move);
+    unsigned long long finished = 0;
+    for (size_t shard = 0; shard < self->pool.threads.count; shard++)
+        finished += self->pool.threads.queues[shard].finished;
+    return Py_BuildValue("(KKK)", (unsigned long long)self->steps,
+                         (unsigned long long)self->last_move, finished);
 }
 
 static PyObject *close_pool(PoolObject *self, PyObject *Py_UNUSED(none)) {

@@ -83,11 +83,11 @@ function suitRateTo(cores) {
   restartClock();
 }
 
-function writeTotals({ address, pools, workers, max_workers: most, uptime, version, keys }) {
+function writeTotals({ address, pools, workers, threads, max_workers: most, uptime, version, keys }) {
   const rate = pools.reduce((sum, pool) => sum + pool.steps_per_second, 0);
   const reachable = address.replace(/0\.0\.0\.0|\[::\]/, location.hostname);
   write(page.address, address);
-  write(page.totals, `${count(pools.length, "pool")} · ${workers} of ${most} workers · ${whole(rate)} steps/s`);
+  write(page.totals, `${count(pools.length, "pool")} · ${count(workers, "worker")} on ${threads} of ${most} threads · ${whole(rate)} steps/s`);
   write(page.version, `envserver ${version} · up ${duration(uptime)}`);
   write(page.example, JSON.stringify(reachable));
   write(page.key, keys ? ' key="learner.key",' : "");

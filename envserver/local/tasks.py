@@ -1,21 +1,18 @@
-"""The threads of an in-process pool, and their queues of tasks when Python plays the envs.
+"""The tasks of an in-process pool that Python plays, and the threads that run them.
 
 Python delivers Ctrl-C to the main thread only. Jobs run elsewhere, so none is ever cut short.
 """
 
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from envserver.threads import join_threads, start_threads
 from envserver_client.errors import EnvServerError, as_remote_error
-from envserver_client.system.machine import job_cores, run_on
 
-_JOIN_SECONDS = 1.5
 _SLICE_SECONDS = 0.05  # a signal that another thread took is noticed only between waits
 
 
@@ -40,30 +37,6 @@ class Task:
             self.error = as_remote_error(error)
         self.work = work = None
         self.done = True
-
-
-def start_threads(count: int, serve: Callable[[int], None]) -> list[threading.Thread]:
-    """They are daemons, so that an open pool never keeps a program from ending."""
-    cores = job_cores()
-
-    def run(shard: int) -> None:
-        run_on(cores)
-        serve(shard)
-
-    threads = [
-        threading.Thread(target=run, args=(shard,), name=f"envserver shard {shard}", daemon=True)
-        for shard in range(count)
-    ]
-    for thread in threads:
-        thread.start()
-    return threads
-
-
-def join_threads(threads: Iterable[threading.Thread]) -> None:
-    deadline = time.monotonic() + _JOIN_SECONDS
-    for thread in threads:
-        if thread is not threading.current_thread():  # the collector may close a pool on any
-            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 class PythonThreads:
