@@ -24,13 +24,13 @@ from envserver_client.errors import (
     code_of,
     passed_on,
 )
-from envserver_client.frames.parts import START
+from envserver_client.frames.parts import START, join, split
 from envserver_client.version import __version__
 
-try:
-    from envserver_client.frames._stream import join, split
-except ImportError:
-    from envserver_client.frames.parts import join, split
+with suppress(ImportError):
+    from envserver_client.frames import _stream
+
+    join, split = _stream.join, _stream.split
 
 VERSION = 2
 _MAGIC = b"ENV"
