@@ -57,7 +57,7 @@ def to_bytes(snapshot: Snapshot, data: Any = None) -> bytes:
 def _pack_data(data: Any) -> bytes:
     try:
         packed = values.pack_exactly(data)
-        values.unpack(packed, limits.EXTRAS_BYTES)  # what would not load is refused now
+        values.unpack(packed, limits.AUX_BYTES)  # what would not load is refused now
     except EnvServerError as error:
         raise ArgumentTypeError(
             "data can hold only numbers, strings, bytes, arrays, tuples, lists and dicts, in up to "
@@ -85,7 +85,7 @@ def _read_document(document: memoryview) -> Checkpoint:
         body = values.unpack(document, _START.size + len(document))
         settings, states = field(body, "settings", dict), field(body, "states", list)
         packed = field(body, "data", bytes, b"")
-        data = values.unpack(packed, limits.EXTRAS_BYTES) if packed else None
+        data = values.unpack(packed, limits.AUX_BYTES) if packed else None
     except EnvServerError as error:
         raise _DamagedError(f"It is malformed. {error}") from None
     named = all(type(name) is str and _is_plain(value) for name, value in settings.items())

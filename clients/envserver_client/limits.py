@@ -6,7 +6,7 @@ PARTS = 4096
 """Parts in one request. A reply may have one for each env."""
 BROKER_DOCUMENT_BYTES = 1 << 20
 DOCUMENT_BYTES = 16 << 20
-EXTRAS_BYTES = 1 << 30
+AUX_BYTES = 1 << 30
 """The infos of one reply, decompressed."""
 ENVS = 65_536
 WORKERS = 4096

@@ -89,9 +89,9 @@ class Operations:
     def call(self, name: str, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
         ids = self._ids(env_ids)
         count = self._num_envs if ids is None else len(ids)
-        if self._pool.spec.supports_snapshots and name == "clone_state":
+        if self._pool.spec.is_atari and name == "clone_state":
             return tuple(self.snapshot(ids))
-        if self._pool.spec.supports_snapshots and name == "restore_state" and len(args) == 1:
+        if self._pool.spec.is_atari and name == "restore_state" and len(args) == 1:
             self.restore(args[0], range(count) if ids is None else ids)
             return (None,) * count
         if name == "render_mode" and self._pool.options.window:
@@ -104,8 +104,8 @@ class Operations:
         values = list(values) if isinstance(values, list | tuple) else [values] * count
         if len(values) != count:
             raise ArgumentError(f"There are {len(values)} values for {count} envs.")
-        switch = self._pool.spec.supports_snapshots and name in LIVE_SWITCHES
-        if self._pool.spec.supports_snapshots:
+        switch = self._pool.spec.is_atari and name in LIVE_SWITCHES
+        if self._pool.spec.is_atari:
             values = check_attribute(name, values)
         if switch:
             self._guard.cleanup = partial(self._note_switches, [name])

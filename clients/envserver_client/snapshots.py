@@ -53,7 +53,7 @@ def of(pool: Pool, ids: Ints | None, states: tuple[bytes, ...]) -> Snapshot:
 def check(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, list[bytes], bool]:
     """The envs to restore, a state for each, and whether all of those are this pool's own."""
     parts, ours = _parts(snapshot), pool.spec.settings
-    if not pool.spec.supports_snapshots:
+    if not pool.spec.is_atari:
         raise SnapshotError("Only Atari envs have snapshots.")
     states = list(chain.from_iterable(map(_STATES, parts)))
     if ids is None:

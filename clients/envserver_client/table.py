@@ -15,7 +15,7 @@ Rows = Ints | None
 REWARD = 0  # the bits of a float64
 TERMINATED = 1
 TRUNCATED = 2
-MARK = 3
+PADDING = 3
 GAME_ENDED = 4
 # From here to GAME_SCORE, in the order of an engine's status. Zero in envs that are not Atari.
 RAW_REWARD = 5
@@ -31,8 +31,8 @@ FIELDS = 14
 OUTCOME = [REWARD, TERMINATED, TRUNCATED, LIFE_LOST]
 """What a step has given. It stays in the table through a reset in the same step."""
 
-# A mark says how an env's newest frame joins its stack.
-PUSH, REFILL, ZERO_FILL = 0, 1, 2
+# What a stack's older frames become: they stay, they repeat the newest, or they are zeros.
+PAD_NONE, PAD_REPEAT, PAD_ZEROS = 0, 1, 2
 
 # A phase says what an env is ready for.
 UNSTARTED, RUNNING, ENDED = 0, 1, 2

@@ -46,7 +46,7 @@ class _Picture(gymnasium.Env[Any, Any]):  # type: ignore[misc, unused-ignore]
 class Window:
     def __init__(self, pool: Pool) -> None:
         """Atari is shown at the speed of the real console."""
-        if pool.spec.supports_snapshots:
+        if pool.spec.is_atari:
             per_second = _ATARI_FRAMES_A_SECOND / frames_a_step(pool.spec.settings)
         else:
             per_second = pool.spec.metadata.get("render_fps", _ATARI_FRAMES_A_SECOND)

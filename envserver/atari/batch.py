@@ -76,13 +76,13 @@ class AtariBatch(AtariEnvs):
                 frames[row] = frame.ravel()
         return frames if rows is None else frames[rows]
 
-    def extras(self, rows: Rows) -> dict[str, Any]:
-        extras = {}
+    def aux(self, rows: Rows) -> dict[str, Any]:
+        aux = {}
         if self._reports_ram:
-            extras["ram"] = self._engine.ram[select(rows)].copy()
+            aux["ram"] = self._engine.ram[select(rows)].copy()
         if self.settings["info_rgb"]:
-            extras["rgb"] = np.stack([to_rgb(*self.screen(row)) for row in self._all[select(rows)]])
-        return extras
+            aux["rgb"] = np.stack([to_rgb(*self.screen(row)) for row in self._all[select(rows)]])
+        return aux
 
     def _console(self, row: int) -> tuple[Engine, int]:
         return self._engine, row

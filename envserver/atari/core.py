@@ -53,11 +53,11 @@ class CoreEnvs(AtariEnvs):
             rgb_painter(each.game.tv, each.game.height) if settings["info_rgb"] else None
             for each in self._configs
         ]
-        for extras in cache.extras, endings.extras:
+        for aux in cache.aux, endings.aux:
             if self._reports_ram:
-                extras["ram"] = np.zeros((layout.num_envs, RAM_SIZE), np.uint8)
+                aux["ram"] = np.zeros((layout.num_envs, RAM_SIZE), np.uint8)
             if shown[0]:
-                extras["rgb"] = np.zeros((layout.num_envs, *shown[0].shape), np.uint8)
+                aux["rgb"] = np.zeros((layout.num_envs, *shown[0].shape), np.uint8)
         final_stacks = endings.stacks if len(endings.stacks) else None
         self.pool = _core.Pool(
             tuple(engine.batch for engine in engines),
@@ -71,18 +71,18 @@ class CoreEnvs(AtariEnvs):
                 cache.stacks.oldest,
                 self.depth,
                 self.frame_bytes,
-                cache.past_cache,
+                cache.non_temporal,
             ),
-            (cache.table, cache.extras.get("ram"), cache.extras.get("rgb"), None),
-            (endings.table, endings.extras.get("ram"), endings.extras.get("rgb"), final_stacks),
-            cache.extras["rgb"][0].size if shown[0] else 0,
+            (cache.table, cache.aux.get("ram"), cache.aux.get("rgb"), None),
+            (endings.table, endings.aux.get("ram"), endings.aux.get("rgb"), final_stacks),
+            cache.aux["rgb"][0].size if shown[0] else 0,
             ready,
             _fault,
         )
 
-    def extras(self, rows: Rows) -> dict[str, Any]:
-        extras = self.cache.extras
-        return extras and {name: each[select(rows)].copy() for name, each in extras.items()}
+    def aux(self, rows: Rows) -> dict[str, Any]:
+        aux = self.cache.aux
+        return aux and {name: each[select(rows)].copy() for name, each in aux.items()}
 
     def _console(self, row: int) -> tuple[Engine, int]:
         return self._consoles[row]

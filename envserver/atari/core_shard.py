@@ -61,8 +61,8 @@ class CoreShard(Shard):
             updates.append(self.update(ended, pool.delta(ended, True)))
             endings = self.batch.cache.endings
             moved.table[:, places] = endings.table[:, ended]
-            for name, each in endings.extras.items():
-                moved.extras[name][places] = each[ended]
+            for name, each in endings.aux.items():
+                moved.aux[name][places] = each[ended]
         for row, place in zip(ended.tolist(), places, strict=True):
             if on_game and moved.table[t.GAME_ENDED, place]:
                 on_game(row, int(moved.table[t.GAME_SCORE, place]))

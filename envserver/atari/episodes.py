@@ -225,7 +225,7 @@ class Episodes:
             allowed = frames_left if continues_game else self._max_frames
             self._engine.frame_limits[row] = column[t.EPISODE_FRAME_NUMBER] + allowed
         column[t.REWARD : t.RAW_REWARD + 1] = column[t.LIFE_LOST] = 0
-        column[t.MARK] = profile.continuation_padding if continues_game else profile.padding
+        column[t.PADDING] = profile.continuation_padding if continues_game else profile.padding
         column[t.PHASE] = t.RUNNING
 
     def _last_step_ended_game(self, row: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from envserver.engines.base import LifeStop
 from envserver_client.options.settings import NEXT_STEP, SAME_STEP
-from envserver_client.table import PUSH, REFILL, ZERO_FILL
+from envserver_client.table import PAD_NONE, PAD_REPEAT, PAD_ZEROS
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ _GYMNASIUM = Profile(
     fewest_noops=1,
     fire="two_steps",
     continuation="noop_step",
-    padding=REFILL,
-    continuation_padding=REFILL,
+    padding=PAD_REPEAT,
+    continuation_padding=PAD_REPEAT,
     life_stop=LifeStop.ANY_DROP,
     last_picture="dropped",
     limit_counts="all_frames",
@@ -73,8 +73,8 @@ _CLEANRL = replace(
 )
 _SB3 = replace(
     _CLEANRL,
-    padding=ZERO_FILL,
-    continuation_padding=ZERO_FILL,
+    padding=PAD_ZEROS,
+    continuation_padding=PAD_ZEROS,
     on_tie="terminated",
     pixel_order="pool_first",
 )
@@ -93,8 +93,8 @@ PROFILES = {
         fewest_noops=1,
         fire="frame_after",
         continuation="opening",
-        padding=REFILL,
-        continuation_padding=PUSH,
+        padding=PAD_REPEAT,
+        continuation_padding=PAD_NONE,
         life_stop=LifeStop.NEVER,
         last_picture="kept",
         limit_counts="steps",
@@ -108,8 +108,8 @@ PROFILES = {
         fewest_noops=0,
         fire="frame_before",
         continuation="opening",
-        padding=ZERO_FILL,
-        continuation_padding=ZERO_FILL,
+        padding=PAD_ZEROS,
+        continuation_padding=PAD_ZEROS,
         life_stop=LifeStop.DROP_ABOVE_ZERO,
         last_picture="dropped",
         limit_counts="step_frames",

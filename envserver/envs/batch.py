@@ -22,7 +22,7 @@ class Envs(Protocol):
     depth: int
     """Frames in a stack."""
     frame_bytes: int
-    """0 if the observations are not arrays, and travel among the extras."""
+    """0 if the observations are not arrays, and travel among the auxiliary outputs."""
     settings: dict[str, Any]
     metadata: dict[str, Any]
     warnings: Sequence[str]
@@ -30,7 +30,7 @@ class Envs(Protocol):
     games: Sequence[str]
     """What each env plays."""
 
-    def extras(self, rows: Rows) -> dict[str, Any]:
+    def aux(self, rows: Rows) -> dict[str, Any]:
         """Whatever these envs report beside the table: by name, an entry for each."""
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -177,7 +177,7 @@ class GeneralBatch:
             column = self.table[:, row]
             self._rewards[row] = reward
             self._returns[row] += reward
-            column[t.TERMINATED : t.MARK + 1] = terminated, truncated, t.PUSH
+            column[t.TERMINATED : t.PADDING + 1] = terminated, truncated, t.PAD_NONE
             if terminated or truncated:
                 column[t.PHASE] = t.ENDED
                 ended.append(row)
@@ -194,7 +194,7 @@ class GeneralBatch:
             self._record(row, *self._envs[row].reset(seed=seed, options=options))
         self._lost.discard(row)
         self.table[:, row], self._returns[row] = 0, 0.0
-        self.table[t.MARK, row], self.table[t.PHASE, row] = t.REFILL, t.RUNNING
+        self.table[t.PADDING, row], self.table[t.PHASE, row] = t.PAD_REPEAT, t.RUNNING
 
     def _record(self, row: int, observation: Any, info: dict[str, Any]) -> None:
         self._infos[row] = info if type(info) is dict else dict(info)
@@ -214,13 +214,13 @@ class GeneralBatch:
     def frames(self, rows: Rows) -> Bytes:
         return self._frames[select(rows)]
 
-    def extras(self, rows: Rows) -> dict[str, Any]:
+    def aux(self, rows: Rows) -> dict[str, Any]:
         listed = self._listed(rows)
-        extras = {"infos": [self._infos[row] for row in listed]}
+        aux = {"infos": [self._infos[row] for row in listed]}
         if not self.frame_bytes:
-            extras["observations"] = [self._observations[row] for row in listed]
+            aux["observations"] = [self._observations[row] for row in listed]
         # A same-step reset runs before these are sent, and an env may reuse its own objects.
-        return copy_if_possible(extras) if t.ENDED in self.table[t.PHASE] else extras
+        return copy_if_possible(aux) if t.ENDED in self.table[t.PHASE] else aux
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self._check_name(name)

@@ -74,9 +74,9 @@ class PythonShard(Shard):
 
     def _pushed(self, update: Update) -> Update:
         """From an update with frames. They are pushed last, so that a failure pushes none."""
-        rows, table, frames, extras = update
+        rows, table, frames, aux = update
         assert not isinstance(frames, bytes)
-        return Update(rows, table, self.stacks.rings.push(rows, frames, table[t.MARK]), extras)
+        return Update(rows, table, self.stacks.rings.push(rows, frames, table[t.PADDING]), aux)
 
     def _fail(self, rows: Rows, error: Exception) -> NoReturn:
         if isinstance(error, RemoteError) or not isinstance(error, EnvServerError):

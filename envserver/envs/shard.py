@@ -90,7 +90,7 @@ class Shard(ABC):
         """With a copy of these envs' latest results."""
         table = self.batch.table
         table = table.copy() if rows is None else table.take(rows, axis=1)
-        return tuple.__new__(Update, (rows, table, pixels, self.batch.extras(rows)))  # for speed
+        return tuple.__new__(Update, (rows, table, pixels, self.batch.aux(rows)))  # for speed
 
     def whole(self, updates: list[Update]) -> list[Update]:
         """The updates of the latest move, with whole stacks."""

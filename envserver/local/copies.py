@@ -21,13 +21,13 @@ def copy_of(value: Any) -> Any:
         return ticket
 
     packed = values.pack_exactly(value, set_aside, with_spaces=True)
-    return values.unpack(packed, limits.EXTRAS_BYTES, pickles=objects.__getitem__, with_spaces=True)
+    return values.unpack(packed, limits.AUX_BYTES, pickles=objects.__getitem__, with_spaces=True)
 
 
-def copy_of_extras(extras: dict[str, Any]) -> Any:
+def copy_of_aux(aux: dict[str, Any]) -> Any:
     """Infos and observations. The next step must not change them, so objects are copied too."""
     try:
-        return values.unpack(values.pack_exactly(extras), limits.EXTRAS_BYTES)
+        return values.unpack(values.pack_exactly(aux), limits.AUX_BYTES)
     except ArgumentTypeError:
-        infos = [sift(info, "infos", copy_if_possible, warn_once) for info in extras["infos"]]
-        return {**copy_if_possible({**extras, "infos": None}), "infos": infos}
+        infos = [sift(info, "infos", copy_if_possible, warn_once) for info in aux["infos"]]
+        return {**copy_if_possible({**aux, "infos": None}), "infos": infos}

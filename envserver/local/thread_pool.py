@@ -10,7 +10,7 @@ from typing import Any
 from envserver.envs.batch import spec_of
 from envserver.envs.shard import Shard
 from envserver.factory import ShardFactory
-from envserver.local.copies import copy_of, copy_of_extras
+from envserver.local.copies import copy_of, copy_of_aux
 from envserver.local.tasks import PythonThreads, Task
 from envserver_client.errors import EnvServerError, RemoteError
 from envserver_client.frames.rings import Out
@@ -90,11 +90,11 @@ class ThreadPool(JobPool):
 
     def _keep(self, shard: int, updates: list[Update]) -> None:
         """The cache has the very same stacks as the shard, and so needs no pixels."""
-        cache, atari = self.observations.shards[shard], self.spec.supports_snapshots
-        for is_restart, (rows, table, _, extras) in enumerate(updates):
+        cache, atari = self.observations.shards[shard], self.spec.is_atari
+        for is_restart, (rows, table, _, aux) in enumerate(updates):
             if is_restart and rows is not None:
                 cache.keep_endings(rows, self._shards[shard].final_stacks[rows])
-            cache.take_results(rows, table, extras if atari else copy_of_extras(extras))
+            cache.take_results(rows, table, aux if atari else copy_of_aux(aux))
 
     def _submit(self, jobs: list[Task]) -> None:
         self._threads.submit(jobs)

@@ -86,7 +86,7 @@ class Pool:
         shards: tuple[Batch, ...],
         rules: tuple[int, ...],
         actions_and_rgb_kernels: tuple[tuple[bytes, object], ...],
-        frames_oldest_depth_size_and_past_cache: tuple[NDArray[np.uint8], _Ints, int, int, bool],
+        frames_oldest_depth_size_and_non_temporal: tuple[NDArray[np.uint8], _Ints, int, int, bool],
         latest: _Outputs,
         final: _Outputs,
         rgb_size: int,

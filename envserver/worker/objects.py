@@ -24,12 +24,12 @@ class ObjectPacker:
         except EnvServerError as error:
             raise type(error)(f"The envs' {name} cannot be sent. {error}") from None
 
-    def pack_extras(self, extras: Any) -> bytes:
+    def pack_aux(self, aux: Any) -> bytes:
         try:
-            return values.pack_exactly(extras, with_spaces=True)
+            return values.pack_exactly(aux, with_spaces=True)
         except ArgumentTypeError:
-            infos = [self.sendable(info, "infos") for info in extras["infos"]]
-            return self.pack({**extras, "infos": infos}, "observation")
+            infos = [self.sendable(info, "infos") for info in aux["infos"]]
+            return self.pack({**aux, "infos": infos}, "observation")
 
     def sendable(self, entries: dict[Any, Any], name: str) -> dict[Any, Any]:
         """The entries that can be sent, with a warning for each of the others."""

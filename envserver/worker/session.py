@@ -120,7 +120,7 @@ class Session:
         try:
             if whole or self._no_deltas:
                 updates = self.shard.whole(updates)
-            header, parts = pack_updates(updates, objects.pack_extras, not whole)
+            header, parts = pack_updates(updates, objects.pack_aux, not whole)
         except EnvServerError as error:
             self._no_deltas, self._states = True, []
             self.shard.abandon(updates[0].rows)
@@ -211,7 +211,7 @@ class Session:
         self._objects, batch = ObjectPacker(allowed, self._client_python == _PYTHON), shard.batch
         for name in ("observation_space", "action_space"):  # so that an error says which
             self._objects.pack(getattr(batch, name), name)
-        atari = batch.settings["engine"] != "gymnasium"
+        atari = spec_of(batch).is_atari
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
         self._meter.name_games(batch.games)
         self.shard, self._discrete = shard, isinstance(batch.action_space, spaces.Discrete)

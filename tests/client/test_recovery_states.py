@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from envserver_client.remote import recovery
 from envserver_client.remote.recovery import Action, LinkStatus, Policy, Recovery, State
 
-POLICY = Policy(timeout=60, recover=True, relay=None, supports_snapshots=True)
+POLICY = Policy(timeout=60, recover=True, relay=None, is_atari=True)
 UP = LinkStatus(connected=True, refused=False, proven=True, relayed=False)
 DOWN = UP._replace(connected=False)
 IDLE = {
@@ -57,14 +57,14 @@ def test_resends_grow_rarer_and_a_slow_worker_is_allowed_longer():
     ],
 )
 def test_a_stopped_worker_is_replaced_after_a_while(report, snapshots, patience, state):
-    subject = machine(supports_snapshots=snapshots)
+    subject = machine(is_atari=snapshots)
     assert actions(subject, report, [1, 0.99 + patience]) == [Action.WAIT] * 2
     assert subject.state is state
     assert actions(subject, report, [1 + patience]) == [Action.REPLACE]
 
 
 def test_envs_that_are_not_atari_may_sleep():
-    assert actions(machine(supports_snapshots=False), ASLEEP, [1, 1000]) == [Action.WAIT] * 2
+    assert actions(machine(is_atari=False), ASLEEP, [1, 1000]) == [Action.WAIT] * 2
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1))

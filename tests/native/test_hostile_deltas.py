@@ -6,19 +6,19 @@ import pytest
 from envserver_client.frames import _stream, deltas
 
 COUNT, DEPTH, GUARD = 3, 2, 0xA5
-MARKS = np.zeros(COUNT, np.int64)
+PADDING = np.zeros(COUNT, np.int64)
 each_size = pytest.mark.parametrize("size", [1, 15, 16, 17, 127, 128, 131, 300])
 
 
-def decode(delta, size, past_cache=False, oldest=0):
+def decode(delta, size, non_temporal=False, oldest=0):
     """Decode into zeroed frames, check the guard bytes, and return the newest frames."""
     lengths = (DEPTH + 1) * COUNT * size, DEPTH * COUNT * size
     buffers = [np.full(length + 128, GUARD, np.uint8) for length in lengths]
     frames, out = (buffer[:-128] for buffer in buffers)
     frames[:] = 0
     rings = _stream.Rings(frames, np.full(COUNT, oldest, np.int64), DEPTH)
-    rings.prepare(None, out, None, past_cache)
-    rings.patch(None, delta, MARKS, out, None)
+    rings.prepare(None, out, None, non_temporal)
+    rings.patch(None, delta, PADDING, out, None)
     assert all((buffer[-128:] == GUARD).all() for buffer in buffers)
     return out.reshape(COUNT, DEPTH, size)[:, -1]
 
@@ -70,9 +70,9 @@ def test_rows_and_places_out_of_range_are_refused(rows, stacks, places):
     for call in (
         lambda: rings.read(rows, out, places, False),
         lambda: rings.prepare(rows, out, places, False),
-        lambda: rings.patch(rows, bytes(count), MARKS[:count], out, places),
-        lambda: rings.push(rows, bytes(16 * count + 1), MARKS[:count]),
-        lambda: rings.push(rows, bytes(16 * count), MARKS[: count - 1]),
+        lambda: rings.patch(rows, bytes(count), PADDING[:count], out, places),
+        lambda: rings.push(rows, bytes(16 * count + 1), PADDING[:count]),
+        lambda: rings.push(rows, bytes(16 * count), PADDING[: count - 1]),
     ):
         with pytest.raises(ValueError, match="shape"):
             call()

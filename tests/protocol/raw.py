@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 import zmq
 
-REWARD, TERMINATED, TRUNCATED, MARK, LIVES, FRAME, PHASE = 0, 1, 2, 3, 6, 8, 12
+REWARD, TERMINATED, TRUNCATED, PADDING, LIVES, FRAME, PHASE = 0, 1, 2, 3, 6, 8, 12
 
 
 def message(header, *parts, version=2):
@@ -169,14 +169,14 @@ class Shard(Peer):
         return self.take(self.ask("step", b"", actions(*numbers), **header))
 
     def take(self, reply, listed=None):
-        """Apply a reply. Returns the table, the stacks and the extras after each update."""
+        """Apply a reply. Returns the table, the stacks and the aux after each update."""
         assert not reply.error, reply.text
         whole, seen = reply.header["encoding"] == "stacks", []
         envs = listed or list(range(self.count))
         for update in range(reply.header["updates"]):
             packed = not whole or reply.header["compressed"]
             parts = reply.parts[2 * update : 2 * update + 2]
-            results, extras = (inflate(each) if packed and each else each for each in parts)
+            results, aux = (inflate(each) if packed and each else each for each in parts)
             if update:
                 envs = [env for env in envs if self.table[1:3, env].any()]
             table, pixels = results[: 14 * 8 * len(envs)], results[14 * 8 * len(envs) :]
@@ -188,9 +188,9 @@ class Shard(Peer):
                 if not whole:
                     stack, new = self.stacks[env], self.stacks[env, -1] ^ frames[0]
                     older = [stack[1:], [new] * len(stack[1:]), 0 * stack[1:]]
-                    frames = [*older[self.table[MARK, env]], new]
+                    frames = [*older[self.table[PADDING, env]], new]
                 self.stacks[env] = np.array(frames)
-            seen.append((self.table.copy(), self.stacks.copy(), extras and read_document(extras)))
+            seen.append((self.table.copy(), self.stacks.copy(), aux and read_document(aux)))
         return seen
 
     def checksum(self):

@@ -60,7 +60,7 @@ def test_a_raw_client_sees_what_the_python_client_sees(worker, connect, encoding
         chosen = [step % 4, (step // 3) % 4]
         updates = worker.step(*chosen, encoding=encoding)
         obs, rewards, terminated, truncated, info = envs.step(chosen)
-        (table, last, extras), (after, stacks, _) = updates[0], updates[-1]
+        (table, last, aux), (after, stacks, _) = updates[0], updates[-1]
         assert stacks.tobytes() == obs.tobytes()
         assert table[raw.REWARD].view("<f8").tolist() == rewards.tolist()
         assert table[raw.TERMINATED].tolist() == terminated.tolist()
@@ -70,7 +70,7 @@ def test_a_raw_client_sees_what_the_python_client_sees(worker, connect, encoding
         assert len(updates) == 1 + truncated.any()
         for env in range(2):
             shown = info["final_info"] if truncated[env] else info
-            assert (extras["ram"][env] == shown["ram"][env]).all()
+            assert (aux["ram"][env] == shown["ram"][env]).all()
             if truncated[env]:
                 assert last[env].tobytes() == info["final_obs"][env].tobytes()
                 endings += 1
@@ -297,7 +297,7 @@ def test_other_envs_report_their_infos(broker):
         assert shard.init("Pendulum-v1")["frame_bytes"] == 12
         shard.reset(0)
         torque = msgpack.ExtType(1, document(["<f4", [1, 1], struct.pack("<f", 0.5)]))
-        ((table, stacks, extras),) = shard.take(shard.ask("step", b"", document(torque)))
-    assert extras == {"infos": [{}]}
+        ((table, stacks, aux),) = shard.take(shard.ask("step", b"", document(torque)))
+    assert aux == {"infos": [{}]}
     assert table[raw.REWARD].view("<f8")[0] < 0
     assert np.hypot(*stacks[0, 0].view("<f4")[:2]) == pytest.approx(1)

@@ -57,12 +57,14 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
         still = random.random(frames.shape) < random.choice([0, 0.9, 0.99, 1])
         frames[still] = np.array([model[row][-1] for row in listed])[still]
         table = t.new_table(len(listed))
-        table[t.MARK] = random.choice([t.PUSH] * 4 + [t.REFILL, t.ZERO_FILL], len(listed))
-        for row, frame, mark in zip(listed, frames, table[t.MARK], strict=True):
-            older = {t.PUSH: model[row][1:], t.REFILL: [frame] * (depth - 1)}
-            model[row] = [*older.get(mark, [0 * frame] * (depth - 1)), frame]
+        table[t.PADDING] = random.choice(
+            [t.PAD_NONE] * 4 + [t.PAD_REPEAT, t.PAD_ZEROS], len(listed)
+        )
+        for row, frame, padding in zip(listed, frames, table[t.PADDING], strict=True):
+            older = {t.PAD_NONE: model[row][1:], t.PAD_REPEAT: [frame] * (depth - 1)}
+            model[row] = [*older.get(padding, [0 * frame] * (depth - 1)), frame]
 
-        sent = Update(rows, table, sender.rings.push(rows, frames, table[t.MARK]), {})
+        sent = Update(rows, table, sender.rings.push(rows, frames, table[t.PADDING]), {})
         reply = decode(encode(*pack_updates([sent])))
         update = Update(rows, *unpack_update(reply, 0, len(listed), receiver, None))
         out = np.empty((len(listed), depth, size), np.uint8) if random.random() < 0.7 else None
@@ -71,7 +73,7 @@ def test_both_ends_hold_the_last_frames(count, depth, size, seed):
         for _ in range(random.integers(1, 3)):
             receiver.rings.prepare(update.rows, out, places, random.random() < 0.5)
         assert np.array_equal(receiver.read(None), before)
-        receiver.rings.patch(update.rows, update.pixels, update.table[t.MARK], out, places)
+        receiver.rings.patch(update.rows, update.pixels, update.table[t.PADDING], out, places)
         if out is not None:
             assert np.array_equal(out[t.select(places)], np.array(model)[listed])
 

@@ -37,7 +37,7 @@ static const Block *patch_frame(uint8_t *frame, uint8_t *copy, size_t size, cons
 
 /* The envs of a call, where their stacks go, and what they are given. `buf` is NULL for None. */
 typedef struct {
-    Py_buffer rows, out, places, data, marks;
+    Py_buffer rows, out, places, data, paddings;
     size_t count;
 } Call;
 
@@ -81,7 +81,7 @@ static bool all_below(const Py_buffer *list, size_t count, size_t limit) {
 }
 
 static PyObject *close_call(Call *call, PyObject *result) {
-    Py_buffer *buffers[] = {&call->rows, &call->out, &call->places, &call->data, &call->marks};
+    Py_buffer *buffers[] = {&call->rows, &call->out, &call->places, &call->data, &call->paddings};
     for (size_t index = 0; index < sizeof buffers / sizeof *buffers; index++)
         PyBuffer_Release(buffers[index]);
     return result;
@@ -99,10 +99,10 @@ static bool open_call(Call *call, Rings *rings, PyObject *rows, PyObject *out, P
                 all_below(&call->places, call->count, call->out.len / stack_bytes));
 }
 
-static bool take_data(Call *call, PyObject *data, PyObject *marks) {
+static bool take_data(Call *call, PyObject *data, PyObject *paddings) {
     return PyObject_GetBuffer(data, &call->data, PyBUF_SIMPLE) == 0 &&
-           PyObject_GetBuffer(marks, &call->marks, PyBUF_SIMPLE) == 0 &&
-           fits((size_t)call->marks.len == call->count * sizeof(int64_t));
+           PyObject_GetBuffer(paddings, &call->paddings, PyBUF_SIMPLE) == 0 &&
+           fits((size_t)call->paddings.len == call->count * sizeof(int64_t));
 }
 
 static uint8_t *stack_out(const Call *call, const Rings *rings, size_t turn) {
@@ -124,7 +124,7 @@ static PyObject *push_frames(const Rings *rings, const Call *call) {
         const uint8_t *last = stacks_frame(&rings->stacks, row, rings->stacks.depth - 1);
         end = compare_frame(last, frame, size, maps + turn * groups, end);
         copy_frame(stacks_frame(&rings->stacks, row, rings->stacks.depth), frame, size);
-        stacks_rotate(&rings->stacks, row, int_at(&call->marks, turn));
+        stacks_rotate(&rings->stacks, row, int_at(&call->paddings, turn));
     }
     PyObject *delta = PyBytes_FromStringAndSize((char *)maps, (uint8_t *)end - maps);
     PyMem_Free(maps);
@@ -132,11 +132,11 @@ static PyObject *push_frames(const Rings *rings, const Call *call) {
 }
 
 static PyObject *push(Rings *rings, PyObject *args) {
-    PyObject *rows, *frames, *marks;
+    PyObject *rows, *frames, *paddings;
     Call call = {0};
-    bool valid = PyArg_UnpackTuple(args, "push", 3, 3, &rows, &frames, &marks) &&
+    bool valid = PyArg_UnpackTuple(args, "push", 3, 3, &rows, &frames, &paddings) &&
                  open_call(&call, rings, rows, Py_None, Py_None) &&
-                 take_data(&call, frames, marks) &&
+                 take_data(&call, frames, paddings) &&
                  fits((size_t)call.data.len == call.count * rings->stacks.frame_size);
     return close_call(&call, valid ? push_frames(rings, &call) : NULL);
 }
@@ -145,9 +145,9 @@ static PyObject *push(Rings *rings, PyObject *args) {
 static PyObject *write_stacks(Rings *rings, PyObject *args, size_t first_age) {
     const Stacks *stacks = &rings->stacks;
     PyObject *rows, *out, *places;
-    int past_cache;
+    int non_temporal;
     Call call = {0};
-    if (!PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &past_cache) ||
+    if (!PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &non_temporal) ||
         !open_call(&call, rings, rows, out, places))
         return close_call(&call, NULL);
     for (size_t turn = 0; turn < call.count; turn++) {
@@ -156,7 +156,7 @@ static PyObject *write_stacks(Rings *rings, PyObject *args, size_t first_age) {
             copy_frame(stacks_frame(stacks, row, stacks->depth),
                        stacks_frame(stacks, row, stacks->depth - 1), stacks->frame_size);
         if (call.out.obj)
-            stacks_read(stacks, row, first_age, stack_out(&call, rings, turn), past_cache);
+            stacks_read(stacks, row, first_age, stack_out(&call, rings, turn), non_temporal);
     }
     return close_call(&call, Py_NewRef(Py_None));
 }
@@ -175,22 +175,22 @@ static void patch_frames(const Rings *rings, const Call *call) {
     const Block *block = (const Block *)(maps + call->count * groups);
     for (size_t turn = 0; turn < call->count; turn++) {
         size_t row = index_at(&call->rows, turn);
-        int64_t mark = int_at(&call->marks, turn);
+        int64_t padding = int_at(&call->paddings, turn);
         uint8_t *spare = stacks_frame(&rings->stacks, row, rings->stacks.depth);
         uint8_t *out = call->out.obj ? stack_out(call, rings, turn) : NULL;
         uint8_t *copy = out ? out + (rings->stacks.depth - 1) * size : spare;
         block = patch_frame(spare, copy, size, maps + turn * groups, block);
-        stacks_rotate(&rings->stacks, row, mark);
-        if (out && mark != MARK_PUSH)
+        stacks_rotate(&rings->stacks, row, padding);
+        if (out && padding != PAD_NONE)
             stacks_read(&rings->stacks, row, 0, out, false);
     }
 }
 
 static PyObject *patch(Rings *rings, PyObject *args) {
-    PyObject *rows, *delta, *marks, *out, *places;
+    PyObject *rows, *delta, *paddings, *out, *places;
     Call call = {0};
-    if (!PyArg_UnpackTuple(args, "patch", 5, 5, &rows, &delta, &marks, &out, &places) ||
-        !open_call(&call, rings, rows, out, places) || !take_data(&call, delta, marks) ||
+    if (!PyArg_UnpackTuple(args, "patch", 5, 5, &rows, &delta, &paddings, &out, &places) ||
+        !open_call(&call, rings, rows, out, places) || !take_data(&call, delta, paddings) ||
         !fits(is_whole_delta(call.data.buf, call.data.len, call.count, rings->stacks.frame_size)))
         return close_call(&call, NULL);
     patch_frames(rings, &call);

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from envserver_client.frames import deltas
 from envserver_client.frames.deltas import Bytes
-from envserver_client.table import REFILL, Ints, Rows, select
+from envserver_client.table import PAD_REPEAT, Ints, Rows, select
 
 Out = NDArray[Any] | None
 """An array for the stacks, in the observations' own shape and type."""
@@ -24,18 +24,18 @@ class Rings:
         self._frames, self._oldest, self._depth = frames, oldest, depth
         self._all = np.arange(len(frames))
 
-    def push(self, rows: Rows, frames: Bytes, marks: Ints) -> bytes:
+    def push(self, rows: Rows, frames: Bytes, paddings: Ints) -> bytes:
         """Add a frame to each env's stack, and return the delta from their last."""
         delta = deltas.pack(self._frames[self._slots(rows, self._depth - 1)] ^ frames)
         self._frames[self._slots(rows, self._depth)] = frames
-        self._rotate(rows, marks)
+        self._rotate(rows, paddings)
         return delta.tobytes()
 
-    def read(self, rows: Rows, out: Out, places: Rows, past_cache: bool) -> None:
-        """Write the stacks, oldest frame first. `past_cache` suits an `out` too large for it."""
+    def read(self, rows: Rows, out: Out, places: Rows, non_temporal: bool) -> None:
+        """Write the stacks, oldest frame first. Non-temporal stores suit a large `out`."""
         self._write_out(rows, out, places, range(self._depth), 0)
 
-    def prepare(self, rows: Rows, out: Out, places: Rows, past_cache: bool) -> None:
+    def prepare(self, rows: Rows, out: Out, places: Rows, non_temporal: bool) -> None:
         """Write the stacks as they will be if the next frames equal the last. No stack changes.
 
         This is most of a step's copying, and needs nothing of its reply.
@@ -44,26 +44,26 @@ class Rings:
         self._frames[self._slots(rows, self._depth)] = newest
         self._write_out(rows, out, places, range(self._depth), 1)
 
-    def patch(self, rows: Rows, delta: memoryview, marks: Ints, out: Out, places: Rows) -> None:
+    def patch(self, rows: Rows, delta: memoryview, paddings: Ints, out: Out, places: Rows) -> None:
         """After `prepare`: push the frames that a delta stands for, and correct `out`."""
         spare, size = self._slots(rows, self._depth), self._frames.shape[2]
-        deltas.check(delta, len(marks), size)
-        self._frames[spare] ^= deltas.unpack(np.frombuffer(delta, np.uint8), len(marks), size)
-        self._rotate(rows, marks)
-        ages = range(0 if marks.any() else self._depth - 1, self._depth)
+        deltas.check(delta, len(paddings), size)
+        self._frames[spare] ^= deltas.unpack(np.frombuffer(delta, np.uint8), len(paddings), size)
+        self._rotate(rows, paddings)
+        ages = range(0 if paddings.any() else self._depth - 1, self._depth)
         self._write_out(rows, out, places, ages, 0)
 
     def _slots(self, rows: Rows, age: int) -> tuple[Ints, Ints]:
         listed = self._all[select(rows)]
         return listed, (self._oldest[listed] + age) % (self._depth + 1)
 
-    def _rotate(self, rows: Rows, marks: Ints) -> None:
+    def _rotate(self, rows: Rows, paddings: Ints) -> None:
         listed, self._oldest[select(rows)] = self._slots(rows, 1)
-        for place in marks.nonzero()[0].tolist():
+        for place in paddings.nonzero()[0].tolist():
             ring = self._frames[listed[place]]
             slot = (self._oldest[listed[place]] + self._depth - 1) % len(ring)
             newest = ring[slot].copy()
-            ring[:] = newest if marks[place] == REFILL else 0
+            ring[:] = newest if paddings[place] == PAD_REPEAT else 0
             ring[slot] = newest
 
     def _write_out(self, rows: Rows, out: Out, places: Rows, ages: range, ahead: int) -> None:

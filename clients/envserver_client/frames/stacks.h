@@ -13,7 +13,7 @@
 #endif
 
 enum { BLOCK = 16, GROUP_BLOCKS = 8, GROUP = GROUP_BLOCKS * BLOCK };
-typedef enum { MARK_PUSH, MARK_REFILL, MARK_ZERO_FILL, MARKS } Mark; /* as in table.py */
+typedef enum { PAD_NONE, PAD_REPEAT, PAD_ZEROS } Padding; /* as in table.py */
 typedef uint64_t Block __attribute__((vector_size(BLOCK), aligned(1), may_alias));
 
 /* Each env has a ring of `depth` frames and a spare one, which follows the newest. */
@@ -38,24 +38,24 @@ static inline void copy_frame(uint8_t *out, const uint8_t *frame, size_t size) {
     memmove(out + whole, frame + whole, size - whole);
 }
 
-/* Makes the spare frame the newest, and pads the stack as the mark says. */
-static inline void stacks_rotate(const Stacks *stacks, size_t row, int64_t mark) {
+/* Makes the spare frame the newest, and pads the stack. */
+static inline void stacks_rotate(const Stacks *stacks, size_t row, int64_t padding) {
     stacks->oldest[row] = (stacks->oldest[row] + 1) % (stacks->depth + 1);
-    for (size_t age = 0; mark != MARK_PUSH && age < stacks->depth - 1; age++)
-        if (mark == MARK_REFILL)
+    for (size_t age = 0; padding != PAD_NONE && age < stacks->depth - 1; age++)
+        if (padding == PAD_REPEAT)
             copy_frame(stacks_frame(stacks, row, age), stacks_frame(stacks, row, stacks->depth - 1),
                        stacks->frame_size);
         else
             memset(stacks_frame(stacks, row, age), 0, stacks->frame_size);
 }
 
-/* Writes `depth` frames, from this age on. `past_cache` suits an output that is too large for the
+/* Writes `depth` frames, from this age on. `non_temporal` suits an output that is too large for the
  * processor's cache: its stores neither read the lines that they overwrite nor evict others. */
 static inline void stacks_read(const Stacks *stacks, size_t row, size_t first_age, uint8_t *out,
-                               bool past_cache) {
+                               bool non_temporal) {
     size_t size = stacks->frame_size, end = first_age + stacks->depth;
 #ifdef __SSE2__
-    if (past_cache && ((uintptr_t)out | size) % sizeof(__m128i) == 0) {
+    if (non_temporal && ((uintptr_t)out | size) % sizeof(__m128i) == 0) {
         for (size_t age = first_age; age < end; age++, out += size) {
             const uint8_t *frame = stacks_frame(stacks, row, age);
 #pragma GCC unroll 4
@@ -67,7 +67,7 @@ static inline void stacks_read(const Stacks *stacks, size_t row, size_t first_ag
         return;
     }
 #endif
-    (void)past_cache;
+    (void)non_temporal;
     for (size_t age = first_age; age < end; age++, out += size)
         copy_frame(out, stacks_frame(stacks, row, age), size);
 }

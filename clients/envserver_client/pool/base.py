@@ -81,8 +81,8 @@ class PoolSpec:
         return ObservationCache(layout, *shape, same_step)
 
     @property
-    def supports_snapshots(self) -> bool:
-        """True of Atari envs, on either engine."""
+    def is_atari(self) -> bool:
+        """On either engine. Only these have snapshots."""
         return bool(self.settings["engine"] != "gymnasium")
 
 
@@ -213,7 +213,7 @@ class Pool(ABC):
     def _usual_step(self) -> tuple[Ints, set[int], set[int]]:
         """The envs' phases, those that may step, and some actions that every env may take."""
         space, settings = self.spec.action_space, self.spec.settings
-        atari = self.spec.supports_snapshots and isinstance(space, Discrete)
+        atari = self.spec.is_atari and isinstance(space, Discrete)
         actions = range(
             min(settings.get("action_counts", [cast(Discrete, space).n])) if atari else 0
         )

@@ -136,7 +136,7 @@ class JobPool(Pool):
     # Closing
 
     def _close(self, hurried: bool) -> None:
-        if hasattr(self, "spec") and not self.spec.supports_snapshots:
+        if hasattr(self, "spec") and not self.spec.is_atari:
             with suppress(EnvServerError):  # `_after_closing` says which envs it has cost
                 self._close_envs(hurried)
         self._release()

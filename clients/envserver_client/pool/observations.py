@@ -1,4 +1,4 @@
-"""The observation cache: the client's copy of each env's latest stack, results and extras."""
+"""The observation cache: the client's copy of each env's latest stack, results and other outputs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -26,12 +26,12 @@ _CACHE_BYTES = 3 << 20
 
 
 class Loader(Protocol):
-    """Loads the objects among a reply's extras."""
+    """Loads the objects among a reply's auxiliary outputs."""
 
     @property
     def load(self) -> Load: ...
 
-    def sifted(self, extras: dict[str, Any]) -> dict[str, Any]: ...
+    def sifted(self, aux: dict[str, Any]) -> dict[str, Any]: ...
 
 
 class Endings(NamedTuple):
@@ -39,7 +39,7 @@ class Endings(NamedTuple):
 
     table: Ints
     stacks: Bytes
-    extras: dict[str, NDArray[Any]]
+    aux: dict[str, NDArray[Any]]
 
 
 class ObservationCache:
@@ -49,17 +49,17 @@ class ObservationCache:
         self.num_envs = count = layout.num_envs
         self.table = t.new_table(count)
         self.stacks = Stacks.new(count, depth, frame_bytes)
-        self.extras: dict[str, NDArray[Any]] = {}
+        self.aux: dict[str, NDArray[Any]] = {}
         final_stacks = np.zeros((count * same_step, depth, frame_bytes), np.uint8)
         self.endings = Endings(t.new_table(count), final_stacks, {})
         self.has_frames = frame_bytes > 0
-        """False if the observations are not arrays, and travel among the extras."""
+        """False if the observations are not arrays, and so are auxiliary outputs."""
         self.shape: Any = space.shape if self.has_frames else (0,)
         self.dtype: Any = space.dtype if self.has_frames else np.uint8
         whole = (count, *(self.shape or ()))
         self.new_whole: Callable[[], NDArray[Any]] = partial(np.empty, whole, self.dtype)
         """`new_stacks` for all envs."""
-        self.past_cache = count * depth * frame_bytes > _CACHE_BYTES
+        self.non_temporal = count * depth * frame_bytes > _CACHE_BYTES
         self.shards = [ShardCache(self, envs) for envs in layout.shards]
 
     def new_stacks(self, count: int) -> NDArray[Any]:
@@ -69,7 +69,7 @@ class ObservationCache:
         """A copy of the stacks of these envs, in this order, or of all."""
         if out is None:
             out = self.new_stacks(self.num_envs if ids is None else len(ids))
-        self.stacks.rings.read(ids, out, None, self.past_cache)
+        self.stacks.rings.read(ids, out, None, self.non_temporal)
         return out
 
 
@@ -78,10 +78,10 @@ class ShardCache:
 
     def __init__(self, pool: ObservationCache, envs: range) -> None:
         self.envs, self.stacks = envs, pool.stacks.part(envs)
-        self.rings, self.past_cache = self.stacks.rings, pool.past_cache
+        self.rings, self.non_temporal = self.stacks.rings, pool.non_temporal
         self._span = slice(envs.start, envs.stop)
         self._table = pool.table[:, self._span]
-        self._num_envs, self._extras, self._endings = pool.num_envs, pool.extras, pool.endings
+        self._num_envs, self._aux, self._endings = pool.num_envs, pool.aux, pool.endings
 
     def apply(
         self, reply: Message, rows: Rows, out: Out, places: Rows, prepared: bool, objects: Loader
@@ -90,15 +90,15 @@ class ShardCache:
         turn, envs = 0, self.stacks.count if rows is None else len(rows)
         try:
             while True:
-                table, pixels, extras = unpack_update(reply, turn, envs, self.stacks, objects.load)
+                table, pixels, aux = unpack_update(reply, turn, envs, self.stacks, objects.load)
                 if isinstance(pixels, memoryview):
                     if turn or not prepared:
-                        self.rings.prepare(rows, out, places, self.past_cache)
-                    self.rings.patch(rows, pixels, table[t.MARK], out, places)
+                        self.rings.prepare(rows, out, places, self.non_temporal)
+                    self.rings.patch(rows, pixels, table[t.PADDING], out, places)
                 else:
                     self.stacks.write(rows, pixels)
-                    self.rings.read(rows, out, places, self.past_cache)
-                self.take_results(rows, table, extras and objects.sifted(extras))
+                    self.rings.read(rows, out, places, self.non_temporal)
+                self.take_results(rows, table, aux and objects.sifted(aux))
                 if (turn := turn + 1) == reply.header["updates"]:
                     return
                 ended = (table[t.TERMINATED] | table[t.TRUNCATED]).nonzero()[0]
@@ -114,21 +114,21 @@ class ShardCache:
         """Before taking the results of a same-step reset."""
         envs, endings = rows + self.envs.start, self._endings
         endings.table[:, envs], endings.stacks[envs] = self._table[:, rows], stacks
-        for name, each in list(self._extras.items()):
-            if name not in endings.extras:
-                endings.extras.setdefault(name, np.zeros(each.shape, each.dtype))
-            endings.extras[name][envs] = each[envs]
+        for name, each in list(self._aux.items()):
+            if name not in endings.aux:
+                endings.aux.setdefault(name, np.zeros(each.shape, each.dtype))
+            endings.aux[name][envs] = each[envs]
 
-    def take_results(self, rows: Rows, table: Ints, extras: dict[str, Any] | None) -> None:
+    def take_results(self, rows: Rows, table: Ints, aux: dict[str, Any] | None) -> None:
         """All of an update but its pixels."""
         self._table[... if rows is None else np.s_[:, rows]] = table
-        for name, entries in extras.items() if extras else ():
+        for name, entries in aux.items() if aux else ():
             if isinstance(entries, list):
                 entries = np.fromiter(entries, object, len(entries))
-            if name not in self._extras:
+            if name not in self._aux:
                 empty = np.zeros((self._num_envs, *entries.shape[1:]), entries.dtype)
-                self._extras.setdefault(name, empty)  # another shard's thread may be here too
-            self._extras[name][self._span][t.select(rows)] = entries
+                self._aux.setdefault(name, empty)  # another shard's thread may be here too
+            self._aux[name][self._span][t.select(rows)] = entries
 
     def abandon(self, rows: Rows) -> None:
         """As the shard does when an env raises."""
@@ -139,7 +139,7 @@ class ShardCache:
 
     def placeholder_states(self, seeds: Sequence[int | None]) -> list[bytes]:
         """States for envs that have no snapshots: what the learner last saw, and a new seed."""
-        observations = self._extras.get("observations")
+        observations = self._aux.get("observations")
         states, pack = [], partial(pack_exactly, dump=dump_for_worker)
         for row, stack in enumerate(self.stacks.read(None)):
             newest = stack[-1].tobytes() if observations is None else observations[self.envs[row]]

@@ -30,7 +30,7 @@ _KEYS = [*_NUMBERS, *_FLAGS]
 # A view of a row costs a third of what a copy does. So a result's arrays are rows of a few copies.
 _NUMBERS_OF, _FLAGS_OF = itemgetter(*_NUMBERS.values()), itemgetter(*_FLAGS.values())
 _NUMERIC = (int, float, bool, np.ndarray)
-_NO_EXTRAS = {"ram": np.zeros((0, 128), np.uint8), "rgb": np.zeros((0, 0, 0, 3), np.uint8)}
+_NO_AUX = {"ram": np.zeros((0, 128), np.uint8), "rgb": np.zeros((0, 0, 0, 3), np.uint8)}
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
 
 
@@ -43,8 +43,8 @@ class Results:
         self._same_step = settings["autoreset_mode"] == SAME_STEP
         self._rewards = cache.table[t.REWARD].view(np.float64)
         self._labels: dict[str, int] = settings.get("ram_labels", {})
-        self._extras = [name for name in ("ram", "rgb") if settings.get(f"info_{name}")]
-        keys = [*_KEYS, *self._labels, *self._extras]
+        self._aux = [name for name in ("ram", "rgb") if settings.get(f"info_{name}")]
+        keys = [*_KEYS, *self._labels, *self._aux]
         self._keys = [*keys, *(f"_{key}" for key in keys)]
         self._masks = np.ones((len(keys), cache.num_envs), bool)
         self._rows_of_masks = itemgetter(*range(len(keys)))
@@ -56,11 +56,11 @@ class Results:
         cache = self._cache
         self.count += 1
         table = cache.table.copy() if ids is None else cache.table.take(ids, axis=1)
-        extras = _pick(self._cache.extras, ids)
-        infos = self._infos(table, extras, mask)
+        aux = _pick(self._cache.aux, ids)
+        infos = self._infos(table, aux, mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        return cache.read(ids) if cache.has_frames else self._batched(extras), infos
+        return cache.read(ids) if cache.has_frames else self._batched(aux), infos
 
     def step(self, ids: Ints | None, stacks: NDArray[Any]) -> Step:
         """`stacks` holds the observations of these envs, if they are arrays."""
@@ -76,12 +76,12 @@ class Results:
             masks = self._masks[:, : len(ids)].copy()
         flags, observations = table.astype(bool), stacks
         terminated, truncated = flags[t.TERMINATED], flags[t.TRUNCATED]
-        extras = cache.extras and _pick(cache.extras, ids)
+        aux = cache.aux and _pick(cache.aux, ids)
         if self._atari:
-            infos = self._atari_infos(table, flags, extras, masks)
+            infos = self._atari_infos(table, flags, aux, masks)
         else:
-            infos = gather(dict(enumerate(extras["infos"])), len(rewards))
-            observations = stacks if cache.has_frames else self._batched(extras)
+            infos = gather(dict(enumerate(aux["infos"])), len(rewards))
+            observations = stacks if cache.has_frames else self._batched(aux)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
         if self._same_step and 1 in terminated.tobytes() + truncated.tobytes():
@@ -96,7 +96,7 @@ class Results:
 
     def pushed(self, ids: Ints | None) -> Flags:
         """Which of these envs' latest stacks are their stacks before, with one frame pushed."""
-        pushed: Flags = (self._cache.table[t.MARK] == t.PUSH) & ~self._restarted()
+        pushed: Flags = (self._cache.table[t.PADDING] == t.PAD_NONE) & ~self._restarted()
         return pushed[t.select(ids)]
 
     def game_scores(self) -> dict[int, int]:
@@ -105,45 +105,43 @@ class Results:
         ended = np.flatnonzero(table[t.GAME_ENDED])
         return dict(zip(ended.tolist(), table[t.GAME_SCORE, ended].tolist(), strict=True))
 
-    def _batched(self, extras: dict[str, Any]) -> Any:
-        observations = deepcopy(list(extras.get("observations", ())))
+    def _batched(self, aux: dict[str, Any]) -> Any:
+        observations = deepcopy(list(aux.get("observations", ())))
         empty: Any = create_empty_array(self._space, len(observations))
         return concatenate(self._space, observations, empty) if observations else empty
 
     def _add_endings(self, ids: Ints | None, mask: Flags, infos: Infos) -> None:
         cache, endings = self._cache, self._cache.endings
-        table, extras = endings.table[:, t.select(ids)] * mask, _pick(endings.extras, ids)
+        table, aux = endings.table[:, t.select(ids)] * mask, _pick(endings.aux, ids)
         observations = np.full(len(mask), None)
         for place in mask.nonzero()[0].tolist():
             if cache.has_frames:
                 stack = endings.stacks[place if ids is None else ids[place]].flatten()
                 observations[place] = stack.view(cache.dtype).reshape(1, *cache.shape)[0]
             else:
-                observations[place] = extras["observations"][place]
+                observations[place] = aux["observations"][place]
         infos["final_obs"], infos["_final_obs"] = observations, mask.copy()
-        infos["final_info"], infos["_final_info"] = self._infos(table, extras, mask), mask
+        infos["final_info"], infos["_final_info"] = self._infos(table, aux, mask), mask
 
-    def _infos(self, table: Ints, extras: dict[str, Any], mask: Flags | None) -> Infos:
-        """`table` and `extras` are copies, which this may change."""
+    def _infos(self, table: Ints, aux: dict[str, Any], mask: Flags | None) -> Infos:
+        """`table` and `aux` are copies, which this may change."""
         count = table.shape[1]
         if not self._atari:
             places = range(count) if mask is None else np.flatnonzero(mask).tolist()
-            return gather({place: extras["infos"][place] for place in places}, count)
+            return gather({place: aux["infos"][place] for place in places}, count)
         if mask is not None:
-            for each in (table[t.GAME_ENDED :].T, *extras.values()):
+            for each in (table[t.GAME_ENDED :].T, *aux.values()):
                 each[~mask] = 0
         masks = self._masks[:, :count] & (True if mask is None else mask)
-        return self._atari_infos(table, table.astype(bool), extras, masks)
+        return self._atari_infos(table, table.astype(bool), aux, masks)
 
-    def _atari_infos(
-        self, table: Ints, flags: Flags, extras: dict[str, Any], masks: Flags
-    ) -> Infos:
+    def _atari_infos(self, table: Ints, flags: Flags, aux: dict[str, Any], masks: Flags) -> Infos:
         """The arguments are copies, of which the infos are views. `flags` is the table as bools."""
         arrays = _NUMBERS_OF(table) + _FLAGS_OF(flags)
-        if self._labels or self._extras:
-            extras = extras or deepcopy(_NO_EXTRAS)  # for no envs, before any reset
-            arrays += tuple(extras["ram"][:, at].astype(np.int64) for at in self._labels.values())
-            arrays += tuple(extras[name] for name in self._extras)
+        if self._labels or self._aux:
+            aux = aux or deepcopy(_NO_AUX)  # for no envs, before any reset
+            arrays += tuple(aux["ram"][:, at].astype(np.int64) for at in self._labels.values())
+            arrays += tuple(aux[name] for name in self._aux)
         infos = dict(zip(self._keys, arrays + self._rows_of_masks(masks)))  # noqa: B905 - for speed
         if 1 in flags[t.GAME_ENDED].tobytes():
             for name, row in _AT_GAME_END.items():
@@ -152,8 +150,8 @@ class Results:
         return infos
 
 
-def _pick(extras: dict[str, NDArray[Any]], ids: Ints | None) -> dict[str, Any]:
-    return {name: each.copy() if ids is None else each[ids] for name, each in extras.items()}
+def _pick(aux: dict[str, NDArray[Any]], ids: Ints | None) -> dict[str, Any]:
+    return {name: each.copy() if ids is None else each[ids] for name, each in aux.items()}
 
 
 def check_out(out: Any, cache: ObservationCache, count: int) -> NDArray[Any]:

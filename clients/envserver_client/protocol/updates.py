@@ -25,7 +25,7 @@ _COLUMN_BYTES = FIELDS * WIRE_INT.itemsize
 MISFITS = ValueError, TypeError, AttributeError, LookupError
 
 Pack = Callable[[object], bytes]
-"""What encodes the extras."""
+"""What encodes the auxiliary outputs."""
 
 
 class Update(NamedTuple):
@@ -33,8 +33,8 @@ class Update(NamedTuple):
     table: Ints
     pixels: bytes | Bytes
     """A delta, or whole stacks, `(envs, depth, size)`."""
-    extras: dict[str, Any]
-    """By name, an array or a list with an entry for each env."""
+    aux: dict[str, Any]
+    """The auxiliary outputs, such as infos: by name, an array or a list with an entry an env."""
 
 
 def pack_rows(rows: Rows) -> bytes:
@@ -58,8 +58,8 @@ def pack_updates(
     """With `small_stacks`, whole stacks are compressed. A delta always is."""
     header: Header = {"encoding": DELTA, "updates": len(updates)}
     parts: list[Part] = []
-    for _, table, pixels, extras in updates:
-        packed = pack(extras) if extras else b""
+    for _, table, pixels, aux in updates:
+        packed = pack(aux) if aux else b""
         if isinstance(pixels, bytes):
             parts += compress(table.tobytes() + pixels), packed and compress(packed)
             continue
@@ -74,7 +74,7 @@ def pack_updates(
 def unpack_update(
     reply: Message, turn: int, envs: int, stacks: Stacks, pickles: values.Load
 ) -> tuple[Ints, memoryview | Bytes, dict[str, Any] | None]:
-    """The table, the delta or the stacks, and the extras of the first or the second update.
+    """The table, the delta or the stacks, and the `aux` of the first or second update.
 
     They are read-only. A misfit raises one of `MISFITS`. A delta is checked when it is applied.
     """
@@ -83,20 +83,20 @@ def unpack_update(
     whole = header["encoding"] == STACKS
     if not whole or header["compressed"]:
         results = decompress(results, envs * (_COLUMN_BYTES + stacks.most_bytes))
-        packed = packed and decompress(packed, limits.EXTRAS_BYTES)
+        packed = packed and decompress(packed, limits.AUX_BYTES)
     table = np.ndarray((FIELDS, envs), WIRE_INT, results)
-    pixels, extras = memoryview(results)[_COLUMN_BYTES * envs :], None
+    pixels, aux = memoryview(results)[_COLUMN_BYTES * envs :], None
     if packed:
-        extras = values.unpack(packed, limits.EXTRAS_BYTES, pickles=pickles, with_spaces=True)
-        if any(len(entries) != envs for entries in extras.values()):
-            raise ValueError("an extra has the wrong length")
+        aux = values.unpack(packed, limits.AUX_BYTES, pickles=pickles, with_spaces=True)
+        if any(len(entries) != envs for entries in aux.values()):
+            raise ValueError("an auxiliary output has the wrong length")
     if whole:
         return (
             table,
             np.frombuffer(pixels, np.uint8).reshape(envs, stacks.depth, stacks.size),
-            extras,
+            aux,
         )
-    return table, pixels, extras
+    return table, pixels, aux
 
 
 def states_of(reply: Message) -> list[bytes]:

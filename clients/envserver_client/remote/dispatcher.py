@@ -171,7 +171,7 @@ class Dispatcher:
         """The shard's watchdog, new if need be, and up to date."""
         if shard not in self._watchdogs:
             exchange, options = self.exchanges[shard], self._options
-            snapshots = exchange.supports_snapshots
+            snapshots = exchange.is_atari
             policy = Policy(options.timeout, options.recover, options.relay, snapshots)
             self._watchdogs[shard] = Watchdog(
                 shard, exchange, self._placement, self._faults, policy

@@ -54,7 +54,7 @@ class ShardSetup:
     """What it takes to start a shard again, known once its first worker has made the envs."""
 
     init: Message
-    supports_snapshots: bool
+    is_atari: bool
     view: ShardView
     frame_skip: int
 
@@ -63,7 +63,7 @@ class Exchange:
     def __init__(self, connection: Connection, stats: Stats, keeps_journal: bool) -> None:
         self.connection = connection
         self.setup: ShardSetup | None = None
-        self.supports_snapshots = False
+        self.is_atari = False
         self.request: Request | None = None
         """The request in flight."""
         self.journal = Journal()
@@ -93,7 +93,7 @@ class Exchange:
         return request is not None and request.message.header["op"] in MOVES
 
     def configure(self, setup: ShardSetup) -> None:
-        self.setup, self.supports_snapshots = setup, setup.supports_snapshots
+        self.setup, self.is_atari = setup, setup.is_atari
 
     def begin(self, request: Request) -> None:
         self.connection.advance()
@@ -133,7 +133,7 @@ class Exchange:
         use(request, reply)
         if not self._keeps_journal:
             pass
-        elif not self.supports_snapshots:
+        elif not self.is_atari:
             changes = self._changes_after(request, reply)
         elif "kept" in header:
             journal = Journal(states_of(reply))
@@ -173,7 +173,7 @@ class Exchange:
         replays = []
         if (setup := self.setup) is not None:
             journal = self.journal
-            if not setup.supports_snapshots:
+            if not setup.is_atari:
                 journal = Journal(setup.view.placeholder_states(self.changes.new_seeds()))
             replays = [setup.init, *self.changes.replays(), *journal.replays()]
         self.connection.advance()
@@ -183,7 +183,7 @@ class Exchange:
         assert self.setup is not None
         found = reply.checked().header.get("checksum")
         last = len(self._replays) == 1 and found is not None
-        comparable = self.setup.supports_snapshots and not self._torn
+        comparable = self.setup.is_atari and not self._torn
         if last and comparable and found != self.setup.view.checksum():
             raise EnvServerError("it did not replay to the bytes of the worker that it replaces.")
         rest = self._replays[1:]

@@ -24,7 +24,7 @@ class Objects:
         self.refusal = ""
         """Why a worker of the pool takes no pickles, if one does not."""
         self.load = self._load_or_mark if allow_pickle else None
-        """For extras, which must then go through `sifted`."""
+        """For auxiliary outputs, which must then go through `sifted`."""
         self._marked = False
         self._warned: set[str] = set()
 
@@ -48,7 +48,7 @@ class Objects:
         return sift(self._unpack(document, self.load), name, _loaded, self.warn)
 
     def _unpack(self, document: Part, load: values.Load) -> Any:
-        return values.unpack(document, limits.EXTRAS_BYTES, pickles=load, with_spaces=True)
+        return values.unpack(document, limits.AUX_BYTES, pickles=load, with_spaces=True)
 
     def _load_or_mark(self, data: bytes) -> Any:
         try:
@@ -57,13 +57,13 @@ class Objects:
             self._marked = True
             return _Unloadable(error)
 
-    def sifted(self, extras: dict[str, Any]) -> dict[str, Any]:
+    def sifted(self, aux: dict[str, Any]) -> dict[str, Any]:
         """Less the infos' entries that could not be loaded. Such an observation is an error."""
         if self._marked:
-            extras["infos"] = [sift(info, "infos", _loaded, self.warn) for info in extras["infos"]]
-            values.pack_exactly(extras.get("observations"), _check_observation, True)
+            aux["infos"] = [sift(info, "infos", _loaded, self.warn) for info in aux["infos"]]
+            values.pack_exactly(aux.get("observations"), _check_observation, True)
             self._marked = False
-        return extras
+        return aux
 
     def warn(self, text: str) -> None:
         """Once for each first sentence, since the rest may change from step to step."""

@@ -110,12 +110,12 @@ class RemotePool(JobPool):
         self.spec = spec
         self._discrete = isinstance(spec.action_space, spaces.Discrete)
         self.observations = spec.new_cache(self.layout)
-        pinned = {**options, "engine": engine} if spec.supports_snapshots else options
+        pinned = {**options, "engine": engine} if spec.is_atari else options
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
         ):
             message, skip = init(view.envs, pinned), frames_a_step(spec.settings)
-            exchange.configure(ShardSetup(message, spec.supports_snapshots, view, skip))
+            exchange.configure(ShardSetup(message, spec.is_atari, view, skip))
         warn_of([spec, *others])
 
     def _read_spec(self, reply: Message) -> PoolSpec:
@@ -137,7 +137,7 @@ class RemotePool(JobPool):
 
     def _reset_job(self, piece: Piece, reset: Reset) -> Request:
         seeds, options, rule = reset
-        options = None if self.spec.supports_snapshots else options  # Atari takes none
+        options = None if self.spec.is_atari else options  # Atari takes none
         content = {"seeds": seeds, "options": options, "rule": int(rule)}
         request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
         request.reset = reset._replace(options=options)
@@ -157,7 +157,7 @@ class RemotePool(JobPool):
     def _use_wait(self, request: Request) -> None:
         if request.out is not None:
             cache = self.observations.shards[request.shard]
-            cache.rings.prepare(request.rows, request.out, request.places, cache.past_cache)
+            cache.rings.prepare(request.rows, request.out, request.places, cache.non_temporal)
             request.prepared = True
 
     def _use_reply(self, request: Request, reply: Message) -> None:

@@ -85,7 +85,7 @@ class Policy:
     timeout: float
     recover: bool
     relay: bool | None
-    supports_snapshots: bool
+    is_atari: bool
 
 
 class Recovery:
@@ -143,7 +143,7 @@ class Recovery:
         if report["suspended"]:
             # Replacing envs that have no snapshots costs their episodes, so they are given longer.
             policy = self.policy
-            patience = SUSPENDED_SECONDS if policy.supports_snapshots else policy.timeout / 2
+            patience = SUSPENDED_SECONDS if policy.is_atari else policy.timeout / 2
             if self._enter(State.SUSPENDED, now) >= patience and policy.recover:
                 return self._lose("was suspended", now)
             return Decision(Action.WAIT)
@@ -153,7 +153,7 @@ class Recovery:
 
     def _watch_progress(self, report: dict[str, Any], link: LinkStatus, now: float) -> Decision:
         """Atari never waits for anything, so a worker that does has hung. Other envs may sleep."""
-        atari = self.policy.supports_snapshots
+        atari = self.policy.is_atari
         still = report["cpu_seconds"] == self._cpu_seconds and not report["runnable"]
         self._cpu_seconds = report["cpu_seconds"]
         lasted = self._enter(State.STALLED if still else State.WORKING, now)

@@ -77,7 +77,7 @@ class Watchdog:
 
     def is_catching_up(self) -> bool:
         """Whether a new Atari worker is replaying, and making progress."""
-        working = self._recovery.state is State.WORKING and self._policy.supports_snapshots
+        working = self._recovery.state is State.WORKING and self._policy.is_atari
         return working and self._exchange.is_catching_up
 
     def is_needed(self) -> bool:
@@ -191,7 +191,7 @@ class Watchdog:
 
     def _announce(self, fate: str, fault: str) -> None:
         setup = self._exchange.setup
-        kept = setup is None or setup.supports_snapshots
+        kept = setup is None or setup.is_atari
         outcome = "No step is lost." if kept else "Its episodes end as truncations."
         sequel = "" if self._exchange.changes.gap else f" A new one takes over. {outcome}"
         text = f"The {self._worker} {fate}.{sequel}"

@@ -178,7 +178,7 @@ void env_step(Env *env, size_t action) {
     int64_t earned = results[FIELD_RAW_REWARD] = minus(status->score, score);
     double reward = (double)(episode->clip_rewards ? (earned > 0) - (earned < 0) : earned);
     memcpy(&results[FIELD_REWARD], &reward, sizeof reward);
-    results[FIELD_MARK] = 0;
+    results[FIELD_PADDING] = 0;
     results[FIELD_GAME_STEPS] = plus(results[FIELD_GAME_STEPS], 1);
     results[FIELD_LIFE_LOST] = status->lives < results[FIELD_LIVES];
     check_end(env);
@@ -357,6 +357,6 @@ void env_reset(Env *env, ResetRule rule, const Seed *seed) {
             plus(status_of(env)->episode_frame, goes_on ? frames_left : rules->max_frames);
     memset(results, 0, (FIELD_RAW_REWARD + 1) * sizeof *results);
     results[FIELD_LIFE_LOST] = 0;
-    results[FIELD_MARK] = goes_on ? rules->continuation_padding : rules->padding;
+    results[FIELD_PADDING] = goes_on ? rules->continuation_padding : rules->padding;
     results[FIELD_PHASE] = env->fault ? PHASE_UNSTARTED : PHASE_RUNNING;
 }

@@ -25,7 +25,7 @@ static void push_frame(Pool *pool, size_t env, int push) {
             compare_frame(last, frame, stacks->frame_size, maps, blocks) - blocks;
     }
     copy_frame(slot->env.spare, frame, stacks->frame_size);
-    stacks_rotate(stacks, env, slot->env.episode.results[FIELD_MARK]);
+    stacks_rotate(stacks, env, slot->env.episode.results[FIELD_PADDING]);
     slot->env.spare = stacks_frame(stacks, env, stacks->depth);
 }
 
@@ -108,7 +108,7 @@ static size_t carry_out(void *given, size_t row) {
     batch_publish(slot->batch, env->console - slot->batch->consoles);
     write_outputs(pool, row, &pool->latest);
     if (order->out)
-        stacks_read(&pool->stacks, row, 0, order->out, pool->past_cache);
+        stacks_read(&pool->stacks, row, 0, order->out, pool->non_temporal);
     return frames;
 }
 

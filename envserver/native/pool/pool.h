@@ -53,7 +53,7 @@ typedef struct {
     Slot *slots;
     Ticket *tickets;
     Stacks stacks;
-    bool past_cache;
+    bool non_temporal;
     Outputs latest; /* after each env's latest move */
     Outputs final;  /* at the end of its latest episode, if a reset in the same step covered that */
     size_t rgb_size;

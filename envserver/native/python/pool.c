@@ -110,9 +110,9 @@ static bool fill_pool(PoolObject *self, PyObject *args) {
     Pool *pool = &self->pool;
     PyObject *batches, *rules, *envs, *frames, *oldest, *latest, *final, *ready, *error;
     Py_ssize_t depth, frame_size, rgb_size;
-    int past_cache;
+    int non_temporal;
     if (!PyArg_ParseTuple(args, "O!OO!(OOnnp)OOnOO", &PyTuple_Type, &batches, &rules, &PyTuple_Type,
-                          &envs, &frames, &oldest, &depth, &frame_size, &past_cache, &latest,
+                          &envs, &frames, &oldest, &depth, &frame_size, &non_temporal, &latest,
                           &final, &rgb_size, &ready, &error) ||
         !require(depth > 0 && depth <= INT16_MAX && frame_size > 0 && frame_size <= INT32_MAX,
                  PyExc_ValueError, "a stack needs a frame") ||
@@ -122,7 +122,7 @@ static bool fill_pool(PoolObject *self, PyObject *args) {
     self->error = Py_NewRef(error);
     self->has_threads = ready != Py_None || PyTuple_Size(batches) > 1;
     pool->stacks = (Stacks){.depth = depth, .frame_size = frame_size};
-    pool->past_cache = past_cache;
+    pool->non_temporal = non_temporal;
     pool->rgb_size = rgb_size;
     if (!read_rules(rules, &pool->rules) || !open_batches(self, batches, ready == Py_None))
         return false;
