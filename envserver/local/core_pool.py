@@ -7,6 +7,7 @@ from threading import Thread
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from envserver.atari.core import AWAITED, COLLECTED, OPEN, RESET, STEP, WHOLE, CoreEnvs, pack_seeds
 from envserver.atari.plan import Plan
@@ -14,6 +15,7 @@ from envserver.envs.batch import spec_of
 from envserver.local.copies import copy_of
 from envserver.threads import join_threads, start_threads
 from envserver_client.errors import EnvServerError
+from envserver_client.frames.rings import Out
 from envserver_client.pool.base import (
     NOT_BEGUN,
     OPEN_AGAIN,
@@ -30,6 +32,7 @@ from envserver_client.system.clock import Deadline
 from envserver_client.table import Ints
 
 _INT = np.dtype(np.int64)
+_SHARED_COPY_BYTES = 1 << 20
 
 
 class CorePool(Pool):
@@ -92,6 +95,13 @@ class CorePool(Pool):
         while len(self.ready) < count:
             self._check_time(self.deadline(), RECEIVE)
             self._core.wait_for_ready(count)
+
+    def read(self, ids: Ints | None, out: Out) -> NDArray[Any]:
+        """The threads share a large copy, unless it would wait behind other envs' steps."""
+        if out is None or out.nbytes < _SHARED_COPY_BYTES or self._core.is_busy():
+            return super().read(ids, out)
+        self._core.read(ids, out)
+        return out
 
     def _wait(self, ids: Ints | None, advice: str) -> EnvServerError | None:
         while not (outcome := self._core.wait(ids)):

@@ -120,6 +120,9 @@ class Pool:
         """Add finished envs to `ready`, with an error or None. Wait until it may have so many."""
 
     def is_busy(self) -> bool: ...
+    def read(self, ids: _Ids, out: NDArray[Any], /) -> None:
+        """Have each env's thread write its stack."""
+
     def save(self, ids: _Ids, /) -> list[bytes]: ...
     def load(
         self,

@@ -37,6 +37,16 @@ def test_a_step_too_long_for_the_learner_to_finish_itself():
         assert digest(envs.step([2] * 8)) == digest(sent.recv())
 
 
+def test_the_threads_copy_a_large_result_into_the_array_that_recv_is_given():
+    with make(45, 3) as envs, make(45, 1) as plain:
+        out = np.zeros_like(envs.reset(seed=0)[0])
+        plain.reset(seed=0)
+        for turn, actions in enumerate(script(envs, 6)):
+            ids = np.arange(45)[::-1] if turn % 2 else None
+            envs.send(actions, ids)
+            assert digest(envs.recv(out=out)) == digest(plain.step(actions, ids))
+
+
 def test_two_pools_on_two_threads():
     with ThreadPoolExecutor(2) as executor:
         together = list(executor.map(lambda game: run(4, 2, game=game), ["Breakout", "Pong"]))

@@ -13,9 +13,11 @@ from weakref import WeakSet
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, CallOrderError, DeadlineError, EnvServerError
+from envserver_client.frames.rings import Out
 from envserver_client.options.actions import check_actions
 from envserver_client.options.settings import DISABLED, SAME_STEP
 from envserver_client.pool.layout import Layout
@@ -189,6 +191,10 @@ class Pool(ABC):
     @abstractmethod
     def settle(self, ids: Ints | None = None) -> None:
         """Wait until these envs, at least, have no move under way, and bring `ready` up to date."""
+
+    def read(self, ids: Ints | None, out: Out) -> NDArray[Any]:
+        """A copy of the stacks of envs that have no move under way."""
+        return self.observations.read(ids, out)
 
     def check_step(self, ids: Ints | None, actions: Any) -> Any:
         """The checked actions, if these envs may take them."""

@@ -268,7 +268,7 @@ class StepQueue:
             raise move.error
         stacks = move.out
         if stacks is None or (out is not None and out is not stacks):
-            stacks = self._cache.read(move.ids, out)
+            stacks = self._pool.read(move.ids, out)
         result = self._results.step(self.named(move.ids), stacks)
         self._take_whole(move)
         return result

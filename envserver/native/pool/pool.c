@@ -87,6 +87,10 @@ static size_t carry_out(void *given, size_t row) {
     size_t frames = STATE_FRAMES;
     env->fault = NULL;
     env->spare = stacks_frame(&pool->stacks, row, pool->stacks.depth);
+    if (order->kind == ORDER_READ) {
+        stacks_read(&pool->stacks, row, 0, order->out, pool->non_temporal);
+        return 1;
+    }
     if (order->kind == ORDER_STEP)
         frames = step(pool, row, order->choice);
     else if (order->kind == ORDER_RESET)

@@ -10,14 +10,22 @@
 #include "../state/state.h"
 #include "threads.h"
 
-typedef enum { ORDER_STEP, ORDER_RESET, ORDER_OPEN, ORDER_SAVE, ORDER_CHECK, ORDER_LOAD } OrderKind;
+typedef enum {
+    ORDER_STEP,
+    ORDER_RESET,
+    ORDER_OPEN,
+    ORDER_READ,
+    ORDER_SAVE,
+    ORDER_CHECK,
+    ORDER_LOAD
+} OrderKind;
 
 typedef struct {
     OrderKind kind;
     uint8_t choice; /* a step's action, or a reset's rule */
     bool has_seed;
     bool collected; /* `pool_collect` is to report the env */
-    uint8_t *out;   /* where the stack goes after a step or a reset, or NULL */
+    uint8_t *out;   /* where the stack goes after a step, a reset or a read, or NULL */
     uint8_t *state; /* what to check or load. A save makes one, which the caller frees */
     size_t state_size;
     Seed seed;

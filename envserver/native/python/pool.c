@@ -227,7 +227,7 @@ static PyObject *send_orders(PoolObject *self, PyObject *args) {
 
 /* Gives all of the envs this kind of order, and waits for them. On a fault it raises ValueError,
  * with the reason and the env. */
-static bool run_all(PoolObject *self, Envs envs, OrderKind kind) {
+static bool run_all(PoolObject *self, Envs envs, OrderKind kind, uint8_t *out) {
     Pool *pool = &self->pool;
     if (!collect(self))
         return false;
@@ -235,7 +235,7 @@ static bool run_all(PoolObject *self, Envs envs, OrderKind kind) {
         Order *order = &pool->slots[env_at(envs, turn)].order;
         order->kind = kind;
         order->collected = false;
-        order->out = NULL;
+        order->out = out ? out + turn * pool->stacks.depth * pool->stacks.frame_size : NULL;
         pool_add(pool, env_at(envs, turn));
     }
     run(self, envs, true, true);
@@ -252,13 +252,25 @@ static bool run_all(PoolObject *self, Envs envs, OrderKind kind) {
     return true;
 }
 
+static PyObject *read_stacks(PoolObject *self, PyObject *args) {
+    const Stacks *stacks = &self->pool.stacks;
+    PyObject *ids, *array, *view = NULL;
+    Envs envs = {0};
+    uint8_t *out;
+    bool done = PyArg_ParseTuple(args, "OO", &ids, &array) && read_envs(self, ids, &envs, true) &&
+                (view = view_of(array, envs.count * stacks->depth * stacks->frame_size, &out)) &&
+                run_all(self, envs, ORDER_READ, out);
+    Py_XDECREF(view);
+    return leave(envs, done ? Py_NewRef(Py_None) : NULL);
+}
+
 static PyObject *save(PoolObject *self, PyObject *ids) {
     Envs envs;
     if (!read_envs(self, ids, &envs, true))
         return leave(envs, NULL);
     for (size_t turn = 0; turn < envs.count; turn++)
         self->pool.slots[env_at(envs, turn)].order.state = NULL;
-    PyObject *states = run_all(self, envs, ORDER_SAVE) ? PyList_New(envs.count) : NULL;
+    PyObject *states = run_all(self, envs, ORDER_SAVE, NULL) ? PyList_New(envs.count) : NULL;
     for (size_t turn = 0; turn < envs.count; turn++) {
         const Order *order = &self->pool.slots[env_at(envs, turn)].order;
         PyObject *state =
@@ -288,8 +300,8 @@ static PyObject *load(PoolObject *self, PyObject *args) {
         order->state_size = size;
         give_seed(order, &seeds, turn);
     }
-    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK)) &&
-            (!loads || run_all(self, envs, ORDER_LOAD));
+    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK, NULL)) &&
+            (!loads || run_all(self, envs, ORDER_LOAD, NULL));
     if (valid && loads)
         self->last_move = number;
     PyBuffer_Release(&seeds);
@@ -449,6 +461,7 @@ static PyMethodDef methods[] = {
     {"wait", (PyCFunction)wait_for, METH_O, NULL},
     {"wait_for_ready", (PyCFunction)wait_for_ready, METH_O, NULL},
     {"is_busy", (PyCFunction)is_busy, METH_NOARGS, NULL},
+    {"read", (PyCFunction)read_stacks, METH_VARARGS, NULL},
     {"save", (PyCFunction)save, METH_O, NULL},
     {"load", (PyCFunction)load, METH_VARARGS, NULL},
     {"delta", (PyCFunction)delta, METH_VARARGS, NULL},
