@@ -1,4 +1,4 @@
-"""The observation cache: the client's copy of each env's latest stack, results and other outputs."""
+"""The observation cache: the client's copy of each env's latest stack and other outputs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -55,11 +55,12 @@ class Dispatcher:
             for each in placement.assignments
         ]
         local = sum(each.connection.is_local for each in self.exchanges)
-        self._cores_taken = local if local >= usable_cores() else math.inf
+        filling = usable_cores() / placement.threads
+        self._cores_taken = local if local >= filling else math.inf
         """While so many shards are busy, the client would work on a core that one of them needs."""
         # Spinning would take a core from a worker, or from the thread that ZeroMQ uses with keys.
         keys = any(each.server.key for each in placement.assignments)
-        self._poller = Poller(may_spin=not keys and len(self.exchanges) < usable_cores())
+        self._poller = Poller(may_spin=not keys and len(self.exchanges) < filling)
         self._closing = False
 
     def idle(self) -> bool:
@@ -171,8 +172,7 @@ class Dispatcher:
         """The shard's watchdog, new if need be, and up to date."""
         if shard not in self._watchdogs:
             exchange, options = self.exchanges[shard], self._options
-            snapshots = exchange.is_atari
-            policy = Policy(options.timeout, options.recover, options.relay, snapshots)
+            policy = Policy(options.timeout, options.recover, options.relay, exchange.is_atari)
             self._watchdogs[shard] = Watchdog(
                 shard, exchange, self._placement, self._faults, policy
             )
