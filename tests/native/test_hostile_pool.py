@@ -56,7 +56,7 @@ def test_a_bad_order_moves_no_env(ids, kind, data, out):
     before = pool.save(None)
     with pytest.raises((ValueError, BufferError)):
         pool.send(7, ids, kind, 0, data, out, AWAITED)
-    assert (pool.save(None), pool.counts()) == (before, (0, 0))
+    assert (pool.save(None), pool.counts()[:2]) == (before, (0, 0))
 
 
 def test_an_env_with_an_order_is_left_alone():
