@@ -19,6 +19,7 @@ def tree(tmp_path):
         "envserver/native/chips/two.c",
         "envserver/native/chips/two.h",
         "clients/envserver_client/frames/_stream.c",
+        "clients/envserver_client/frames/stacks.h",
     ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"int {Path(name).stem};\n")
