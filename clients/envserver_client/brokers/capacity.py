@@ -45,7 +45,9 @@ class Capacity:
 def default_threads(capacities: Sequence[Capacity], most: int) -> int:
     """The most threads a worker, up to a limit, with which several workers fill every server."""
     cores = [min(each.cores, each.free) for each in capacities]
-    most = min(most, _MOST_THREADS, sum(cores) // 2) if all(c.native for c in capacities) else 1
+    if not all(each.native and each.affordable >= each.cores for each in capacities):
+        return 1
+    most = min(most, _MOST_THREADS, sum(cores) // 2)
     return max((n for n in range(1, most + 1) if not any(each % n for each in cores)), default=1)
 
 
