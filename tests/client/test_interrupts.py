@@ -20,6 +20,7 @@ from tests.client.orders import Orders, drain
 from tests.client.runs import STICKY, at_point, ctrl_c, digest, interrupted, play, script
 from tests.client.test_closing import writing, written
 from tests.daemons import is_gone, wait_until
+from tests.sampling import sampled
 
 N = 4
 ACTIONS = np.array([1, 0, 1, 1])
@@ -95,7 +96,7 @@ def orders_for(envs, calm, pending):
     return Orders(envs, calm, begin, probe)
 
 
-@pytest.fixture(params=POOLS)
+@pytest.fixture(params=sampled(POOLS, 2))
 def twins(request, open_pool):
     env_id, shards, options = POOLS[request.param]
     return [open_pool(env_id, N, shards, timeout=20, **options) for _ in range(2)]

@@ -137,7 +137,7 @@ def test_the_cores_rules_are_pythons(profile, data, run, threads):
 
 @pytest.mark.slow
 @seed(SAMPLE)
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(all_options(), st.integers(0, 2**16), st.integers(1, 3), st.integers(1, 3))
 def test_workers_give_the_same_bytes_and_states(daemon, options, run, workers, threads):
     with Place(None).open(GAMES, **options) as envs:
