@@ -38,7 +38,7 @@ class Sample:
     worker: float
     learner: float
     learner_io: float
-    """ZeroMQ's thread, and those that copy the older frames of the stacks."""
+    """ZeroMQ's thread."""
     broker: float
     size: float
 
@@ -144,7 +144,7 @@ def costs_table(costs: Costs) -> str:
         [
             row("Worker, µs", small.worker, full.worker),
             row("Learner's own thread, µs", small.learner, full.learner),
-            row("Learner's other threads, µs", small.learner_io, full.learner_io),
+            row("ZeroMQ's thread in the learner, µs", small.learner_io, full.learner_io),
             row("Bytes sent to the learner", small.size, full.size, 1),
             row("Learner's own thread, in process, µs", *costs.in_process),
         ],
