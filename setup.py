@@ -72,7 +72,7 @@ setup(
         Extension(
             "envserver.native._core",
             sources=sorted(map(str, NATIVE.rglob("*.c"))),
-            depends=sorted(map(str, [*NATIVE.rglob("*.h"), FRAMES / "stacks.h"])),
+            depends=sorted(map(str, [*NATIVE.rglob("*.h"), *FRAMES.glob("*.h")])),
             extra_compile_args=FLAGS,
             optional=OPTIONAL,
             py_limited_api=STABLE_ABI,

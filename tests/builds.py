@@ -13,7 +13,7 @@ from pathlib import Path
 
 def build_problems(server, client, need_stamp=False):
     """A sentence for each extension that must be built again, given the two packages' folders."""
-    shared = [client / "frames/stacks.h"]
+    shared = sorted(client.glob("frames/*.h"))
     problems = (
         build_problem(server / "native/_core", need_stamp, shared),
         build_problem(client / "frames/_stream", need_stamp),

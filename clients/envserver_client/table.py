@@ -38,8 +38,23 @@ PAD_NONE, PAD_REPEAT, PAD_ZEROS = 0, 1, 2
 UNSTARTED, RUNNING, ENDED = 0, 1, 2
 
 
+_RECORD_WORDS = 16
+
+
+def new_records(count: int) -> Ints:
+    """A row of zeros for each env, on cache lines of its own, since any thread may write it."""
+    words = np.zeros((count + 1) * _RECORD_WORDS, np.int64)
+    start = -words.ctypes.data // words.itemsize % _RECORD_WORDS
+    return words[start : start + count * _RECORD_WORDS].reshape(count, _RECORD_WORDS)
+
+
 def new_table(count: int) -> Ints:
-    return np.zeros((FIELDS, count), np.int64)
+    return new_records(count).T[:FIELDS]
+
+
+def copy_columns(table: Ints, rows: Rows) -> Ints:
+    """In the copy, each field's entries lie side by side."""
+    return (table if rows is None else table[:, rows]).copy()
 
 
 def divide(num_envs: int, count: int) -> list[range]:

@@ -35,6 +35,7 @@ class EpisodeAttributes(NamedTuple):
 
 class AtariEnvs(ABC):
     table: Ints
+    _engine: Engine
     warnings: Sequence[str] = ()
 
     def __init__(self, plan: Plan, envs: range) -> None:
@@ -55,8 +56,8 @@ class AtariEnvs(ABC):
         self._reports_ram = settings["info_ram"] or bool(settings["ram_labels"])
 
     @abstractmethod
-    def _console(self, row: int) -> tuple[Engine, int]:
-        """The engine that has an env's console, and its index there."""
+    def _ram(self, row: int) -> Bytes:
+        """A copy."""
 
     @abstractmethod
     def _episode(self, row: int) -> EpisodeAttributes: ...
@@ -69,11 +70,10 @@ class AtariEnvs(ABC):
 
     def screen(self, row: int) -> tuple[Bytes, Tv]:
         """The console's picture as palette indices, and the palette that they index."""
-        engine, index = self._console(row)
-        return engine.picture(index, PictureSlot.SCREEN), self._configs[row].game.tv
+        return self._engine.picture(row, PictureSlot.SCREEN), self._configs[row].game.tv
 
     def call(self, row: int, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        config, (engine, index) = self._configs[row], self._console(row)
+        config = self._configs[row]
         attributes = {
             "render": lambda: to_rgb(*self.screen(row)),
             "render_mode": lambda: "rgb_array",
@@ -84,7 +84,7 @@ class AtariEnvs(ABC):
             "get_action_meanings": lambda: [ACTION_NAMES[code] for code in config.actions],
             "game": lambda: config.game.name,
             "lives": lambda: int(self.table[t.LIVES, row]),
-            "ram": lambda: engine.ram[index].copy(),
+            "ram": lambda: self._ram(row),
             **dict.fromkeys(EpisodeAttributes._fields, lambda: getattr(self._episode(row), name)),
         }
         if name not in attributes:

@@ -10,7 +10,7 @@ from envserver.atari.episode_state import read_episode
 from envserver.atari.episodes import Episodes
 from envserver.atari.pixels import to_rgb
 from envserver.atari.plan import Plan
-from envserver.engines.base import Bytes, Engine
+from envserver.engines.base import Bytes
 from envserver.engines.choice import make_engine
 from envserver_client import table as t
 from envserver_client.catalogue.games import ACTION_NAMES
@@ -84,8 +84,9 @@ class AtariBatch(AtariEnvs):
             aux["rgb"] = np.stack([to_rgb(*self.screen(row)) for row in self._all[select(rows)]])
         return aux
 
-    def _console(self, row: int) -> tuple[Engine, int]:
-        return self._engine, row
+    def _ram(self, row: int) -> Bytes:
+        ram: Bytes = self._engine.ram[row].copy()
+        return ram
 
     def _episode(self, row: int) -> EpisodeAttributes:
         state = self._episodes.state

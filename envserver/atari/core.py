@@ -10,7 +10,7 @@ from envserver.atari.attributes import UNFIT, AtariEnvs, EpisodeAttributes, cons
 from envserver.atari.pixels import rgb_painter
 from envserver.atari.plan import Plan
 from envserver.atari.profiles import Profile
-from envserver.engines.base import NO_LIMIT, RAM_SIZE, Bytes, Engine
+from envserver.engines.base import NO_LIMIT, RAM_SIZE, Bytes
 from envserver.engines.native import NativeEngine
 from envserver.envs.batch import spec_of
 from envserver.native import _core
@@ -41,14 +41,11 @@ class CoreEnvs(AtariEnvs):
         self._seeding, settings = plan.profile.seeding, plan.settings
         self.cache = cache = spec_of(self).new_cache(layout)
         self.table, endings = cache.table, cache.endings
-        engines = [
-            NativeEngine(
-                consoles_of(plan, range(first + envs.start, first + envs.stop)),
-                settings["repeat_action_probability"],
-            )
-            for envs in layout.shards
-        ]
-        self._consoles = [(each, index) for each in engines for index in range(len(each.ram))]
+        self._engine = engine = NativeEngine(
+            consoles_of(plan, range(first, first + layout.num_envs)),
+            settings["repeat_action_probability"],
+            len(layout.shards),
+        )
         shown = [
             rgb_painter(each.game.tv, each.game.height) if settings["info_rgb"] else None
             for each in self._configs
@@ -60,7 +57,7 @@ class CoreEnvs(AtariEnvs):
                 aux["rgb"] = np.zeros((layout.num_envs, *shown[0].shape), np.uint8)
         final_stacks = endings.stacks if len(endings.stacks) else None
         self.pool = _core.Pool(
-            tuple(engine.batch for engine in engines),
+            engine.batch,
             _rules(plan.profile, settings),
             tuple(
                 (bytes(config.actions), painter and painter.kernel)
@@ -84,8 +81,8 @@ class CoreEnvs(AtariEnvs):
         aux = self.cache.aux
         return aux and {name: each[select(rows)].copy() for name, each in aux.items()}
 
-    def _console(self, row: int) -> tuple[Engine, int]:
-        return self._consoles[row]
+    def _ram(self, row: int) -> Bytes:
+        return np.frombuffer(self.pool.ram(row), np.uint8)
 
     def _episode(self, row: int) -> EpisodeAttributes:
         last, played, lives, clips, seed, games = self.pool.describe(row)

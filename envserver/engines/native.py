@@ -19,13 +19,12 @@ from envserver.engines.base import (
 )
 from envserver.native import _core
 
-_CONSOLES_A_CACHE = 4096  # a line cache has 32-bit offsets, which reach about 5,800 consoles
-
 
 class NativeEngine:
     """A batch of consoles in C. One thread at a time may use it; the long calls release the GIL."""
 
-    def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float) -> None:
+    def __init__(self, consoles: Sequence[ConsoleConfig], sticky: float, shards: int = 1) -> None:
+        """`shards` is for the core's pool, which plays each on a thread."""
         count = len(consoles)
         painter = consoles[0].painter if consoles else None
         self.status = np.zeros((count, STATUS_COLUMNS), np.int64)
@@ -40,18 +39,14 @@ class NativeEngine:
             entry = index, console.mode, console.difficulty or 0, kernel
             by_game.setdefault((console.game, console.rom), []).append(entry)
         sticky = float(np.float32(f"{float(np.float32(sticky)):.6g}"))  # ALE keeps it as text
-        groups = tuple(
-            (game, rom, tuple(theirs[start : start + _CONSOLES_A_CACHE]))
-            for (game, rom), theirs in by_game.items()
-            for start in range(0, len(theirs), _CONSOLES_A_CACHE)
-        )
         self.batch = _core.Batch(
-            groups,
+            tuple((game, rom, tuple(theirs)) for (game, rom), theirs in by_game.items()),
             math.ceil(sticky * 2**32),
             self.status,
             self.ram,
             self.frames,
             self.frame_limits,
+            shards,
         )
 
     def seed(self, index: int, seed: int) -> None:

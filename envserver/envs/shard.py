@@ -88,8 +88,7 @@ class Shard(ABC):
 
     def update(self, rows: Rows, pixels: bytes | Bytes) -> Update:
         """With a copy of these envs' latest results."""
-        table = self.batch.table
-        table = table.copy() if rows is None else table.take(rows, axis=1)
+        table = t.copy_columns(self.batch.table, rows)
         return tuple.__new__(Update, (rows, table, pixels, self.batch.aux(rows)))  # for speed
 
     def whole(self, updates: list[Update]) -> list[Update]:

@@ -44,6 +44,7 @@ class Batch:
         ram: NDArray[np.uint8],
         frames: NDArray[np.uint8],
         frame_limits: NDArray[np.int64],
+        shards: int = 1,
         /,
     ) -> Batch: ...
     def seed(self, index: int, seed: int, /) -> None: ...
@@ -83,7 +84,7 @@ class Pool:
 
     def __new__(
         cls,
-        shards: tuple[Batch, ...],
+        batch: Batch,
         rules: tuple[int, ...],
         actions_and_rgb_kernels: tuple[tuple[bytes, object], ...],
         frames_oldest_depth_size_and_non_temporal: tuple[NDArray[np.uint8], _Ints, int, int, bool],
@@ -143,16 +144,20 @@ class Pool:
     def describe(self, env: int, /) -> tuple[int, int, int, int, bytes, bytes]:
         """As `EpisodeAttributes`. The seed is uint32 words, and the games are pairs of int64."""
 
+    def ram(self, env: int, /) -> bytearray: ...
     def set_switch(self, ids: _Ids, is_clip_rewards: bool, values: bytes, /) -> None: ...
     def set_ram(self, ids: _Ids, ram: bytes, /) -> None: ...
     def abandon(self, ids: _Ids, /) -> None:
         """These envs need a reset."""
 
     def serve(self, shard: int, /) -> None:
-        """Play a shard's envs, without the GIL, until `close`."""
+        """Be a shard's thread, without the GIL, until `close`."""
 
     def counts(self) -> tuple[int, int, int]:
         """The steps sent, the `number` of the latest send or load, and the orders done."""
+
+    def shard_sizes(self) -> list[int]:
+        """How many envs each shard has by now."""
 
     def close(self) -> None: ...
 

@@ -26,6 +26,26 @@ def test_many_more_threads_than_cores(mode):
     assert run(12, 12, autoreset_mode=mode) == run(12, 1, autoreset_mode=mode)
 
 
+def test_envs_move_to_the_threads_that_have_time_and_give_the_same_bytes():
+    """The games have both kinds of line cache, and a cartridge whose views are made as needed."""
+    games = ["MarioBros"] * 6 + ["MontezumaRevenge", "MsPacman"] * 2 + ["Othello"] * 6
+    options = {"game": games, "info_rgb": True, "profile": "sb3", "full_action_space": True}
+    rng, sizes = np.random.default_rng(0), set()
+    with make(16, 4, **options) as envs, make(16, 1, **options) as plain:
+        assert digest(envs.reset(seed=0)) == digest(plain.reset(seed=0))
+        for turn in range(2000):
+            ids = np.arange(4) + rng.integers(13) if turn % 4 else np.arange(16)
+            actions = rng.integers(18, size=len(ids))
+            envs.send(actions, ids)
+            assert digest(envs.recv()) == digest(plain.step(actions, ids))
+            sizes.add(tuple(envs._pool._core.shard_sizes()))
+            if len(sizes) > 10 and turn > 100:
+                break
+        assert envs.snapshot() == plain.snapshot()
+    assert len(sizes) > 10
+    assert {sum(each) for each in sizes} == {16}
+
+
 def test_a_step_too_long_for_the_learner_to_finish_itself():
     with (
         make(8, 2, frame_skip=1000, game="Pong") as envs,

@@ -82,8 +82,7 @@ def test_an_env_with_an_order_is_left_alone():
 @pytest.mark.parametrize(
     ("place", "change"),
     [
-        (0, lambda shards: ()),
-        (0, lambda shards: shards * 2),
+        (0, lambda batch: (batch,)),
         (1, lambda rules: (*rules[:11], 0, *rules[12:])),
         (2, lambda envs: envs[1:]),
         (2, lambda envs: ((bytes([0, 1, 18]), None),) * N),
@@ -92,6 +91,7 @@ def test_an_env_with_an_order_is_left_alone():
         (3, lambda given: (*given[:2], 5, *given[3:])),
         (3, lambda given: (*given[:2], 0, *given[3:])),
         (4, lambda arrays: (t.new_table(N - 1), *arrays[1:])),
+        (4, lambda arrays: (arrays[0].copy(), *arrays[1:])),
         (4, lambda arrays: (arrays[0], np.zeros((N, 127), np.uint8), *arrays[2:])),
         (5, lambda arrays: (*arrays[:3], stacks(N - 1))),
     ],
@@ -102,5 +102,5 @@ def test_a_pool_whose_parts_do_not_fit_is_refused(place, change):
     arguments = list(made.call_args.args)
     _core.Pool(*arguments)
     arguments[place] = change(arguments[place])
-    with pytest.raises((ValueError, IndexError)):
+    with pytest.raises((ValueError, IndexError, TypeError)):
         _core.Pool(*arguments)

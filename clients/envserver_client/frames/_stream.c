@@ -201,7 +201,7 @@ static bool open_rings(Rings *rings, PyObject *args) {
     Py_ssize_t depth;
     if (!PyArg_ParseTuple(args, "w*w*n", &rings->frames, &rings->oldest, &depth))
         return false;
-    rings->count = rings->oldest.len / sizeof(uint64_t);
+    rings->count = rings->oldest.len / sizeof(Oldest);
     if (!fits(depth > 0 && depth < rings->frames.len && rings->count > 0 &&
               (uintptr_t)rings->oldest.buf % sizeof(uint64_t) == 0))
         return false;

@@ -20,8 +20,8 @@ Out = NDArray[Any] | None
 
 class Rings:
     def __init__(self, frames: Bytes, oldest: Ints, depth: int) -> None:
-        """`frames` is `(envs, depth + 1, size)`. `oldest` has the slot of each env's oldest."""
-        self._frames, self._oldest, self._depth = frames, oldest, depth
+        """`frames` is `(envs, depth + 1, size)`. A row of `oldest` starts with that slot."""
+        self._frames, self._oldest, self._depth = frames, oldest[:, 0], depth
         self._all = np.arange(len(frames))
 
     def push(self, rows: Rows, frames: Bytes, paddings: Ints) -> bytes:

@@ -16,16 +16,20 @@ enum { BLOCK = 16, GROUP_BLOCKS = 8, GROUP = GROUP_BLOCKS * BLOCK };
 typedef enum { PAD_NONE, PAD_REPEAT, PAD_ZEROS } Padding; /* as in table.py */
 typedef uint64_t Block __attribute__((vector_size(BLOCK), aligned(1), may_alias));
 
+/* The first word is the slot of an env's oldest frame. The rest keep it off its neighbours' cache
+ * lines, since they may be on other threads. */
+typedef uint64_t Oldest[16];
+
 /* Each env has a ring of `depth` frames and a spare one, which follows the newest. */
 typedef struct {
     uint8_t *frames;
-    uint64_t *oldest; /* for each env, the slot of its oldest frame */
+    Oldest *oldest;
     size_t depth, frame_size;
 } Stacks;
 
 /* Age 0 is the oldest frame, and `depth` is the spare one. */
 static inline uint8_t *stacks_frame(const Stacks *stacks, size_t row, size_t age) {
-    size_t slots = stacks->depth + 1, slot = (stacks->oldest[row] + age) % slots;
+    size_t slots = stacks->depth + 1, slot = (stacks->oldest[row][0] + age) % slots;
     return stacks->frames + (row * slots + slot) * stacks->frame_size;
 }
 
@@ -40,7 +44,7 @@ static inline void copy_frame(uint8_t *out, const uint8_t *frame, size_t size) {
 
 /* Makes the spare frame the newest, and pads the stack. */
 static inline void stacks_rotate(const Stacks *stacks, size_t row, int64_t padding) {
-    stacks->oldest[row] = (stacks->oldest[row] + 1) % (stacks->depth + 1);
+    stacks->oldest[row][0] = (stacks->oldest[row][0] + 1) % (stacks->depth + 1);
     for (size_t age = 0; padding != PAD_NONE && age < stacks->depth - 1; age++)
         if (padding == PAD_REPEAT)
             copy_frame(stacks_frame(stacks, row, age), stacks_frame(stacks, row, stacks->depth - 1),

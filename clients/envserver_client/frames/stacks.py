@@ -8,7 +8,7 @@ import numpy as np
 
 from envserver_client.frames.deltas import Bytes, most_bytes
 from envserver_client.frames.rings import Rings
-from envserver_client.table import Ints, Rows, select
+from envserver_client.table import Ints, Rows, new_records, select
 
 try:
     from envserver_client.frames import _stream
@@ -31,7 +31,7 @@ class Stacks:
 
     @classmethod
     def new(cls, count: int, depth: int, size: int) -> "Stacks":
-        return cls(np.zeros((count, depth + 1, size), np.uint8), np.zeros(count, np.int64))
+        return cls(np.zeros((count, depth + 1, size), np.uint8), new_records(count))
 
     def part(self, envs: range) -> "Stacks":
         """A view of some of them."""

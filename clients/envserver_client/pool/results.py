@@ -55,7 +55,7 @@ class Results:
         """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
         cache = self._cache
         self.count += 1
-        table = cache.table.copy() if ids is None else cache.table.take(ids, axis=1)
+        table = t.copy_columns(cache.table, ids)
         aux = _pick(self._cache.aux, ids)
         infos = self._infos(table, aux, mask)
         if ids is not None:
@@ -72,7 +72,7 @@ class Results:
         if ids is None:
             table, rewards, masks = cache.table.copy(), self._rewards.copy(), self._masks.copy()
         else:
-            table, rewards = cache.table.take(ids, axis=1), self._rewards[ids]
+            table, rewards = cache.table[:, ids].copy(), self._rewards[ids]
             masks = self._masks[:, : len(ids)].copy()
         flags, observations = table.astype(bool), stacks
         terminated, truncated = flags[t.TERMINATED], flags[t.TRUNCATED]
@@ -112,7 +112,7 @@ class Results:
 
     def _add_endings(self, ids: Ints | None, mask: Flags, infos: Infos) -> None:
         cache, endings = self._cache, self._cache.endings
-        table, aux = endings.table[:, t.select(ids)] * mask, _pick(endings.aux, ids)
+        table, aux = t.copy_columns(endings.table, ids) * mask, _pick(endings.aux, ids)
         observations = np.full(len(mask), None)
         for place in mask.nonzero()[0].tolist():
             if cache.has_frames:

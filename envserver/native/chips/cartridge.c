@@ -1,6 +1,7 @@
 #include "cartridge.h"
 
 #include <assert.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,17 +64,28 @@ void rom_close(Rom *rom) {
     free(rom->views);
 }
 
+enum { UNASSEMBLED, ASSEMBLING, ASSEMBLED };
+
+/* Threads share a ROM, and the first to need a view makes it. */
+static void assemble_view(Rom *rom, unsigned mapping, uint8_t *view) {
+    if (atomic_compare_exchange_strong(&rom->assembly[mapping], &(uint8_t){UNASSEMBLED},
+                                       ASSEMBLING)) {
+        unsigned slices = mapping | LAST_SLICE << 3 * SLICE_BITS;
+        for (int start = 0; start < VIEW_SIZE; start += SLICE_SIZE, slices >>= SLICE_BITS)
+            memcpy(view + start, rom->image + slices % SLICES * SLICE_SIZE, SLICE_SIZE);
+        rom->assembly[mapping] = ASSEMBLED;
+    }
+    while (rom->assembly[mapping] != ASSEMBLED)
+        sched_yield();
+}
+
 const uint8_t *rom_view(Rom *rom, unsigned mapping) {
     assert(mapping < rom->mappings);
     if (!rom->views)
         return rom->image + mapping * VIEW_SIZE;
     uint8_t *view = rom->views + mapping * VIEW_SIZE;
-    if (!rom->assembled[mapping]) {
-        unsigned slices = mapping | LAST_SLICE << 3 * SLICE_BITS;
-        for (int start = 0; start < VIEW_SIZE; start += SLICE_SIZE, slices >>= SLICE_BITS)
-            memcpy(view + start, rom->image + slices % SLICES * SLICE_SIZE, SLICE_SIZE);
-        rom->assembled[mapping] = true;
-    }
+    if (rom->assembly[mapping] != ASSEMBLED)
+        assemble_view(rom, mapping, view);
     return view;
 }
 

@@ -3,6 +3,7 @@
 #ifndef ENVSERVER_CARTRIDGE_H
 #define ENVSERVER_CARTRIDGE_H
 
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "dpc.h"
@@ -34,7 +35,7 @@ typedef struct {
     bool has_ram;
     uint8_t *image;
     uint8_t *views; /* E0 only: each view, assembled on first use. Other views are in `image` */
-    bool assembled[MOST_MAPPINGS];
+    atomic_uchar assembly[MOST_MAPPINGS]; /* how far each of those has got */
 } Rom;
 
 bool rom_fits(Banking banking, size_t size);

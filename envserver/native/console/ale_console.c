@@ -38,7 +38,7 @@ static bool play_frame(AleConsole *ale, int action, uint32_t *rewards) {
     *rewards += (uint32_t)console_act(console, action, plays);
     ale->log[ale->logged++] = (uint8_t)console->state.action | (plays ? 0 : FRAME_NOT_PLAYED);
     return !plays || !ale->stale_masks ||
-           !stale_masks_show(&ale->stale_masks, tia, console->context->log, &board->video);
+           !stale_masks_show(&ale->stale_masks, tia, console->workspace->log, &board->video);
 }
 
 static bool play_frames(AleConsole *ale, int action, int32_t *reward) {

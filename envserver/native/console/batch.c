@@ -1,6 +1,54 @@
 #include "batch.h"
 
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static size_t parts_of(size_t count, size_t size) {
+    return (count + size - 1) / size;
+}
+
+/* Twice its share is ample: the shards' work is even long before one has that many. */
+size_t batch_shard_room(const Batch *batch) {
+    return smaller(batch->count, 2 * parts_of(batch->count, batch->shards) + 2);
+}
+
+/* A line cache serves either the games that have HMOVE blanks or those that do not. */
+bool batch_open(Batch *batch) {
+    size_t of_kind[2] = {0}, room[2], needed[2];
+    for (size_t index = 0; index < batch->count; index++)
+        of_kind[batch->consoles[index].context->game.cartridge.hmove_blanks]++;
+    for (int kind = 0; kind < 2; kind++) {
+        room[kind] = smaller(of_kind[kind], batch_shard_room(batch));
+        needed[kind] = parts_of(room[kind], MOST_WORKSPACE_CONSOLES);
+    }
+    size_t each = needed[0] + needed[1];
+    if (!(batch->workspaces = calloc(batch->shards * each + 1, sizeof *batch->workspaces)))
+        return false;
+    batch->shard_workspaces = each;
+    for (size_t index = 0; index < batch->shards * each; index++) {
+        bool kind = index % each >= needed[0];
+        batch->workspaces[index] = workspace_new(index / each, parts_of(room[kind], needed[kind]),
+                                                 parts_of(of_kind[kind], batch->shards), kind);
+        if (!batch->workspaces[index])
+            return false;
+    }
+    for (size_t index = 0; index < batch->count; index++)
+        batch_move(batch, &batch->consoles[index], index * batch->shards / batch->count);
+    return true;
+}
+
+void batch_move(Batch *batch, Console *console, size_t shard) {
+    size_t index = shard * batch->shard_workspaces;
+    while (!console_enter(console, batch->workspaces[index]))
+        index++;
+    assert(console->workspace->shard == shard);
+}
+
 void batch_close(Batch *batch) {
+    for (size_t index = 0; index < batch->shards * batch->shard_workspaces; index++)
+        workspace_free(batch->workspaces[index]);
+    free(batch->workspaces);
     for (size_t index = 0; index < batch->context_count; index++)
         context_free(batch->contexts[index]);
     free(batch->contexts);

@@ -7,8 +7,20 @@ static_assert((int)PIXELS_WIDTH == LINE_PIXELS && (int)PIXELS_MAX_ROWS == PICTUR
 void console_init(Console *console, GameContext *context) {
     console->context = context;
     context_connect_board(context, &console->state.board);
-    for (int index = 0; index < HELD_PICTURES; index++)
-        context_track_picture(context, &console->held[index]);
+}
+
+bool console_enter(Console *console, Workspace *workspace) {
+    Video *video = &console->state.board.video;
+    Picture *held = console->held;
+    ConsolePictures all = {{video->pictures, video->pictures + 1, held, held + 1, held + 2}};
+    if (workspace->line_cache.hmove_blanks != console->context->game.cartridge.hmove_blanks ||
+        !(console->workspace ? workspace_take(workspace, console->workspace, all)
+                             : workspace_add(workspace, all)))
+        return false;
+    console->workspace = workspace;
+    video->cache = &workspace->line_cache;
+    console->painted_generation = 0;
+    return true;
 }
 
 uint32_t console_random(Console *console) {
@@ -32,11 +44,25 @@ void console_press(Console *console, int action) {
                       action, console->difficulty);
 }
 
+void console_run_frame(Console *console) {
+    Workspace *workspace = console->workspace;
+    Board *board = &console->state.board;
+    workspace_make_room(workspace);
+    workspace->log = workspace->logs[workspace->runs++ % LOGS];
+    board_begin_run(board, workspace->log);
+    if (console->context->translator)
+        translator_run(console->context->translator, workspace->shard, board);
+    else
+        cpu_run(board);
+    assert(board->video.log_end + WRITE_GROUP <= workspace->log + LOG_SIZE);
+    board_end_run(board);
+}
+
 void console_play(Console *console, int action, int frames) {
     GameMemory memory = console_memory(console);
     for (int frame = 0; frame < frames; frame++) {
         console_press(console, action);
-        context_run_frame(console->context, &console->state.board);
+        console_run_frame(console);
         game_step(&console->context->game, &console->state.game_state, &memory);
     }
 }
@@ -79,7 +105,7 @@ static bool stops_for_life(LifeStop rule, int64_t lives, int64_t before, int64_t
 }
 
 void console_end_skipping(Console *console) {
-    context_make_room(console->context);
+    workspace_make_room(console->workspace);
     video_end_skipping(&console->state.board.video);
 }
 
@@ -137,22 +163,22 @@ void console_hold(Console *console, PictureSlot first, PictureSlot second) {
 void console_paint(Console *console, PictureSlot first, PictureSlot second) {
     if (!console->painter)
         return;
-    GameContext *context = console->context;
+    LineCache *cache = &console->workspace->line_cache;
     const Picture *pictures[] = {console_picture(console, first), console_picture(console, second)};
     const uint8_t *rows[2][PICTURE_ROWS];
     uint64_t changed[PIXELS_MASK_WORDS] = {0};
     int height = painter_rows(console->painter);
     for (int which = 0; which < 2; which++)
         for (int y = 0; y < height; y++) {
-            Ref row = line_cache_row(&context->line_cache, pictures[which]->lines[y]);
+            Ref row = line_cache_row(cache, pictures[which]->lines[y]);
             changed[y / 64] |= (uint64_t)(row != console->painted[which][y]) << y % 64;
             console->painted[which][y] = row;
-            rows[which][y] = line_cache_at(&context->line_cache, row);
+            rows[which][y] = line_cache_at(cache, row);
         }
-    bool comparable = console->painted_generation == context->line_cache.generation;
+    bool comparable = console->painted_generation == cache->generation;
     painter_paint(console->painter, (Pictures){rows[0], rows[1], NULL}, comparable ? changed : NULL,
                   console->frame);
-    console->painted_generation = context->line_cache.generation;
+    console->painted_generation = cache->generation;
 }
 
 void console_paint_with(Console *console, const Painter *painter, const PictureSlot *slots,
@@ -160,7 +186,7 @@ void console_paint_with(Console *console, const Painter *painter, const PictureS
     const uint8_t *rows[3][PICTURE_ROWS];
     for (int which = 0; which < count; which++)
         for (int y = 0; y < painter_rows(painter); y++)
-            rows[which][y] = line_cache_pixels(&console->context->line_cache,
+            rows[which][y] = line_cache_pixels(&console->workspace->line_cache,
                                                console_picture(console, slots[which])->lines[y]);
     painter_paint(painter, (Pictures){rows[0], rows[1], count > 2 ? rows[2] : NULL}, NULL, out);
 }

@@ -4,17 +4,19 @@
 
 #include "../painter/painter.h"
 #include "game_context.h"
+#include "workspace.h"
 
 /* These two enums are explained in engines/base.py, and have the same values there. */
 typedef enum { SLOT_SCREEN, SLOT_FIRST, SLOT_SECOND, SLOT_PENDING, PICTURE_SLOTS } PictureSlot;
 typedef enum { STOP_NEVER, STOP_ON_ANY_DROP, STOP_ON_DROP_ABOVE_ZERO, LIFE_STOPS } LifeStop;
 
 enum { HELD_PICTURES = PICTURE_SLOTS - SLOT_FIRST };
-static_assert(BOARD_PICTURES + HELD_PICTURES == CONSOLE_PICTURES, "the context has room for each");
+static_assert(BOARD_PICTURES + HELD_PICTURES == CONSOLE_PICTURES, "a workspace keeps each");
 
 typedef struct {
     ConsoleState state;
     GameContext *context;
+    Workspace *workspace;
     int mode, difficulty;
     uint64_t sticky_threshold;   /* a random number below this repeats the last action */
     uint64_t sticky_draws;       /* how many numbers have ever been taken from the sticky stream */
@@ -34,6 +36,9 @@ typedef struct {
 
 /* The console must be all zeros, and must not move afterwards. */
 void console_init(Console *console, GameContext *context);
+
+/* Puts the console into a workspace, out of any other. False if that has no room for it. */
+bool console_enter(Console *console, Workspace *workspace);
 
 /* Plays the frames of one step. Returns whether the console stopped or lost a life. */
 bool console_run(Console *console, int action, int64_t frame_limit, const RunOptions *options);
@@ -61,6 +66,9 @@ GameMemory console_memory(const Console *console);
 
 /* Sets the controllers and switches for an action. */
 void console_press(Console *console, int action);
+
+/* Runs the board until its frame ends, or for as long as ALE would. */
+void console_run_frame(Console *console);
 
 /* Plays frames and applies the game's rules after each. They are not counted, and nothing sticks.
  */

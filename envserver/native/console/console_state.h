@@ -10,8 +10,7 @@ typedef struct {
     int64_t reward, lives, game_over, frame_number, episode_frame, score, played, stopped;
 } Status;
 
-/* Its board points to the ROM and the line cache of its game context, so it may be copied only
- * within one context. */
+/* Its board points to a game's ROM, and its pictures lie in a workspace's line cache. */
 typedef struct {
     Board board;
     GameState game_state;

@@ -8,7 +8,7 @@ static void press_select(void *context, int frames) {
     Console *console = context;
     console_press(console, ACTION_SELECT);
     for (int frame = 0; frame < frames; frame++)
-        context_run_frame(console->context, &console->state.board);
+        console_run_frame(console);
     console_play(console, ACTION_NOOP, 1);
     console_count_frame(console);
 }
@@ -58,7 +58,7 @@ static bool finish_reset_with_cache(Console *console) {
     ResetCache *cache = &console->context->resets;
     KnownReset *key = reset_cache_key(&console->state.board, console->mode, console->difficulty);
     uint64_t draws, draws_before = console->sticky_draws, uses_before = console->uses_of_randomness;
-    context_make_room(console->context);
+    workspace_make_room(console->workspace);
     if (key && reset_cache_finish(cache, key, &console->state, &draws)) {
         skip_draws(console, draws);
         return true;
@@ -99,7 +99,7 @@ static void power_on(Console *console) {
                        facts->pal ? TRIAL_PAL_HEIGHT : facts->height);
     board_reset(board, &console->state.power_on);
     for (int frame = 0; frame < TRIAL_FRAMES; frame++)
-        context_run_frame(console->context, board);
+        console_run_frame(console);
     board_set_standard(board, facts->pal, facts->first_line, facts->height);
     board_reset(board, &console->state.power_on);
 }
@@ -118,18 +118,17 @@ static bool load_rom(Console *console) {
 }
 
 bool console_seed(Console *console, uint32_t seed) {
-    LoadCache *cache = &console->context->after_load;
-    if (cache->valid) {
-        console->state = cache->state;
-        twister_seed(&console->state.sticky, seed);
-        skip_draws(console, cache->sticky_draws);
+    ResetCache *cache = &console->context->resets;
+    uint64_t draws, draws_before = console->sticky_draws, uses_before = console->uses_of_randomness;
+    workspace_make_room(console->workspace);
+    bool known = reset_cache_load(cache, &console->state, &draws);
+    twister_seed(&console->state.sticky, seed);
+    if (known) {
+        skip_draws(console, draws);
         return true;
     }
-    twister_seed(&console->state.sticky, seed);
-    uint64_t draws_before = console->sticky_draws, uses_before = console->uses_of_randomness;
     bool loaded = load_rom(console);
-    cache->valid = loaded && console->uses_of_randomness == uses_before;
-    cache->sticky_draws = console->sticky_draws - draws_before;
-    cache->state = console->state;
+    if (loaded && console->uses_of_randomness == uses_before)
+        reset_cache_add_load(cache, &console->state, console->sticky_draws - draws_before);
     return loaded;
 }

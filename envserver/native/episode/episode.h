@@ -5,27 +5,11 @@
 #ifndef ENVSERVER_EPISODE_EPISODE_H
 #define ENVSERVER_EPISODE_EPISODE_H
 
+#include "../../../clients/envserver_client/frames/records.h"
 #include "../console/console.h"
 #include "noops.h"
 
-/* The fields of an env's results, and its phases, as in the client's table.py. */
-typedef enum {
-    FIELD_REWARD,
-    FIELD_TERMINATED,
-    FIELD_TRUNCATED,
-    FIELD_PADDING,
-    FIELD_GAME_ENDED,
-    FIELD_RAW_REWARD,
-    FIELD_LIVES,
-    FIELD_GAME_OVER,
-    FIELD_FRAME_NUMBER,
-    FIELD_EPISODE_FRAME_NUMBER,
-    FIELD_GAME_SCORE,
-    FIELD_GAME_STEPS,
-    FIELD_PHASE,
-    FIELD_LIFE_LOST,
-    FIELDS
-} Field;
+/* As in the client's table.py. */
 typedef enum { PHASE_UNSTARTED, PHASE_RUNNING, PHASE_ENDED, PHASES } Phase;
 typedef enum { RESET_NEW_GAME, RESET_AFTER_LOST_LIFE, RESET_AS_WRAPPERS } ResetRule;
 

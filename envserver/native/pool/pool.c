@@ -32,8 +32,7 @@ static void push_frame(Pool *pool, size_t env, int push) {
 static void write_outputs(const Pool *pool, size_t env, const Outputs *outputs) {
     const Slot *slot = &pool->slots[env];
     Console *console = slot->env.console;
-    for (Field field = 0; field < FIELDS; field++)
-        outputs->table[field * pool->count + env] = slot->env.episode.results[field];
+    memcpy(outputs->table[env], slot->env.episode.results, sizeof slot->env.episode.results);
     if (outputs->ram)
         memcpy(outputs->ram + env * RAM_SIZE, console->state.board.machine.ram, RAM_SIZE);
     if (outputs->rgb) {
@@ -61,8 +60,7 @@ static size_t reset_in_same_step(Pool *pool, size_t env) {
     write_outputs(pool, env, &pool->final);
     size_t frames = reset(pool, env, RESET_AFTER_LOST_LIFE, NULL, 1);
     for (const Field *field = kept; field < kept + sizeof kept / sizeof *kept; field++)
-        pool->slots[env].env.episode.results[*field] =
-            pool->final.table[*field * pool->count + env];
+        pool->slots[env].env.episode.results[*field] = pool->final.table[env][*field];
     return frames;
 }
 
@@ -78,12 +76,12 @@ static size_t step(Pool *pool, size_t env, size_t action) {
     return frames;
 }
 
-static size_t carry_out(void *given, size_t row) {
+static size_t carry_out(void *given, const Order *order) {
     Pool *pool = given;
+    size_t row = order->env;
     Slot *slot = &pool->slots[row];
-    Order *order = &slot->order;
     Env *env = &slot->env;
-    const Seed *seed = order->has_seed ? &order->seed : NULL;
+    const Seed *seed = order->has_seed ? &slot->seed : NULL;
     size_t frames = STATE_FRAMES;
     env->fault = NULL;
     env->spare = stacks_frame(&pool->stacks, row, pool->stacks.depth);
@@ -96,11 +94,11 @@ static size_t carry_out(void *given, size_t row) {
     else if (order->kind == ORDER_RESET)
         frames = reset(pool, row, order->choice, seed, 0);
     else if (order->kind == ORDER_OPEN)
-        env_open(env, &order->seed);
+        env_open(env, &slot->seed);
     else if (order->kind == ORDER_SAVE)
-        order->state = state_save(env, &pool->stacks, row, &order->state_size);
+        slot->state = state_save(env, &pool->stacks, row, &slot->state_size);
     else
-        state_read(order->state, order->state_size, env, &pool->stacks, row,
+        state_read(slot->state, slot->state_size, env, &pool->stacks, row,
                    order->kind == ORDER_LOAD);
     if (env->fault)
         pool->has_faults = true;
@@ -109,33 +107,36 @@ static size_t carry_out(void *given, size_t row) {
     slot->fault = env->fault;
     if (order->kind == ORDER_LOAD && seed)
         env_reseed(env, seed);
-    batch_publish(slot->batch, env->console - slot->batch->consoles);
     write_outputs(pool, row, &pool->latest);
     if (order->out)
         stacks_read(&pool->stacks, row, 0, order->out, pool->non_temporal);
     return frames;
 }
 
+static void move_env(void *given, size_t env, size_t shard) {
+    Pool *pool = given;
+    batch_move(pool->batch, &pool->batch->consoles[env], shard);
+}
+
 /* The caller's side */
 
-bool pool_open(Pool *pool, Batch *const *batches, size_t shards, bool with_deltas) {
-    size_t *sizes = calloc(shards, sizeof *sizes), count = 0;
-    for (size_t shard = 0; sizes && shard < shards; shard++)
-        count += sizes[shard] = batches[shard]->count;
-    pool->threads.work = carry_out;
+bool pool_open(Pool *pool, Batch *batch, bool with_deltas) {
+    size_t count = batch->count;
+    pool->batch = batch;
     pool->threads.pool = pool;
-    bool opened = sizes && threads_open(&pool->threads, sizes, shards) &&
+    pool->threads.work = carry_out;
+    pool->threads.move = move_env;
+    bool opened = threads_open(&pool->threads, batch->shards, batch_shard_room(batch)) &&
                   (pool->slots = aligned_alloc(CACHE_LINE_PAIR, count * sizeof(Slot))) &&
                   (pool->tickets = calloc(count, sizeof(Ticket))) &&
+                  (pool->finished = calloc(count, sizeof *pool->finished)) &&
                   (!with_deltas || (pool->deltas = malloc(MOST_PUSHES * count * delta_room(pool))));
-    for (size_t shard = 0; opened && shard < shards; shard++)
-        for (size_t index = 0; index < sizes[shard]; index++, pool->count++) {
-            Batch *batch = batches[shard];
-            pool->slots[pool->count] = (Slot){
-                .batch = batch, .env = {.rules = &pool->rules, .console = &batch->consoles[index]}};
-            pool->tickets[pool->count].queue = &pool->threads.queues[shard];
-        }
-    free(sizes);
+    for (; opened && pool->count < count; pool->count++) {
+        Console *console = &batch->consoles[pool->count];
+        pool->slots[pool->count] = (Slot){.env = {.rules = &pool->rules, .console = console}};
+        pool->tickets[pool->count].shard = (uint32_t)console->workspace->shard;
+        pool->threads.queues[console->workspace->shard].envs++;
+    }
     return opened;
 }
 
@@ -145,31 +146,34 @@ void pool_free(Pool *pool) {
     threads_free(&pool->threads);
     free(pool->slots);
     free(pool->tickets);
+    free(pool->finished);
     free(pool->deltas);
 }
 
-bool pool_is_busy(const Pool *pool, size_t env) {
-    return pool->tickets[env].queue->finished < pool->tickets[env].position;
-}
-
 bool pool_can_step(const Pool *pool, size_t env, uint64_t action) {
-    const Env *each = &pool->slots[env].env;
-    int64_t phase = each->episode.results[FIELD_PHASE];
+    int64_t phase = pool->latest.table[env][FIELD_PHASE];
     bool resets = phase == PHASE_ENDED && pool->rules.autoreset != AUTORESET_DISABLED;
-    return action < ACTIONS && each->actions[action] != NO_ACTION &&
-           (phase == PHASE_RUNNING || resets);
+    return action < pool->tickets[env].actions && (phase == PHASE_RUNNING || resets);
 }
 
-void pool_add(Pool *pool, size_t env) {
-    assert(!pool_is_busy(pool, env));
-    pool->tickets[env].position = queue_add(pool->tickets[env].queue, env);
+void pool_add(Pool *pool, Order order, bool collected) {
+    Ticket *ticket = &pool->tickets[order.env];
+    assert(!ticket->busy && !pool->finished_count);
+    ticket->busy = true;
+    ticket->collected = collected;
+    pool->busy_count++;
+    order.may_move = order.kind == ORDER_STEP || order.kind == ORDER_RESET;
+    queue_add(&pool->threads.queues[ticket->shard], order);
 }
 
-bool pool_collect(Pool *pool, Queue *queue, size_t *env) {
-    while (queue->collected < queue->finished) {
-        *env = queue->envs[queue->collected++ % queue->capacity];
-        if (pool->tickets[*env].position == queue->collected && pool->slots[*env].order.collected)
-            return true;
-    }
-    return false;
+void pool_reap(Pool *pool) {
+    for (size_t shard = 0, env; pool->busy_count && shard < pool->threads.count; shard++)
+        while (queue_reap(&pool->threads.queues[shard], &env)) {
+            Ticket *ticket = &pool->tickets[env];
+            ticket->shard = (uint32_t)shard;
+            ticket->busy = false;
+            pool->busy_count--;
+            if (ticket->collected)
+                pool->finished[pool->finished_count++] = (uint32_t)env;
+        }
 }

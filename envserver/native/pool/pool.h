@@ -20,20 +20,9 @@ typedef enum {
     ORDER_LOAD
 } OrderKind;
 
-typedef struct {
-    OrderKind kind;
-    uint8_t choice; /* a step's action, or a reset's rule */
-    bool has_seed;
-    bool collected; /* `pool_collect` is to report the env */
-    uint8_t *out;   /* where the stack goes after a step, a reset or a read, or NULL */
-    uint8_t *state; /* what to check or load. A save makes one, which the caller frees */
-    size_t state_size;
-    Seed seed;
-} Order;
-
 /* The host's arrays, each with an entry for each env. All but the table may be NULL. */
 typedef struct {
-    int64_t *table; /* a row for each field, and a column for each env */
+    Record *table;
     uint8_t *ram, *rgb, *stacks;
 } Outputs;
 
@@ -41,25 +30,28 @@ typedef struct {
 enum { MOST_PUSHES = 2 };
 
 typedef struct {
-    _Alignas(CACHE_LINE_PAIR) Order order;
+    _Alignas(CACHE_LINE_PAIR) Seed seed; /* of an order that has one */
+    uint8_t *state; /* what to check or load. A save makes one, which the caller frees */
+    size_t state_size;
     const char *fault; /* of the latest move. Saving or checking a state leaves it */
     size_t delta_blocks[MOST_PUSHES];
-    Batch *batch;
     const Painter *rgb_painter;
     Env env;
 } Slot;
 
-/* Only the caller uses these. */
+/* What the caller knows of an env. With these it gives a step without touching the env's slot. */
 typedef struct {
-    Queue *queue;
-    size_t position; /* at which its latest order is finished */
+    uint32_t shard;
+    uint8_t actions; /* how many it has */
+    bool busy;
+    bool collected; /* it joins `finished` when it is reaped */
 } Ticket;
 
 typedef struct {
     Rules rules;
+    Batch *batch;
     size_t count;
     Slot *slots;
-    Ticket *tickets;
     Stacks stacks;
     bool non_temporal;
     Outputs latest; /* after each env's latest move */
@@ -68,23 +60,28 @@ typedef struct {
     uint8_t *deltas; /* room for each env's, or NULL if the host wants none */
     atomic_bool has_faults;
     Threads threads;
+
+    /* Only the caller uses the rest. */
+    char apart[CACHE_LINE_PAIR];
+    Ticket *tickets;
+    size_t busy_count;
+    uint32_t *finished; /* collected envs, until the host empties this */
+    size_t finished_count;
 } Pool;
 
-/* `pool` has its rules, stacks and outputs, and is otherwise zeros. Each batch is a shard, which
- * one thread plays. Afterwards every env needs its actions, and an ORDER_OPEN. */
-bool pool_open(Pool *pool, Batch *const *batches, size_t shards, bool with_deltas);
+/* `pool` has its rules, and is otherwise zeros. Afterwards it needs its stacks and outputs, and
+ * every env its actions and an ORDER_OPEN. */
+bool pool_open(Pool *pool, Batch *batch, bool with_deltas);
 void pool_free(Pool *pool);
-
-bool pool_is_busy(const Pool *pool, size_t env);
 
 /* Whether an env that is not busy may take this step. */
 bool pool_can_step(const Pool *pool, size_t env, uint64_t action);
 
-/* Queues the order that the caller has put into the env's slot. `threads_post` starts it. */
-void pool_add(Pool *pool, size_t env);
+/* Queues an order for an env that is not busy. `threads_post` starts it. */
+void pool_add(Pool *pool, Order order, bool collected);
 
-/* Gives the next env that is to be collected and has finished, or returns false. */
-bool pool_collect(Pool *pool, Queue *queue, size_t *env);
+/* Notes which envs have finished their orders. Until then they are busy. */
+void pool_reap(Pool *pool);
 
 /* The delta of one of an env's latest pushes: its map, and then its `delta_blocks`. */
 uint8_t *pool_delta(const Pool *pool, size_t env, int push);

@@ -1,6 +1,5 @@
 #include "threads.h"
 
-#include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
@@ -9,6 +8,8 @@ enum {
     /* Waking a thread costs as much as a step of an env. So a thread that has nothing to do spins
      * for this long before it sleeps, and yields its core to anyone who wants it meanwhile. */
     SPIN_NANOSECONDS = 500000,
+    /* A shard's last order is left to it for this long, since moving an env costs half a step. */
+    PATIENCE_NANOSECONDS = 100000,
     /* The caller comes back to its host after this long a sleep, or after this many frames. */
     SLEEP_NANOSECONDS = 50000000,
     CALLER_FRAMES = 4096,
@@ -21,27 +22,18 @@ static int64_t now(clockid_t clock) {
     return (int64_t)time.tv_sec * NANOSECONDS + time.tv_nsec;
 }
 
-bool threads_open(Threads *threads, const size_t *envs, size_t count) {
+bool threads_open(Threads *threads, size_t count, size_t room) {
     threads->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     threads->progress = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    threads->queues = aligned_alloc(CACHE_LINE_PAIR, count * sizeof(Queue));
-    bool opened = threads->queues;
-    for (; opened && threads->count < count; threads->count++) {
-        size_t capacity = 2 * envs[threads->count];
-        threads->queues[threads->count] = (Queue){.envs = calloc(capacity, sizeof(uint32_t)),
-                                                  .capacity = capacity,
-                                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                                  .wake_up = PTHREAD_COND_INITIALIZER};
-        opened = threads->queues[threads->count].envs;
-    }
+    bool opened = (threads->queues = aligned_alloc(CACHE_LINE_PAIR, count * sizeof(Queue)));
+    while (opened && threads->count < count)
+        opened = queue_open(&threads->queues[threads->count++], room);
     return opened;
 }
 
-/* The locks hold no resources. They are not destroyed, since in the child of a fork that would wait
- * for threads which only the parent has. */
 void threads_free(Threads *threads) {
     for (size_t index = 0; index < threads->count; index++)
-        free(threads->queues[index].envs);
+        queue_free(&threads->queues[index]);
     free(threads->queues);
 }
 
@@ -56,46 +48,14 @@ void threads_close(Threads *threads) {
         }
 }
 
-/* Claims */
+/* Waking */
 
-static void wake(Queue *queue) {
-    if (queue->ready && queue->sleeping)
-        pthread_cond_signal(&queue->wake_up);
-}
-
-/* On success, `end` is how far the claimer may work. */
-static bool claim(Queue *queue, size_t *end) {
-    if (!queue->ready)
-        return false;
-    pthread_mutex_lock(&queue->lock);
-    bool won = queue->ready;
-    if (won) {
-        queue->claimed = true;
-        queue->ready = false;
-        *end = queue->posted;
-    }
-    pthread_mutex_unlock(&queue->lock);
-    return won;
-}
-
-/* Works on a claimed queue up to `end`, or for about so many frames, and lets go of it. Returns the
- * frames that are left. */
-static size_t work(Threads *threads, Queue *queue, size_t end, size_t frames) {
-    for (size_t at = queue->finished; at != end && frames && !threads->closed;) {
-        size_t played = threads->work(threads->pool, queue->envs[at % queue->capacity]);
-        frames -= played < frames ? played : frames;
-        queue->finished = ++at;
-        if (at == queue->awaited) {
-            pthread_mutex_lock(&threads->lock);
-            pthread_mutex_unlock(&threads->lock); /* the caller is now asleep, or has seen it */
-            pthread_cond_signal(&threads->progress);
-        }
-    }
-    pthread_mutex_lock(&queue->lock);
-    queue->claimed = false;
-    queue->ready = queue->finished != queue->posted;
-    pthread_mutex_unlock(&queue->lock);
-    return frames;
+static void wake_caller(Threads *threads) {
+    if (!threads->caller_sleeps)
+        return;
+    pthread_mutex_lock(&threads->lock);
+    pthread_mutex_unlock(&threads->lock); /* the caller is now asleep, or has seen the progress */
+    pthread_cond_signal(&threads->progress);
 }
 
 /* The threads wake each other as a binary tree, so that the caller's cost does not grow. A child
@@ -104,12 +64,85 @@ static void wake_children(Threads *threads, const Queue *queue) {
     size_t first = 2 * (size_t)(queue - threads->queues) + 1;
     for (size_t child = first; child < first + 2 && child < threads->count; child++)
         if (threads->queues[child].ready)
-            wake(&threads->queues[child]);
+            queue_wake(&threads->queues[child]);
         else
             wake_children(threads, &threads->queues[child]);
 }
 
-/* A queue's own thread */
+/* Stealing */
+
+/* What to do about a shard that has orders, and whose thread has yet to start on them. */
+typedef enum { LEAVE_UNCLAIMED, ROB_UNCLAIMED, PREFER_UNCLAIMED } Manner;
+
+/* The next shard that has several orders waiting, or else one that has any, or NULL. */
+static Queue *find_victim(Threads *threads, const Queue *own, Manner manner) {
+    Queue *found = NULL;
+    for (size_t turn = 1; turn < threads->count; turn++) {
+        Queue *queue = &threads->queues[((size_t)(own - threads->queues) + turn) % threads->count];
+        size_t waiting = queue->waiting;
+        if (!waiting || (manner == LEAVE_UNCLAIMED && !queue->claimed))
+            continue;
+        if (waiting > 1)
+            return queue;
+        found = queue;
+    }
+    return found;
+}
+
+/* Takes an order from another shard, and moves its env into this one. */
+static bool steal(Threads *threads, Queue *own, Manner manner, Order *order) {
+    int64_t patience_end = 0;
+    for (Queue *victim; own->envs < own->room && !own->waiting && !threads->closed &&
+                        (victim = find_victim(threads, own, manner));) {
+        if (manner == PREFER_UNCLAIMED && victim->ready)
+            return false;
+        if (victim->waiting < 2 && victim->envs < own->envs + 2) {
+            int64_t time = now(CLOCK_MONOTONIC);
+            patience_end = patience_end ? patience_end : time + PATIENCE_NANOSECONDS;
+            if (time < patience_end) {
+                sched_yield();
+                continue;
+            }
+        }
+        if (queue_take(victim, order, true)) {
+            threads->move(threads->pool, order->env, own - threads->queues);
+            victim->envs--;
+            own->envs++;
+            return true;
+        }
+        if (victim->waiting)
+            return false;
+    }
+    return false;
+}
+
+/* Playing */
+
+static void count_finished(Threads *threads, size_t *finished) {
+    if (*finished && (threads->unfinished -= *finished) == 0)
+        wake_caller(threads);
+    *finished = 0;
+}
+
+/* Works in a claimed shard until nothing is left, or for about so many frames, and lets go of it.
+ * Returns the frames that are left. */
+static size_t work(Threads *threads, Queue *queue, Manner manner, size_t frames) {
+    size_t finished = 0;
+    for (Order order; frames && !threads->closed; finished++) {
+        if (!queue_take(queue, &order, false)) {
+            count_finished(threads, &finished);
+            if (!steal(threads, queue, manner, &order))
+                break;
+        }
+        size_t played = threads->work(threads->pool, &order);
+        frames -= played < frames ? played : frames;
+        if (queue_finish(queue, order.env))
+            wake_caller(threads);
+    }
+    count_finished(threads, &finished);
+    queue_release(queue);
+    return frames;
+}
 
 /* It spins only if its last wait was short, so it takes nothing from a learner that is slower. */
 static void wait_for_work(Threads *threads, Queue *queue) {
@@ -118,21 +151,15 @@ static void wait_for_work(Threads *threads, Queue *queue) {
         sched_yield();
     if (queue->ready)
         return;
-    pthread_mutex_lock(&queue->lock);
-    queue->sleeping = true;
-    if (!queue->ready && !threads->closed)
-        pthread_cond_wait(&queue->wake_up, &queue->lock);
-    queue->sleeping = false;
-    pthread_mutex_unlock(&queue->lock);
+    queue_sleep(queue, &threads->closed);
     queue->spins = now(CLOCK_MONOTONIC) < spin_end;
 }
 
 void threads_serve(Threads *threads, Queue *queue) {
-    size_t end;
     while (!threads->closed)
-        if (claim(queue, &end)) {
+        if (queue_claim(queue)) {
             wake_children(threads, queue);
-            work(threads, queue, end, SIZE_MAX);
+            work(threads, queue, queue->waiting ? LEAVE_UNCLAIMED : ROB_UNCLAIMED, SIZE_MAX);
         } else {
             wait_for_work(threads, queue);
         }
@@ -140,93 +167,100 @@ void threads_serve(Threads *threads, Queue *queue) {
 
 /* The caller */
 
-size_t queue_add(Queue *queue, size_t env) {
-    assert(queue->added - queue->finished < queue->capacity);
-    queue->envs[queue->added % queue->capacity] = (uint32_t)env;
-    return ++queue->added;
-}
-
-/* With `to_claim`, the caller takes the claim at once if it is free, and this says so. */
-static bool post(Queue *queue, bool to_claim) {
-    if (queue->posted == queue->added)
-        return false;
-    pthread_mutex_lock(&queue->lock);
-    queue->posted = queue->added;
-    bool won = to_claim && !queue->claimed;
-    queue->claimed |= won;
-    queue->ready = !queue->claimed;
-    pthread_mutex_unlock(&queue->lock);
-    return won;
+/* Posts all queues but `own`. If some have many orders, those with none are called on to steal. */
+static void post_others(Threads *threads, const Queue *own) {
+    Queue *first = threads->queues, *end = first + threads->count;
+    size_t added = 0, spare = 0;
+    for (const Queue *queue = first; queue < end; queue++) {
+        size_t count = queue->added - queue->posted;
+        added += count;
+        spare += count ? (count - 1) / 2 : 0;
+    }
+    if (!added)
+        return;
+    threads->unfinished += added;
+    for (Queue *queue = end; queue-- > first;) {
+        bool invited = spare && queue->added == queue->posted;
+        spare -= invited;
+        if (queue != own && (invited || queue->added != queue->posted))
+            queue_post(queue, false);
+    }
 }
 
 void threads_post(Threads *threads, bool helps) {
     Queue *first = threads->queues, *end = first + threads->count, *own = first;
     while (own + 1 < end && own->posted == own->added)
         own++;
-    for (Queue *queue = end - 1; queue > own; queue--)
-        post(queue, false);
-    bool has_own = post(own, helps);
-    if (first->ready && !helps)
-        wake(first);
-    else
+    post_others(threads, own);
+    bool has_own = own->posted != own->added && queue_post(own, helps);
+    queue_wake(first);
+    if (helps || !first->ready)
         wake_children(threads, first);
     if (own != first)
         wake_children(threads, own);
-    size_t frames = helps ? CALLER_FRAMES : 0, position;
+    size_t frames = helps ? CALLER_FRAMES : 0;
     if (has_own)
-        frames = work(threads, own, own->added, frames);
-    /* A thread that has not started by now has no core, so the caller takes its queue too. */
+        frames = work(threads, own, PREFER_UNCLAIMED, frames);
+    /* A thread that has not started by now has no core, so the caller takes its whole shard. */
     for (Queue *queue = first; helps && queue < end; queue++) {
-        if (frames && claim(queue, &position)) {
+        if (frames && queue_claim(queue)) {
             wake_children(threads, queue);
-            frames = work(threads, queue, position, frames);
+            frames = work(threads, queue, PREFER_UNCLAIMED, frames);
         }
-        wake(queue);
+        queue_wake(queue);
     }
 }
 
-/* Whether any queue from `first` up to `end` has got to where it is awaited. */
-static bool has_arrived(const Queue *first, const Queue *end) {
-    for (; first < end; first++)
-        if (first->awaited && first->finished >= first->awaited)
-            return true;
-    return false;
+static size_t unreaped(const Threads *threads) {
+    size_t count = 0;
+    for (const Queue *queue = threads->queues; queue < threads->queues + threads->count; queue++)
+        count += queue->finished - queue->reaped;
+    return count;
 }
 
-static void await(Threads *threads, Queue *first, Queue *end) {
-    int64_t spin_end = now(CLOCK_MONOTONIC) + SPIN_NANOSECONDS;
-    while (!has_arrived(first, end) && now(CLOCK_MONOTONIC) < spin_end)
-        sched_yield();
-    if (!has_arrived(first, end)) {
-        int64_t until = now(CLOCK_REALTIME) + SLEEP_NANOSECONDS;
-        struct timespec deadline = {until / NANOSECONDS, until % NANOSECONDS};
-        pthread_mutex_lock(&threads->lock);
-        if (!has_arrived(first, end))
-            pthread_cond_timedwait(&threads->progress, &threads->lock, &deadline);
-        pthread_mutex_unlock(&threads->lock);
-    }
-    for (; first < end; first++)
-        first->awaited = 0;
+static bool has_enough(const Threads *threads, size_t count, bool all) {
+    return !threads->unfinished || (!all && unreaped(threads) >= count);
 }
 
-bool threads_wait(Threads *threads, Queue *queue, size_t position) {
-    if (queue->finished < position) {
-        queue->awaited = position;
-        await(threads, queue, queue + 1);
-    }
-    return queue->finished >= position;
-}
-
-/* If the queues have finished `count` between them, one of them has finished its share. */
-void threads_wait_for_any(Threads *threads, size_t count) {
+/* If the shards finish so many more between them, one of them has finished its share. This asks
+ * each to wake the caller then, and returns false if it has come too late for one. */
+static bool await_shares(Threads *threads, size_t count) {
     Queue *first = threads->queues, *end = first + threads->count;
-    size_t busy = 0;
+    size_t have = 0;
     for (Queue *queue = first; queue < end; queue++)
-        busy += queue->collected != queue->added;
-    for (Queue *queue = first; queue < end; queue++)
-        if (queue->collected != queue->added) {
-            size_t share = queue->collected + (count + busy - 1) / busy;
-            queue->awaited = share < queue->added ? share : queue->added;
-        }
-    await(threads, first, end);
+        have += (queue->awaited = queue->finished) - queue->reaped;
+    size_t share = have < count ? (count - have + threads->count - 1) / threads->count : 0;
+    bool in_time = true;
+    for (Queue *queue = first; queue < end; queue++) {
+        queue->awaited += share;
+        in_time &= queue->finished < queue->awaited;
+    }
+    return in_time;
+}
+
+int64_t threads_deadline(void) {
+    return now(CLOCK_MONOTONIC) + SLEEP_NANOSECONDS;
+}
+
+bool threads_wait(Threads *threads, size_t count, bool all, bool spins, int64_t deadline) {
+    if (now(CLOCK_MONOTONIC) >= deadline)
+        return false;
+    int64_t spin_end = now(CLOCK_MONOTONIC) + spins * SPIN_NANOSECONDS;
+    while (!has_enough(threads, count, all) && now(CLOCK_MONOTONIC) < spin_end)
+        sched_yield();
+    if (has_enough(threads, count, all))
+        return true;
+    int64_t until = now(CLOCK_REALTIME) + deadline - now(CLOCK_MONOTONIC);
+    struct timespec end = {until / NANOSECONDS, until % NANOSECONDS};
+    pthread_mutex_lock(&threads->lock);
+    threads->caller_sleeps = true;
+    bool enough = false;
+    for (bool late = false; !enough && !late;) {
+        bool may_sleep = all || await_shares(threads, count);
+        if (!(enough = has_enough(threads, count, all)) && may_sleep)
+            late = pthread_cond_timedwait(&threads->progress, &threads->lock, &end);
+    }
+    threads->caller_sleeps = false;
+    pthread_mutex_unlock(&threads->lock);
+    return enough;
 }

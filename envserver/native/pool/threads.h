@@ -1,51 +1,33 @@
-/* The queues from which a pool's threads take their envs.
+/* Which thread plays which env, and when threads sleep.
  *
- * A shard's consoles share caches that are not thread-safe, so whoever works on its queue first
- * claims the shard. That is its own thread, or the caller's while it waits. The host starts the
- * threads, if it wants any. All functions but `threads_serve` are for one caller at a time.
+ * Each shard has a thread of its own, which the host starts if it wants any. The caller's thread
+ * helps while it waits. A thread that runs out of orders takes one from a busier shard, and the env
+ * then stays with it. All functions but `threads_serve` are for one caller at a time.
  */
 #ifndef ENVSERVER_POOL_THREADS_H
 #define ENVSERVER_POOL_THREADS_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum { CACHE_LINE_PAIR = 128 };
-
-/* Its positions count entries since the start, and never go back. */
-typedef struct {
-    _Alignas(CACHE_LINE_PAIR) uint32_t *envs; /* a ring */
-    size_t capacity;
-    size_t added, collected; /* by the caller */
-
-    pthread_mutex_t lock; /* guards `posted`, `claimed`, and each change of the next two */
-    pthread_cond_t wake_up;
-    size_t posted;
-    bool claimed;
-    atomic_bool ready;    /* entries are posted, and nobody has claimed the shard */
-    atomic_bool sleeping; /* its thread waits for `wake_up` */
-    bool spins;           /* its thread's own */
-
-    _Alignas(CACHE_LINE_PAIR) atomic_size_t finished; /* written by whoever has the claim */
-    atomic_size_t awaited;                            /* the position that wakes the caller, or 0 */
-} Queue;
+#include "queue.h"
 
 typedef struct {
     Queue *queues;
     size_t count;
-    size_t (*work)(void *pool, size_t env); /* returns about how many frames it has played */
     void *pool;
+    size_t (*work)(void *pool,
+                   const Order *order); /* returns about how many frames it has played */
+    void (*move)(void *pool, size_t env, size_t shard);
     atomic_bool closed;
+    char apart[CACHE_LINE_PAIR]; /* every thread reads the above for each env */
+
+    /* Posted orders. A thread takes off those that it has finished only when it runs out. */
+    atomic_size_t unfinished;
+    atomic_bool caller_sleeps;
     pthread_mutex_t lock;
     pthread_cond_t progress;
 } Threads;
 
-/* `threads` has its `work` and `pool`, and is otherwise zeros. Each queue has room for two entries
- * of each of its envs: one that is finished and not yet collected, and the next. */
-bool threads_open(Threads *threads, const size_t *envs, size_t count);
+/* `threads` has its `pool`, `work` and `move`, and is otherwise zeros. */
+bool threads_open(Threads *threads, size_t count, size_t room);
 void threads_free(Threads *threads);
 
 /* Has every thread stop after its present env, and waits for that. */
@@ -54,18 +36,15 @@ void threads_close(Threads *threads);
 /* Works on a queue, and sleeps while it is empty, until `threads_close`. */
 void threads_serve(Threads *threads, Queue *queue);
 
-/* Returns the position at which the entry is finished. No thread sees it before it is posted. */
-size_t queue_add(Queue *queue, size_t env);
-
 /* Gives the threads what has been added. With `helps`, the caller works on it too, for a short
  * while at most, so that its host can look for signals. */
 void threads_post(Threads *threads, bool helps);
 
-/* Waits a short while at most, and returns whether the queue has finished up to `position`. */
-bool threads_wait(Threads *threads, Queue *queue, size_t position);
+/* When a caller that begins to wait now should come back to its host. */
+int64_t threads_deadline(void);
 
-/* Waits a short while at most, or until so many more entries than were collected may be finished.
- */
-void threads_wait_for_any(Threads *threads, size_t count);
+/* Waits until `count` envs are there to be reaped, or returns false at the deadline. If that is
+ * `all` that have orders, the threads wake the caller only once. */
+bool threads_wait(Threads *threads, size_t count, bool all, bool spins, int64_t deadline);
 
 #endif

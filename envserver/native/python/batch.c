@@ -58,7 +58,7 @@ static bool add_console(BatchObject *self, GameContext *context, PyObject *spec)
                    PyExc_ValueError, "a painter does not fit its console or the frames");
 }
 
-static bool add_game(BatchObject *self, PyObject *entry, size_t games) {
+static bool add_game(BatchObject *self, PyObject *entry) {
     const char *id, *image;
     Py_ssize_t size;
     PyObject *specs;
@@ -68,8 +68,7 @@ static bool add_game(BatchObject *self, PyObject *entry, size_t games) {
         !require(rom_fits(game.cartridge.banking, size), PyExc_ValueError,
                  "the ROM has the wrong size for its game"))
         return false;
-    GameContext *context =
-        context_new(id, &game, (const uint8_t *)image, size, PyTuple_Size(specs), games);
+    GameContext *context = context_new(id, &game, (const uint8_t *)image, size, self->batch.shards);
     if (!allocated(context))
         return false;
     self->batch.contexts[self->batch.context_count++] = context;
@@ -84,10 +83,15 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
     Py_buffer *arrays = self->arrays;
     PyObject *games;
     unsigned long long sticky_threshold;
-    if (!PyArg_ParseTuple(args, "O!Kw*w*w*w*", &PyTuple_Type, &games, &sticky_threshold, &arrays[0],
-                          &arrays[1], &arrays[2], &arrays[3]))
+    Py_ssize_t shards = 1;
+    if (!PyArg_ParseTuple(args, "O!Kw*w*w*w*|n", &PyTuple_Type, &games, &sticky_threshold,
+                          &arrays[0], &arrays[1], &arrays[2], &arrays[3], &shards))
         return false;
     size_t count = batch->count = arrays[LIMITS_ARRAY].len / sizeof(int64_t);
+    if (!require(shards == 1 || (size_t)shards - 1 < count, PyExc_ValueError,
+                 "a shard needs a console"))
+        return false;
+    batch->shards = shards;
     batch->status = arrays[STATUS_ARRAY].buf;
     batch->ram = arrays[RAM_ARRAY].buf;
     batch->frame_limits = arrays[LIMITS_ARRAY].buf;
@@ -99,14 +103,14 @@ static bool fill_batch(BatchObject *self, PyObject *args) {
         !(self->kernels = PyList_New(0)))
         return false;
     for (Py_ssize_t game = 0; game < PyTuple_Size(games); game++)
-        if (!add_game(self, PyTuple_GetItem(games, game), PyTuple_Size(games)))
+        if (!add_game(self, PyTuple_GetItem(games, game)))
             return false;
     for (size_t index = 0; index < count; index++) {
         batch->consoles[index].sticky_threshold = sticky_threshold;
         if (!require(batch->consoles[index].context, PyExc_ValueError, "a console has no game"))
             return false;
     }
-    return true;
+    return batch_open(batch) || PyErr_NoMemory();
 }
 
 static PyObject *new_batch(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -308,7 +312,7 @@ static PyObject *fast_paths(BatchObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "n", &index) || !(console = console_at(self, index)))
         return NULL;
     const GameContext *context = console->context;
-    const LineCache *cache = &context->line_cache;
+    const LineCache *cache = &console->workspace->line_cache;
     return Py_BuildValue("{si si si si sK sK}", "translator", context->translator != NULL,
                          "machine_code", translator_emits_machine_code(context->translator),
                          "avx2_video", cache->avx2, "avx2_painter",

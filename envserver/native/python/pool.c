@@ -5,6 +5,8 @@
 #include "pool_object.h"
 
 enum { SEED_RECORD = 1 + sizeof(Seed) }; /* whether there is a seed, and its bytes */
+/* More threads finish a copy as soon without the caller, whose time is the scarcer. */
+enum { MOST_THREADS_HELPED_TO_COPY = 4 };
 enum { SENT_WHOLE, SENT_TO_COLLECT, SENT_AND_AWAITED };
 
 /* The envs of a call. It is a copy, since another thread may change the caller's array. */
@@ -20,7 +22,7 @@ static size_t env_at(Envs envs, size_t turn) {
 
 /* The caller frees `listed`, whatever this returns. With `idle`, none may have an order. */
 static bool read_envs(PoolObject *self, PyObject *ids, Envs *envs, bool idle) {
-    const Pool *pool = &self->pool;
+    Pool *pool = &self->pool;
     Py_buffer given;
     *envs = (Envs){pool->count, NULL};
     if (!require(!self->busy, PyExc_RuntimeError, "the pool is in use by another thread") ||
@@ -37,9 +39,10 @@ static bool read_envs(PoolObject *self, PyObject *ids, Envs *envs, bool idle) {
         PyBuffer_Release(&given);
     }
     self->calls++;
+    pool_reap(pool);
     for (size_t turn = 0; valid && idle && turn < envs->count; turn++) {
         size_t env = env_at(*envs, turn);
-        valid = require(self->named[env] != self->calls && !pool_is_busy(pool, env),
+        valid = require(self->named[env] != self->calls && !pool->tickets[env].busy,
                         PyExc_ValueError, "an env is named twice, or has an order under way");
         self->named[env] = self->calls;
     }
@@ -65,46 +68,50 @@ static PyObject *fault_of(const PoolObject *self, size_t env) {
     return error;
 }
 
+/* Moves the envs that have been reaped to the host's `ready`. */
 static bool collect(PoolObject *self) {
-    Threads *threads = &self->pool.threads;
-    size_t env;
-    for (size_t shard = 0; self->ready != Py_None && shard < threads->count; shard++)
-        while (pool_collect(&self->pool, &threads->queues[shard], &env)) {
-            PyObject *key = PyLong_FromLongLong(env), *fault = fault_of(self, env);
-            bool set = key && fault && PyObject_SetItem(self->ready, key, fault) == 0;
-            Py_XDECREF(key);
-            Py_XDECREF(fault);
-            if (!set)
-                return false;
-        }
-    return true;
-}
-
-/* From the last env back, so that a queue is waited for only once. */
-static bool are_finished(Pool *pool, Envs envs, bool waits) {
-    for (size_t turn = envs.count; turn--;) {
-        const Ticket *ticket = &pool->tickets[env_at(envs, turn)];
-        if (waits ? !threads_wait(&pool->threads, ticket->queue, ticket->position)
-                  : pool_is_busy(pool, env_at(envs, turn)))
-            return false;
-    }
-    return true;
-}
-
-/* Starts what has been added, helps with it, and waits for a short while or `to_the_end`. */
-static bool run(PoolObject *self, Envs envs, bool helps, bool to_the_end) {
     Pool *pool = &self->pool;
-    bool done;
+    bool set = true;
+    for (size_t turn = 0; set && self->ready != Py_None && turn < pool->finished_count; turn++) {
+        size_t env = pool->finished[turn];
+        PyObject *key = PyLong_FromLongLong(env), *fault = fault_of(self, env);
+        set = key && fault && PyObject_SetItem(self->ready, key, fault) == 0;
+        Py_XDECREF(key);
+        Py_XDECREF(fault);
+    }
+    if (set)
+        pool->finished_count = 0;
+    return set;
+}
+
+static size_t count_busy(Pool *pool, Envs envs) {
+    pool_reap(pool);
+    size_t busy = envs.listed ? 0 : pool->busy_count;
+    for (size_t turn = 0; envs.listed && turn < envs.count; turn++)
+        busy += pool->tickets[envs.listed[turn]].busy;
+    return busy;
+}
+
+/* What the caller's thread does until some envs have finished. */
+typedef enum { CALLER_HELPS, CALLER_SPINS, CALLER_SLEEPS } Waiting;
+
+/* Starts what has been added, and waits for a short while or `to_the_end`. */
+static bool run(PoolObject *self, Envs envs, Waiting how, bool to_the_end) {
+    Pool *pool = &self->pool;
+    size_t busy;
     self->busy = true;
     PyThreadState *thread = PyEval_SaveThread();
     do {
-        if (helps || !self->has_threads)
-            threads_post(&pool->threads, true);
-        done = are_finished(pool, envs, self->has_threads);
-    } while (!done && to_the_end);
+        threads_post(&pool->threads, how == CALLER_HELPS || !self->has_threads);
+        int64_t deadline = threads_deadline();
+        while ((busy = count_busy(pool, envs)) && self->has_threads &&
+               threads_wait(&pool->threads, busy, busy == pool->busy_count, how != CALLER_SLEEPS,
+                            deadline))
+            ;
+    } while (busy && to_the_end);
     PyEval_RestoreThread(thread);
     self->busy = false;
-    return done;
+    return !busy;
 }
 
 /* True, or the first error of these finished envs. Their arrays are let go. */
@@ -127,20 +134,26 @@ static PyObject *wait_for(PoolObject *self, PyObject *ids) {
     Envs envs;
     if (!read_envs(self, ids, &envs, false))
         return leave(envs, NULL);
-    if (!are_finished(&self->pool, envs, false) && !run(self, envs, false, false))
+    if (count_busy(&self->pool, envs) && !run(self, envs, CALLER_SPINS, false))
         return leave(envs, PyBool_FromLong(false));
     return leave(envs, collect(self) ? outcome(self, envs) : NULL);
 }
 
 static PyObject *wait_for_ready(PoolObject *self, PyObject *number) {
+    Pool *pool = &self->pool;
     Py_ssize_t wanted = PyLong_AsSsize_t(number), have;
-    if (PyErr_Occurred() || !require(!self->busy, PyExc_RuntimeError, "the pool is in use") ||
-        !collect(self) || (have = PyObject_Size(self->ready)) < 0)
+    if (PyErr_Occurred() || !require(!self->busy, PyExc_RuntimeError, "the pool is in use"))
+        return NULL;
+    pool_reap(pool);
+    if (!collect(self) || (have = PyObject_Size(self->ready)) < 0)
         return NULL;
     if (have < wanted) {
+        size_t missing = wanted - have;
         self->busy = true;
         PyThreadState *thread = PyEval_SaveThread();
-        threads_wait_for_any(&self->pool.threads, wanted - have);
+        threads_wait(&pool->threads, missing, missing >= pool->busy_count, true,
+                     threads_deadline());
+        pool_reap(pool);
         PyEval_RestoreThread(thread);
         self->busy = false;
     }
@@ -148,11 +161,9 @@ static PyObject *wait_for_ready(PoolObject *self, PyObject *number) {
 }
 
 static PyObject *is_busy(PoolObject *self, PyObject *Py_UNUSED(none)) {
-    const Threads *threads = &self->pool.threads;
-    bool busy = false;
-    for (size_t shard = 0; shard < threads->count; shard++)
-        busy |= threads->queues[shard].finished != threads->queues[shard].added;
-    return PyBool_FromLong(busy);
+    if (!self->busy)
+        pool_reap(&self->pool);
+    return PyBool_FromLong(self->busy || self->pool.busy_count);
 }
 
 /* Orders */
@@ -176,11 +187,13 @@ static bool seeds_fit(Envs envs, const Py_buffer *seeds) {
                    "each env needs a seed or none");
 }
 
-static void give_seed(Order *order, const Py_buffer *seeds, size_t turn) {
+/* Returns whether there is one. */
+static bool give_seed(Slot *slot, const Py_buffer *seeds, size_t turn) {
     const uint8_t *record = seeds->obj ? (uint8_t *)seeds->buf + turn * SEED_RECORD : NULL;
-    order->has_seed = record && *record++;
-    for (int index = 0; order->has_seed && index < SEED_WORDS; index++)
-        order->seed.words[index] = read_le32(record + index * sizeof(uint32_t));
+    bool has_seed = record && *record++;
+    for (int index = 0; has_seed && index < SEED_WORDS; index++)
+        slot->seed.words[index] = read_le32(record + index * sizeof(uint32_t));
+    return has_seed;
 }
 
 /* `kind` is ORDER_STEP, with actions; or ORDER_RESET or ORDER_OPEN, with seeds. */
@@ -201,19 +214,16 @@ static PyObject *send_orders(PoolObject *self, PyObject *args) {
         (array == Py_None || (view = view_of(array, envs.count * stack_size, &out)))) {
         for (size_t turn = 0; turn < envs.count; turn++) {
             size_t env = env_at(envs, turn);
-            Order *order = &pool->slots[env].order;
-            order->kind = kind;
-            order->choice = kind == ORDER_STEP ? (uint8_t)action_at(&data, turn) : rule;
-            order->collected = how == SENT_TO_COLLECT;
-            order->out = out ? out + turn * stack_size : NULL;
-            give_seed(order, kind == ORDER_STEP ? &(Py_buffer){0} : &data, turn);
-            pool_add(pool, env);
+            Order order = {out ? out + turn * stack_size : NULL, (uint32_t)env, .kind = kind};
+            order.choice = kind == ORDER_STEP ? (uint8_t)action_at(&data, turn) : rule;
+            order.has_seed = kind != ORDER_STEP && give_seed(&pool->slots[env], &data, turn);
+            pool_add(pool, order, how == SENT_TO_COLLECT);
         }
         self->last_move = number;
         self->steps += kind == ORDER_STEP ? envs.count : 0;
         if (how != SENT_AND_AWAITED)
             threads_post(&pool->threads, false);
-        bool done = how == SENT_AND_AWAITED && run(self, envs, true, false);
+        bool done = how == SENT_AND_AWAITED && run(self, envs, CALLER_HELPS, false);
         for (size_t turn = 0; view && !done && turn < envs.count; turn++) {
             Py_XDECREF(self->outs[env_at(envs, turn)]);
             self->outs[env_at(envs, turn)] = Py_NewRef(view);
@@ -227,18 +237,19 @@ static PyObject *send_orders(PoolObject *self, PyObject *args) {
 
 /* Gives all of the envs this kind of order, and waits for them. On a fault it raises ValueError,
  * with the reason and the env. */
-static bool run_all(PoolObject *self, Envs envs, OrderKind kind, uint8_t *out) {
+static bool run_all(PoolObject *self, Envs envs, OrderKind kind, uint8_t *out,
+                    const Py_buffer *seeds) {
     Pool *pool = &self->pool;
     if (!collect(self))
         return false;
     for (size_t turn = 0; turn < envs.count; turn++) {
-        Order *order = &pool->slots[env_at(envs, turn)].order;
-        order->kind = kind;
-        order->collected = false;
-        order->out = out ? out + turn * pool->stacks.depth * pool->stacks.frame_size : NULL;
-        pool_add(pool, env_at(envs, turn));
+        size_t env = env_at(envs, turn), size = pool->stacks.depth * pool->stacks.frame_size;
+        Order order = {out ? out + turn * size : NULL, (uint32_t)env, .kind = kind};
+        order.has_seed = seeds && give_seed(&pool->slots[env], seeds, turn);
+        pool_add(pool, order, false);
     }
-    run(self, envs, true, true);
+    bool helps = kind != ORDER_READ || pool->threads.count <= MOST_THREADS_HELPED_TO_COPY;
+    run(self, envs, helps ? CALLER_HELPS : CALLER_SLEEPS, true);
     for (size_t turn = 0; pool->has_faults && turn < envs.count; turn++) {
         Py_ssize_t env = env_at(envs, turn);
         const char *fault = pool->slots[env].env.fault;
@@ -259,7 +270,7 @@ static PyObject *read_stacks(PoolObject *self, PyObject *args) {
     uint8_t *out;
     bool done = PyArg_ParseTuple(args, "OO", &ids, &array) && read_envs(self, ids, &envs, true) &&
                 (view = view_of(array, envs.count * stacks->depth * stacks->frame_size, &out)) &&
-                run_all(self, envs, ORDER_READ, out);
+                run_all(self, envs, ORDER_READ, out, NULL);
     Py_XDECREF(view);
     return leave(envs, done ? Py_NewRef(Py_None) : NULL);
 }
@@ -269,15 +280,15 @@ static PyObject *save(PoolObject *self, PyObject *ids) {
     if (!read_envs(self, ids, &envs, true))
         return leave(envs, NULL);
     for (size_t turn = 0; turn < envs.count; turn++)
-        self->pool.slots[env_at(envs, turn)].order.state = NULL;
-    PyObject *states = run_all(self, envs, ORDER_SAVE, NULL) ? PyList_New(envs.count) : NULL;
+        self->pool.slots[env_at(envs, turn)].state = NULL;
+    PyObject *states = run_all(self, envs, ORDER_SAVE, NULL, NULL) ? PyList_New(envs.count) : NULL;
     for (size_t turn = 0; turn < envs.count; turn++) {
-        const Order *order = &self->pool.slots[env_at(envs, turn)].order;
+        const Slot *slot = &self->pool.slots[env_at(envs, turn)];
         PyObject *state =
-            states ? PyBytes_FromStringAndSize((char *)order->state, order->state_size) : NULL;
+            states ? PyBytes_FromStringAndSize((char *)slot->state, slot->state_size) : NULL;
         if (!state || PyList_SetItem(states, turn, state) < 0)
             Py_CLEAR(states);
-        free(order->state);
+        free(slot->state);
     }
     return leave(envs, states);
 }
@@ -293,15 +304,14 @@ static PyObject *load(PoolObject *self, PyObject *args) {
                  read_envs(self, ids, &envs, true) && collect(self) &&
                  optional_buffer(given, &seeds, PyBUF_SIMPLE) && seeds_fit(envs, &seeds);
     for (size_t turn = 0; valid && turn < envs.count; turn++) {
-        Order *order = &self->pool.slots[env_at(envs, turn)].order;
+        Slot *slot = &self->pool.slots[env_at(envs, turn)];
         PyObject *state = PyTuple_GetItem(states, turn);
         Py_ssize_t size = 0;
-        valid = state && PyBytes_AsStringAndSize(state, (char **)&order->state, &size) == 0;
-        order->state_size = size;
-        give_seed(order, &seeds, turn);
+        valid = state && PyBytes_AsStringAndSize(state, (char **)&slot->state, &size) == 0;
+        slot->state_size = size;
     }
-    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK, NULL)) &&
-            (!loads || run_all(self, envs, ORDER_LOAD, NULL));
+    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK, NULL, NULL)) &&
+            (!loads || run_all(self, envs, ORDER_LOAD, NULL, &seeds));
     if (valid && loads)
         self->last_move = number;
     PyBuffer_Release(&seeds);
@@ -351,7 +361,9 @@ static PyObject *ended(PoolObject *self, PyObject *ids) {
 /* One env that has no order */
 
 static Env *idle_env(PoolObject *self, Py_ssize_t env) {
-    bool idle = (size_t)env < self->pool.count && !self->busy && !pool_is_busy(&self->pool, env);
+    if (!self->busy)
+        pool_reap(&self->pool);
+    bool idle = (size_t)env < self->pool.count && !self->busy && !self->pool.tickets[env].busy;
     return require(idle, PyExc_IndexError, "no such idle env") ? &self->pool.slots[env].env : NULL;
 }
 
@@ -366,6 +378,14 @@ static PyObject *describe(PoolObject *self, PyObject *args) {
                          (long long)env_frames_played(env), (long long)episode->episodic_life,
                          (long long)episode->clip_rewards, &episode->seed, (Py_ssize_t)sizeof(Seed),
                          games, (Py_ssize_t)(episode->game_count * sizeof(EndedGame)));
+}
+
+static PyObject *get_ram(PoolObject *self, PyObject *args) {
+    Py_ssize_t index;
+    Env *env;
+    if (!PyArg_ParseTuple(args, "n", &index) || !(env = idle_env(self, index)))
+        return NULL;
+    return PyByteArray_FromStringAndSize((char *)env->console->state.board.machine.ram, RAM_SIZE);
 }
 
 static PyObject *set_switch(PoolObject *self, PyObject *args) {
@@ -394,12 +414,10 @@ static PyObject *set_ram(PoolObject *self, PyObject *args) {
         !require((size_t)size == envs.count * RAM_SIZE, PyExc_ValueError, "each env needs its RAM"))
         return leave(envs, NULL);
     for (size_t turn = 0; turn < envs.count; turn++, ram += RAM_SIZE) {
-        const Slot *slot = &self->pool.slots[env_at(envs, turn)];
-        Console *console = slot->env.console;
+        Console *console = self->pool.slots[env_at(envs, turn)].env.console;
         for (unsigned address = 0; address < RAM_SIZE; address++)
             if (ram[address] != console->state.board.machine.ram[address])
                 console_poke(console, address, ram[address]);
-        batch_publish(slot->batch, console - slot->batch->consoles);
     }
     return leave(envs, Py_NewRef(Py_None));
 }
@@ -412,7 +430,7 @@ static PyObject *abandon(PoolObject *self, PyObject *ids) {
     for (size_t turn = 0; turn < envs.count; turn++) {
         size_t env = env_at(envs, turn);
         pool->slots[env].env.episode.results[FIELD_PHASE] = PHASE_UNSTARTED;
-        pool->latest.table[FIELD_PHASE * pool->count + env] = PHASE_UNSTARTED;
+        pool->latest.table[env][FIELD_PHASE] = PHASE_UNSTARTED;
     }
     return leave(envs, Py_NewRef(Py_None));
 }
@@ -437,6 +455,15 @@ static PyObject *counts(PoolObject *self, PyObject *Py_UNUSED(none)) {
         finished += self->pool.threads.queues[shard].finished;
     return Py_BuildValue("(KKK)", (unsigned long long)self->steps,
                          (unsigned long long)self->last_move, finished);
+}
+
+static PyObject *shard_sizes(PoolObject *self, PyObject *Py_UNUSED(none)) {
+    const Threads *threads = &self->pool.threads;
+    PyObject *sizes = PyList_New(threads->count);
+    for (size_t shard = 0; sizes && shard < threads->count; shard++)
+        if (PyList_SetItem(sizes, shard, PyLong_FromLongLong(threads->queues[shard].envs)) < 0)
+            Py_CLEAR(sizes);
+    return sizes;
 }
 
 static PyObject *close_pool(PoolObject *self, PyObject *Py_UNUSED(none)) {
@@ -467,11 +494,13 @@ static PyMethodDef methods[] = {
     {"delta", (PyCFunction)delta, METH_VARARGS, NULL},
     {"ended", (PyCFunction)ended, METH_O, NULL},
     {"describe", (PyCFunction)describe, METH_VARARGS, NULL},
+    {"ram", (PyCFunction)get_ram, METH_VARARGS, NULL},
     {"set_switch", (PyCFunction)set_switch, METH_VARARGS, NULL},
     {"set_ram", (PyCFunction)set_ram, METH_VARARGS, NULL},
     {"abandon", (PyCFunction)abandon, METH_O, NULL},
     {"serve", (PyCFunction)serve, METH_VARARGS, NULL},
     {"counts", (PyCFunction)counts, METH_NOARGS, NULL},
+    {"shard_sizes", (PyCFunction)shard_sizes, METH_NOARGS, NULL},
     {"close", (PyCFunction)close_pool, METH_NOARGS, NULL},
     {0},
 };

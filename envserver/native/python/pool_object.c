@@ -26,12 +26,27 @@ static bool keep(PoolObject *self, PyObject *array, size_t size, bool optional, 
     return kept;
 }
 
+/* A table has a row for each field and a column for each env, and each column is a `Record`. */
+static bool keep_table(PoolObject *self, PyObject *array, size_t count, Record **table) {
+    Py_buffer buffer = {0};
+    PyObject *view = PyMemoryView_FromObject(array);
+    bool kept = view && PyObject_GetBuffer(view, &buffer, PyBUF_STRIDES | PyBUF_WRITABLE) == 0 &&
+                require(buffer.ndim == 2 && buffer.itemsize == sizeof(int64_t) &&
+                            is_table(buffer.buf, buffer.shape, buffer.strides, count),
+                        PyExc_ValueError, "a table does not fit its envs") &&
+                PyList_Append(self->kept, view) == 0;
+    *table = buffer.buf;
+    PyBuffer_Release(&buffer);
+    Py_XDECREF(view);
+    return kept;
+}
+
 static bool keep_outputs(PoolObject *self, PyObject *arrays, size_t count, Outputs *outputs) {
     const Pool *pool = &self->pool;
     size_t stack_size = pool->stacks.depth * pool->stacks.frame_size;
     PyObject *table, *ram, *rgb, *stacks;
     return PyArg_Parse(arrays, "(OOOO)", &table, &ram, &rgb, &stacks) &&
-           keep(self, table, count * FIELDS * sizeof(int64_t), false, &outputs->table) &&
+           keep_table(self, table, count, &outputs->table) &&
            keep(self, ram, count * RAM_SIZE, true, &outputs->ram) &&
            keep(self, rgb, count * pool->rgb_size, true, &outputs->rgb) &&
            keep(self, stacks, count * stack_size, true, &outputs->stacks);
@@ -49,22 +64,15 @@ static bool read_rules(PyObject *given, Rules *r) {
                    "the rules are out of range");
 }
 
-static bool open_batches(PoolObject *self, PyObject *given, bool with_deltas) {
-    size_t shards = PyTuple_Size(given);
-    Batch **batches = PyMem_Calloc(shards + 1, sizeof *batches);
-    bool valid = allocated(batches) && require(shards, PyExc_ValueError, "a pool needs a shard");
-    for (size_t shard = 0; valid && shard < shards; shard++) {
-        PyObject *each = PyTuple_GetItem(given, shard);
-        valid = is_batch(each) && require((batches[shard] = &((BatchObject *)each)->batch)->count,
-                                          PyExc_ValueError, "a shard needs an env");
-    }
-    valid = valid && PyList_Append(self->kept, given) == 0 &&
-            (pool_open(&self->pool, batches, shards, with_deltas) || PyErr_NoMemory());
-    PyMem_Free(batches);
-    return valid;
+static bool open_batch(PoolObject *self, PyObject *given, bool with_deltas) {
+    Batch *batch = &((BatchObject *)given)->batch;
+    return is_batch(given) && require(batch->count, PyExc_ValueError, "a pool needs an env") &&
+           PyList_Append(self->kept, given) == 0 &&
+           (pool_open(&self->pool, batch, with_deltas) || PyErr_NoMemory());
 }
 
-static bool fill_slot(const Pool *pool, Slot *slot, PyObject *given) {
+static bool fill_slot(Pool *pool, size_t env, PyObject *given) {
+    Slot *slot = &pool->slots[env];
     const Console *console = slot->env.console;
     const char *actions;
     Py_ssize_t count;
@@ -78,6 +86,7 @@ static bool fill_slot(const Pool *pool, Slot *slot, PyObject *given) {
                 (!own || !pool->rules.max_pooling || painter_takes_three(own)) &&
                 (!rgb || (painter_frame_size(rgb) == pool->rgb_size &&
                           painter_rows(rgb) <= console->context->game.cartridge.height));
+    pool->tickets[env].actions = (uint8_t)count;
     memset(slot->env.actions, NO_ACTION, ACTIONS);
     for (Py_ssize_t index = 0; fits && index < count; index++)
         fits = (slot->env.actions[index] = actions[index]) < ACTIONS;
@@ -86,37 +95,37 @@ static bool fill_slot(const Pool *pool, Slot *slot, PyObject *given) {
 
 static bool fill_pool(PoolObject *self, PyObject *args) {
     Pool *pool = &self->pool;
-    PyObject *batches, *rules, *envs, *frames, *oldest, *latest, *final, *ready, *error;
+    PyObject *batch, *rules, *envs, *frames, *oldest, *latest, *final, *ready, *error;
     Py_ssize_t depth, frame_size, rgb_size;
     int non_temporal;
-    if (!PyArg_ParseTuple(args, "O!OO!(OOnnp)OOnOO", &PyTuple_Type, &batches, &rules, &PyTuple_Type,
-                          &envs, &frames, &oldest, &depth, &frame_size, &non_temporal, &latest,
-                          &final, &rgb_size, &ready, &error) ||
+    if (!PyArg_ParseTuple(args, "OOO!(OOnnp)OOnOO", &batch, &rules, &PyTuple_Type, &envs, &frames,
+                          &oldest, &depth, &frame_size, &non_temporal, &latest, &final, &rgb_size,
+                          &ready, &error) ||
         !require(depth > 0 && depth <= INT16_MAX && frame_size > 0 && frame_size <= INT32_MAX,
                  PyExc_ValueError, "a stack needs a frame") ||
         !(self->kept = PyList_New(0)) || PyList_Append(self->kept, envs) < 0)
         return false;
     self->ready = Py_NewRef(ready);
     self->error = Py_NewRef(error);
-    self->has_threads = ready != Py_None || PyTuple_Size(batches) > 1;
     pool->stacks = (Stacks){.depth = depth, .frame_size = frame_size};
     pool->non_temporal = non_temporal;
     pool->rgb_size = rgb_size;
-    if (!read_rules(rules, &pool->rules) || !open_batches(self, batches, ready == Py_None))
+    if (!read_rules(rules, &pool->rules) || !open_batch(self, batch, ready == Py_None))
         return false;
+    self->has_threads = ready != Py_None || pool->threads.count > 1;
     size_t count = pool->count;
     bool valid =
         allocated(self->outs = PyMem_Calloc(count, sizeof *self->outs)) &&
         allocated(self->named = PyMem_Calloc(count, sizeof *self->named)) &&
         keep(self, frames, count * (depth + 1) * frame_size, false, &pool->stacks.frames) &&
-        keep(self, oldest, count * sizeof(uint64_t), false, &pool->stacks.oldest) &&
+        keep(self, oldest, count * sizeof(Oldest), false, &pool->stacks.oldest) &&
         keep_outputs(self, latest, count, &pool->latest) &&
         keep_outputs(self, final, count, &pool->final) &&
         require(rgb_size || !(pool->latest.rgb || pool->final.rgb), PyExc_ValueError,
                 "an array does not fit its envs");
     for (size_t env = 0; valid && env < count; env++) {
         PyObject *given = PyTuple_GetItem(envs, env);
-        valid = given && fill_slot(pool, &pool->slots[env], given);
+        valid = given && fill_slot(pool, env, given);
     }
     return valid;
 }

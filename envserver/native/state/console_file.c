@@ -32,7 +32,7 @@ static Picture *saved_picture(Console *console, int index) {
 }
 
 static void collect_rows(Console *console, SavedRows *rows) {
-    LineCache *cache = &console->context->line_cache;
+    LineCache *cache = &console->workspace->line_cache;
     uint32_t height = console->state.board.video.height;
     for (int index = 0; index < SAVED_PICTURES; index++) {
         const Picture *picture = saved_picture(console, index);
@@ -84,7 +84,7 @@ static const char *check_header(const Console *console, const uint8_t *bytes, si
 
 /* A row that repeats another has the same pointer, and is stored only once. */
 static void store_rows(Console *console, const SavedRows *rows) {
-    LineCache *cache = &console->context->line_cache;
+    LineCache *cache = &console->workspace->line_cache;
     uint32_t height = console->state.board.video.height;
     Picture picture = {0};
     for (int index = 0; index < SAVED_PICTURES; index++) {
@@ -111,7 +111,7 @@ const char *console_file_read(Console *console, const uint8_t *bytes, size_t siz
         return "the state is malformed: no console could be in it";
     if (loads) {
         console->state = state;
-        context_make_room(console->context);
+        workspace_make_room(console->workspace);
         store_rows(console, &rows);
     }
     return NULL;

@@ -329,7 +329,7 @@ static const char *read_console(Reader *sections, Console *console, const Stacks
     format1_read_core(core, &console->state);
     read_stream(sections[TAG_STICKY], &console->state.sticky);
     read_stream(sections[TAG_POWER_ON], &console->state.power_on);
-    context_make_room(console->context);
+    workspace_make_room(console->workspace);
     pictures_read(&sections[TAG_PICTURES], pictures_of(console));
     load_stack(&sections[TAG_PICTURES], console, stacks, row);
     return NULL;

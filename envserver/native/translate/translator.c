@@ -1,6 +1,7 @@
 /* Passes what the analysis finds to the back end, links the blocks, and runs them. */
 #include "translator.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -20,7 +21,15 @@ typedef struct {
     BlockKey target;
 } Link;
 
+/* Whether a thread may be using the code. Each has cache lines of its own. */
+typedef struct {
+    _Alignas(2 * CACHE_LINE) atomic_bool taken;
+} Seat;
+
 struct Translator {
+    atomic_bool translating; /* all else changes only while this is set, and no seat is taken */
+    Seat *seats;
+    size_t threads;
     Rom *rom;
     uint32_t overtime;
     uint8_t *memory;
@@ -32,7 +41,6 @@ struct Translator {
     Link links[MOST_LINKS];
 };
 
-/* The memory is never writable and executable at once. */
 static bool protect(Translator *translator, int access) {
     if (!translator->kind->machine_code)
         return true;
@@ -65,7 +73,7 @@ bool translator_emits_machine_code(const Translator *translator) {
     return translator && translator->kind->machine_code;
 }
 
-Translator *translator_new(Rom *rom, uint32_t overtime) {
+Translator *translator_new(Rom *rom, uint32_t overtime, size_t threads) {
     Translator *translator =
         environment_flag("ENVSERVER_NO_TRANSLATOR") ? NULL : calloc(1, sizeof *translator);
     if (!translator)
@@ -81,7 +89,10 @@ Translator *translator_new(Rom *rom, uint32_t overtime) {
     translator->overtime = overtime;
     translator->memory = memory;
     translator->backend = translator->kind->create(memory, CODE_BYTES, cartridge_map(rom));
-    if (translator->backend && protect(translator, PROT_EXEC))
+    translator->seats = aligned_alloc(sizeof(Seat), threads * sizeof(Seat));
+    while (translator->seats && translator->threads < threads)
+        translator->seats[translator->threads++].taken = false;
+    if (translator->seats && translator->backend && protect(translator, PROT_EXEC))
         return translator;
     translator_free(translator);
     return NULL;
@@ -92,6 +103,7 @@ void translator_free(Translator *translator) {
         return;
     block_table_free(&translator->blocks);
     free(translator->backend);
+    free(translator->seats);
     munmap(translator->memory, CODE_BYTES);
     free(translator);
 }
@@ -145,20 +157,23 @@ static void translate_from(Translator *translator, BlockKey start) {
     }
 }
 
-/* Translates the block if it is new. Returns NO_BLOCK if that cannot be done. */
-static uint32_t find_block(Translator *translator, BlockKey key) {
-    if (!block_exists(&translator->blocks, key)) {
-        if (!can_continue_at(translator, key) || !protect(translator, PROT_WRITE))
-            return NO_BLOCK;
+/* Translates a new block, unless it cannot be done, or another thread is translating. */
+static void add_block(Translator *translator, Seat *seat, BlockKey key) {
+    if (!can_translate(translator->rom, key) ||
+        !translator->kind->has_room(translator->backend, MOST_LINKS) ||
+        atomic_exchange(&translator->translating, true))
+        return;
+    for (Seat *other = translator->seats; other < translator->seats + translator->threads; other++)
+        while (other != seat && other->taken)
+            sched_yield();
+    if (can_continue_at(translator, key) && protect(translator, PROT_WRITE)) {
         translate_from(translator, key);
-        if (!protect(translator, PROT_EXEC))
-            return NO_BLOCK;
+        protect(translator, PROT_EXEC);
     }
-    assert(block_exists(&translator->blocks, key));
-    return block_lookup(&translator->blocks, key);
+    translator->translating = false;
 }
 
-static void run_blocks(Translator *translator, Board *board) {
+static void run_blocks(Translator *translator, Seat *seat, Board *board) {
     const Machine *machine = &board->machine;
     BlockKey key = {
         .pc = machine->cpu.pc,
@@ -167,20 +182,29 @@ static void run_blocks(Translator *translator, Board *board) {
     };
     if (!guard_passes(block_guard(key, board->overtime), machine->cycle, board->instructions_left))
         return;
-    uint32_t block = find_block(translator, key);
-    if (block == NO_BLOCK)
+    if (!block_exists(&translator->blocks, key))
+        add_block(translator, seat, key);
+    uint32_t block = block_lookup(&translator->blocks, key);
+    if (block < FIRST_BLOCK_OFFSET || translator->broken)
         return;
     translator->kind->run(translator->backend, board, rom_view(board->rom, key.mapping), block);
     assert(board->instructions_left >= 0 && machine->timing.in_frame);
     assert(key.overtime || machine->cycle <= board->overtime);
 }
 
-void translator_run(Translator *translator, Board *board) {
-    assert(board->rom == translator->rom);
-    while (board_running(board)) {
-        if (!translator->broken && board->overtime == translator->overtime)
-            run_blocks(translator, board);
+void translator_run(Translator *translator, size_t thread, Board *board) {
+    assert(board->rom == translator->rom && thread < translator->threads);
+    Seat *seat = &translator->seats[thread];
+    seat->taken = true;
+    bool may_use = !translator->translating && board->overtime == translator->overtime;
+#ifdef __aarch64__
+    __asm__ volatile("isb" ::: "memory"); /* to fetch the code that other threads have added */
+#endif
+    while (may_use && !translator->broken && board_running(board)) {
+        run_blocks(translator, seat, board);
         if (board->instructions_left > 0)
             cpu_run_to_rom(board);
     }
+    atomic_store_explicit(&seat->taken, false, memory_order_release);
+    cpu_run(board);
 }

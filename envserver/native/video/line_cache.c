@@ -216,13 +216,31 @@ static void play_key(const LineCache *cache, const LineResult *result, Tia *tia,
     sweep_line(cache, tia, line->writes, line->count, pixels);
 }
 
+/* Another thread may be in `line_cache_copy_pixels`, where it must see the row whole or not at all.
+ */
+static Ref give_row(LineResult *result, Ref row) {
+    __atomic_store_n(&result->row, row, __ATOMIC_RELEASE);
+    return row;
+}
+
+Ref line_cache_copy_pixels(LineCache *cache, const LineCache *from, Ref ref) {
+    const LineResult *result = line_cache_at(from, ref);
+    Ref row = __atomic_load_n(&result->row, __ATOMIC_ACQUIRE);
+    if (row)
+        return line_cache_store_pixels(cache, line_cache_at(from, row));
+    Tia tia;
+    uint8_t pixels[LINE_PIXELS];
+    play_key(from, result, &tia, pixels);
+    return line_cache_store_pixels(cache, pixels);
+}
+
 Ref line_cache_draw(LineCache *cache, Ref ref) {
     LineResult *result = line_cache_at(cache, ref);
     assert(result->line && !result->row);
     Tia tia;
     uint8_t pixels[LINE_PIXELS];
     play_key(cache, result, &tia, pixels);
-    return result->row = intern_row(&cache->arena, pixels);
+    return give_row(result, intern_row(&cache->arena, pixels));
 }
 
 void line_cache_store_drawn(LineCache *cache) {
@@ -241,7 +259,7 @@ void line_cache_store_drawn(LineCache *cache) {
         const DrawnRow *row = &cache->drawn[index];
         LineResult *result = line_cache_at(cache, row->result);
         if (!result->row)
-            result->row = arena_intern(arena, ROWS_TABLE, row->hash, row->pixels, LINE_PIXELS);
+            give_row(result, arena_intern(arena, ROWS_TABLE, row->hash, row->pixels, LINE_PIXELS));
     }
     cache->drawn_count = 0;
 }

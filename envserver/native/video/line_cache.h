@@ -1,4 +1,4 @@
-/* The line cache remembers what whole scanlines do, for all the consoles of one game.
+/* The line cache remembers what whole scanlines do, for all the consoles of one thread.
  *
  * A line depends on the TIA's registers at its start, on its writes, and on part of the
  * ObjectState, such as the positions and colours of what it shows. A lookup has two stages. The
@@ -73,6 +73,10 @@ Ref line_cache_store_registers(LineCache *cache, const TiaRegisters *registers);
 
 /* Returns a result that is only these pixels. */
 Ref line_cache_store_pixels(LineCache *cache, const uint8_t *pixels);
+
+/* Likewise, for the pixels of a result in another cache. That cache's own thread may meanwhile do
+ * anything but collect it. */
+Ref line_cache_copy_pixels(LineCache *cache, const LineCache *from, Ref result);
 
 /* The first stage of a lookup: finds or adds a LineWrites. `writes` must be padded as its are. */
 Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes, int count);
