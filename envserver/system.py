@@ -60,14 +60,6 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
-def run_as_batch_job() -> None:
-    """Stop this thread from preempting a learner that is still sending to its other shards."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            if os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
 def assign_cores(workers: int) -> list[int | None]:
     """A core for each of a pool's workers if there are as many as cores, and otherwise None."""
     cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []

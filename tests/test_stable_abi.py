@@ -19,21 +19,22 @@ SOURCES = {path: path.read_text() for folder in FOLDERS for path in folder.rglob
 # Python 3.10 has each of these, and the headers of 3.11 to 3.14 make of it code that is right
 # there. Read those headers before you add a name.
 CHECKED = """
-PyArg_Parse PyArg_ParseTuple PyArg_UnpackTuple PyBUF_SIMPLE PyBUF_STRIDES PyBUF_WRITABLE
+PyArg_Parse PyArg_ParseTuple PyArg_UnpackTuple PyBUF_ND PyBUF_SIMPLE PyBUF_STRIDES PyBUF_WRITABLE
 PyBool_FromLong PyBuffer_Release PyByteArray_AsString PyByteArray_FromStringAndSize PyBytes_AsString
 PyBytes_AsStringAndSize PyBytes_FromStringAndSize PyCFunction PyCapsule_GetPointer PyCapsule_IsValid
-PyCapsule_New PyErr_Format PyErr_NoMemory PyErr_Occurred PyErr_SetObject PyErr_SetString
-PyEval_RestoreThread PyEval_SaveThread PyExc_IndexError PyExc_RuntimeError PyExc_TypeError
-PyExc_ValueError PyList_Append PyList_New PyList_SetItem PyLong_AsSize_t PyLong_AsSsize_t
-PyLong_FromLong PyLong_FromLongLong PyMODINIT_FUNC PyMem_Calloc PyMem_Free PyMem_Malloc
-PyMemoryView_FromObject PyMethodDef PyModuleDef PyModuleDef_HEAD_INIT PyModuleDef_Init
-PyModuleDef_Slot PyModule_AddFunctions PyModule_AddObjectRef PyModule_Create PyObject
-PyObject_CallFunctionObjArgs PyObject_Free PyObject_GetBuffer PyObject_SetItem PyObject_Size
-PySequence_Tuple PyThreadState PyTuple_GetItem PyTuple_Size PyTuple_Type PyTypeObject
+PyCapsule_New PyErr_Format PyErr_NoMemory PyErr_Occurred PyErr_SetFromErrno PyErr_SetObject
+PyErr_SetString PyEval_RestoreThread PyEval_SaveThread PyExc_IndexError PyExc_OSError
+PyExc_RuntimeError PyExc_TypeError PyExc_ValueError PyList_Append PyList_New PyList_SetItem
+PyLong_AsSize_t PyLong_AsSsize_t PyLong_FromLong PyLong_FromLongLong PyMODINIT_FUNC PyMem_Calloc
+PyMem_Free PyMem_Malloc PyMemoryView_FromObject PyMethodDef PyModuleDef PyModuleDef_HEAD_INIT
+PyModuleDef_Init PyModuleDef_Slot PyModule_AddFunctions PyModule_AddObjectRef PyModule_Create
+PyObject PyObject_CallFunctionObjArgs PyObject_Free PyObject_GetBuffer PyObject_SetItem
+PyObject_Size PySequence_Tuple PyThreadState PyTuple_GetItem PyTuple_Size PyTuple_Type PyTypeObject
 PyType_FromSpec PyType_GenericAlloc PyType_GetSlot PyType_Slot PyType_Spec PyUnicode_FromFormat
-Py_BuildValue Py_CLEAR Py_DECREF Py_NewRef Py_None Py_TPFLAGS_DEFAULT Py_TYPE Py_True Py_UNUSED
-Py_XDECREF Py_buffer Py_mod_exec Py_ssize_t Py_tp_dealloc Py_tp_doc Py_tp_methods Py_tp_new
-_PyArg_ParseTuple_SizeT _PyArg_Parse_SizeT _Py_BuildValue_SizeT
+Py_BuildValue Py_CLEAR Py_DECREF Py_NewRef Py_None Py_TPFLAGS_DEFAULT
+Py_TPFLAGS_DISALLOW_INSTANTIATION Py_TYPE Py_True Py_UNUSED Py_XDECREF Py_buffer Py_mod_exec
+Py_ssize_t Py_tp_dealloc Py_tp_doc Py_tp_methods Py_tp_new _PyArg_ParseTuple_SizeT
+_PyArg_Parse_SizeT _Py_BuildValue_SizeT
 """
 # What the headers of 3.12 and 3.13 do, on top of any Python's.
 NEWER_HEADER = """

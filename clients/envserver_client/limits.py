@@ -4,6 +4,8 @@ HEADER_BYTES = 4096
 REQUEST_BYTES = 32 << 20
 PARTS = 4096
 """Parts in one request. A reply may have one for each env."""
+WINDOW = 8
+"""Requests in flight to one worker."""
 BROKER_DOCUMENT_BYTES = 1 << 20
 DOCUMENT_BYTES = 16 << 20
 AUX_BYTES = 1 << 30

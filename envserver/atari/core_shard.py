@@ -8,7 +8,7 @@ import numpy as np
 
 from envserver.atari.core import AWAITED, OPEN, RESET, STEP, CoreEnvs, pack_seeds
 from envserver.atari.plan import Plan
-from envserver.envs.shard import OnGame, Shard
+from envserver.envs.shard import Moved, OnGame, Shard
 from envserver.threads import start_threads
 from envserver_client import table as t
 from envserver_client.errors import EnvServerError
@@ -16,7 +16,6 @@ from envserver_client.options.settings import SAME_STEP
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.moves import Reset, Seeds
 from envserver_client.protocol.messages import Part
-from envserver_client.protocol.updates import Update
 from envserver_client.table import Ints, Rows, divide
 
 
@@ -26,7 +25,7 @@ class CoreShard(Shard):
     def __init__(self, plan: Plan, envs: range, seeds: Sequence[int], threads: int) -> None:
         threads = min(threads, len(envs))
         batch = CoreEnvs(plan, envs.start, Layout(divide(len(envs), threads)), None)
-        super().__init__(batch, envs, batch.cache.stacks, batch.cache.endings.stacks)
+        super().__init__(batch, envs, batch.cache)
         self._pool = pool = batch.pool
         if threads > 1:
             weakref.finalize(self, pool.close)
@@ -44,7 +43,7 @@ class CoreShard(Shard):
             self.abandon(rows)
             raise outcome
 
-    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> list[Update]:
+    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> Moved:
         pool = self._pool
         try:
             outcome = pool.send(0, rows, STEP, 0, actions, None, AWAITED)
@@ -53,25 +52,24 @@ class CoreShard(Shard):
             raise
         if outcome is not True:
             self._finish(rows, outcome)
-        updates = [moved := self.update(rows, pool.delta(rows, False))]
-        if not (places := pool.ended(rows)):
-            return updates
-        ended = np.array(places) if rows is None else rows[places]
-        if self._mode == SAME_STEP:
-            updates.append(self.update(ended, pool.delta(ended, True)))
-            endings = self.batch.cache.endings
-            moved.table[:, places] = endings.table[:, ended]
-            for name, each in endings.aux.items():
-                moved.aux[name][places] = each[ended]
-        for row, place in zip(ended.tolist(), places, strict=True):
-            if on_game and moved.table[t.GAME_ENDED, place]:
-                on_game(row, int(moved.table[t.GAME_SCORE, place]))
-        return updates
+        (delta, ended), aux = pool.delta(rows), self.batch.aux(rows)
+        if not ended:
+            return Moved(rows, delta, (aux,))
+        table = self.final_table if self._mode == SAME_STEP else self.batch.table
+        for row in ended:
+            if on_game and table[t.GAME_ENDED, row]:
+                on_game(row, int(table[t.GAME_SCORE, row]))
+        if self._mode != SAME_STEP:
+            return Moved(rows, delta, (aux,))
+        restarted = np.array(ended)
+        for name, each in self.batch.cache.endings.aux.items():
+            aux[name][restarted if rows is None else rows.searchsorted(restarted)] = each[restarted]
+        return Moved(rows, delta, (aux, self.batch.aux(restarted)), restarted)
 
-    def reset(self, rows: Rows, reset: Reset) -> list[Update]:
+    def reset(self, rows: Rows, reset: Reset) -> Moved:
         pool, seeds = self._pool, pack_seeds(reset.seeds)
         self._finish(rows, pool.send(0, rows, RESET, reset.rule, seeds, None, AWAITED))
-        return [self.update(rows, pool.delta(rows, False))]
+        return Moved(rows, pool.delta(rows)[0], (self.batch.aux(rows),))
 
     def abandon(self, rows: Rows) -> None:
         self._pool.abandon(rows)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from envserver.envs.batch import PythonEnvs, spec_of
-from envserver.envs.shard import OnGame, Shard
+from envserver.envs.shard import Moved, OnGame, Shard
 from envserver_client import table as t
 from envserver_client.errors import EnvServerError, RemoteError, as_remote_error
 from envserver_client.options.settings import SAME_STEP, ResetRule
@@ -14,7 +14,6 @@ from envserver_client.pool.layout import Layout
 from envserver_client.pool.moves import Reset, Seeds
 from envserver_client.protocol.messages import Part
 from envserver_client.protocol.states import pack_state, unpack_state
-from envserver_client.protocol.updates import Update
 from envserver_client.protocol.values import Load
 from envserver_client.table import Ints, Rows, select
 
@@ -24,9 +23,9 @@ class PythonShard(Shard):
 
     def __init__(self, batch: PythonEnvs, envs: range) -> None:
         cache = spec_of(batch).new_cache(Layout([range(len(envs))]))
-        super().__init__(batch, envs, cache.stacks, cache.endings.stacks)
+        super().__init__(batch, envs, cache)
 
-    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> list[Update]:
+    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> Moved:
         self._check_step(rows, actions)
         batch, stepping, waiting = self.batch, rows, []
         phases = batch.table[t.PHASE, select(rows)]
@@ -43,40 +42,41 @@ class PythonShard(Shard):
             for row in ended:
                 if on_game and (score := batch.final_score(row)) is not None:
                     on_game(row, score)
-            moved = self.update(rows, batch.frames(rows))
+            frames, aux = batch.frames(rows), batch.aux(rows)
+            table = t.copy_columns(batch.table, rows)
             if not ended or self._mode != SAME_STEP:
-                return [self._pushed(moved)]
-            moved, restarted = moved._replace(pixels=np.array(moved.pixels)), np.array(ended)
-            kept = np.array(t.OUTCOME)[:, None], restarted
-            outcome = batch.table[kept]
+                return Moved(rows, self.stacks.rings.push(rows, frames, table), [aux])
+            frames, restarted = np.array(frames), np.array(ended)
+            self.final_table[:, restarted] = batch.table[:, restarted]
             self._autoreset(ended)
-            batch.table[kept] = outcome
-            restart = self.update(restarted, batch.frames(restarted))
+            kept = np.array(t.OUTCOME)[:, None], restarted
+            batch.table[kept] = self.final_table[kept]
+            new_frames, new_aux = batch.frames(restarted), batch.aux(restarted)
         except Exception as error:
             self._fail(rows, error)
-        moved = self._pushed(moved)
+        # The frames are pushed last, so that a failure pushes none.
+        delta = self.stacks.rings.push(rows, frames, table)
         self.final_stacks[restarted] = self.stacks.read(restarted)
-        return [moved, self._pushed(restart)]
+        delta += self.stacks.rings.push(
+            restarted, new_frames, t.copy_columns(batch.table, restarted)
+        )
+        return Moved(rows, delta, [aux, new_aux], restarted)
 
     def _autoreset(self, rows: list[int]) -> None:
         for row in rows:
             self.batch.reset(row, None, None, ResetRule.AFTER_LOST_LIFE)
             self.on_progress()
 
-    def reset(self, rows: Rows, reset: Reset) -> list[Update]:
+    def reset(self, rows: Rows, reset: Reset) -> Moved:
         try:
             for row, seed in zip(self.listed(rows), reset.seeds, strict=True):
                 self.batch.reset(row, seed, reset.options, reset.rule)
                 self.on_progress()
-            return [self._pushed(self.update(rows, self.batch.frames(rows)))]
+            frames, aux = self.batch.frames(rows), self.batch.aux(rows)
+            table = t.copy_columns(self.batch.table, rows)
+            return Moved(rows, self.stacks.rings.push(rows, frames, table), [aux])
         except Exception as error:
             self._fail(rows, error)
-
-    def _pushed(self, update: Update) -> Update:
-        """From an update with frames. They are pushed last, so that a failure pushes none."""
-        rows, table, frames, aux = update
-        assert not isinstance(frames, bytes)
-        return Update(rows, table, self.stacks.rings.push(rows, frames, table[t.PADDING]), aux)
 
     def _fail(self, rows: Rows, error: Exception) -> NoReturn:
         if isinstance(error, RemoteError) or not isinstance(error, EnvServerError):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -11,23 +11,35 @@ from gymnasium import spaces
 from envserver.envs.batch import Envs
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError
-from envserver_client.frames.deltas import Bytes
-from envserver_client.frames.stacks import Stacks
 from envserver_client.options.actions import check_actions
 from envserver_client.options.settings import DISABLED
 from envserver_client.pool.moves import Reset, Seeds
+from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol.messages import Part
-from envserver_client.protocol.updates import Update
+from envserver_client.protocol.updates import Aux, Update
 from envserver_client.protocol.values import Load
 from envserver_client.table import Ints, Rows, select
 
 OnGame = Callable[[int, float], None] | None
 
 
+class Moved(NamedTuple):
+    """What a step, a reset or a restore has given, besides what the shard itself now holds."""
+
+    rows: Rows
+    delta: bytes | None
+    """A restore has none."""
+    aux: Sequence[Aux]
+    """That of the rows, and then that of the restarted ones, if there are any."""
+    restarted: Ints | None = None
+    """The rows that were reset in the same step."""
+
+
 class Shard(ABC):
-    def __init__(self, batch: Envs, envs: range, stacks: Stacks, final_stacks: Bytes) -> None:
-        """`final_stacks` gets each env's stack before a same-step reset."""
-        self.batch, self.envs, self.stacks, self.final_stacks = batch, envs, stacks, final_stacks
+    def __init__(self, batch: Envs, envs: range, cache: ObservationCache) -> None:
+        self.batch, self.envs, self.stacks = batch, envs, cache.stacks
+        self.final_table, self.final_stacks, _ = cache.endings
+        """What each env showed before its latest same-step reset."""
         self.on_progress: Callable[[], None] = lambda: None
         """It is called now and then within work that may be long."""
         self._mode = batch.settings["autoreset_mode"]
@@ -36,14 +48,14 @@ class Shard(ABC):
         self._action_counts = None if counts is None else np.array(counts[envs.start : envs.stop])
 
     @abstractmethod
-    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> list[Update]:
-        """Its updates have deltas. `on_game` hears the row and score of each game that ends.
+    def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> Moved:
+        """`on_game` hears the row and score of each game that ends.
 
         Discrete actions may be out of range. Others have been checked.
         """
 
     @abstractmethod
-    def reset(self, rows: Rows, reset: Reset) -> list[Update]: ...
+    def reset(self, rows: Rows, reset: Reset) -> Moved: ...
 
     @abstractmethod
     def abandon(self, rows: Rows) -> None:
@@ -86,18 +98,16 @@ class Shard(ABC):
         listed: list[int] = self._all[select(rows)].tolist()
         return listed
 
-    def update(self, rows: Rows, pixels: bytes | Bytes) -> Update:
-        """With a copy of these envs' latest results."""
-        table = t.copy_columns(self.batch.table, rows)
-        return tuple.__new__(Update, (rows, table, pixels, self.batch.aux(rows)))  # for speed
-
-    def whole(self, updates: list[Update]) -> list[Update]:
-        """The updates of the latest move, with whole stacks."""
-        stacks = [self.stacks.read(update.rows) for update in updates]
-        if len(updates) == 2:
-            moved, restarted = (self._all[select(update.rows)] for update in updates)
-            stacks[0][np.searchsorted(moved, restarted)] = self.final_stacks[restarted]
-        return [each._replace(pixels=pixels) for each, pixels in zip(updates, stacks, strict=True)]
+    def updates(self, moved: Moved) -> list[Update]:
+        """The tables and whole stacks of the latest move of these envs."""
+        rows, restarted, table = moved.rows, moved.restarted, self.batch.table
+        first = Update(rows, t.copy_columns(table, rows), self.stacks.read(rows))
+        if restarted is None:
+            return [first]
+        places = np.searchsorted(self._all[select(rows)], restarted)
+        first.table[:, places] = self.final_table[:, restarted]
+        first.stacks[places] = self.final_stacks[restarted]
+        return [first, Update(restarted, table[:, restarted], self.stacks.read(restarted))]
 
     def call(self, rows: Rows, name: str, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
         return [self.batch.call(row, name, args, kwargs) for row in self.listed(rows)]
@@ -105,9 +115,8 @@ class Shard(ABC):
     @contextmanager
     def rolled_back(self) -> Iterator[None]:
         """Afterwards, it is as if nothing had been done to the envs in between."""
-        states, final_stacks = self.snapshot(None), self.final_stacks.copy()
+        states = self.snapshot(None)
         try:
             yield
         finally:
             self.rebuild(None, states, None)
-            self.final_stacks[...] = final_stacks

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from time import perf_counter
 from typing import Any
 
 from envserver.threads import join_threads, start_threads
@@ -27,15 +28,18 @@ class Task:
     result: Any = None
     error: EnvServerError | None = None
     done: bool = False
+    seconds: float = 0.0
 
     def run(self) -> None:
         if (work := self.work) is None:
             return
+        started = perf_counter()
         try:
             self.result = work()
         except BaseException as error:
             self.error = as_remote_error(error)
         self.work = work = None
+        self.seconds = perf_counter() - started
         self.done = True
 
 

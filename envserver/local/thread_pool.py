@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from envserver.envs.batch import spec_of
-from envserver.envs.shard import Shard
+from envserver.envs.shard import Moved, Shard
 from envserver.factory import ShardFactory
 from envserver.local.copies import copy_of, copy_of_aux
 from envserver.local.tasks import PythonThreads, Task
@@ -26,9 +26,8 @@ from envserver_client.pool.base import (
 from envserver_client.pool.jobs import Job, JobPool
 from envserver_client.pool.layout import Layout, Piece, in_call_order
 from envserver_client.pool.moves import Reset, Restore
-from envserver_client.protocol.updates import Update
 from envserver_client.system.clock import Deadline
-from envserver_client.table import Ints, Rows
+from envserver_client.table import Ints, Rows, select
 
 
 class ThreadPool(JobPool):
@@ -60,7 +59,9 @@ class ThreadPool(JobPool):
 
     # Steps and resets
 
-    def _step_job(self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows) -> Job:
+    def _step_job(
+        self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows, awaited: bool
+    ) -> Job:
         actions = deepcopy(actions)  # the learner may reuse its own before the thread reads them
 
         def step(own: Shard) -> None:
@@ -88,13 +89,19 @@ class ThreadPool(JobPool):
 
         return Task(shard, partial(guarded, self._shards[shard]))
 
-    def _keep(self, shard: int, updates: list[Update]) -> None:
+    def _keep(self, shard: int, moved: Moved) -> None:
         """The cache has the very same stacks as the shard, and so needs no pixels."""
-        cache, atari = self.observations.shards[shard], self.spec.is_atari
-        for is_restart, (rows, table, _, aux) in enumerate(updates):
-            if is_restart and rows is not None:
-                cache.keep_endings(rows, self._shards[shard].final_stacks[rows])
-            cache.take_results(rows, table, aux if atari else copy_of_aux(aux))
+        cache, own, (rows, _, auxes, ended) = (
+            self.observations.shards[shard],
+            self._shards[shard],
+            moved,
+        )
+        cache.take_table(rows, own.batch.table[:, select(rows)])
+        if ended is not None:
+            cache.keep_endings(ended, own.final_table[:, ended], own.final_stacks[ended])
+        for is_restart, aux in enumerate(auxes):
+            copied = aux if self.spec.is_atari else copy_of_aux(aux)
+            cache.take_aux(ended if is_restart else rows, copied, bool(is_restart))
 
     def _submit(self, jobs: list[Task]) -> None:
         self._threads.submit(jobs)
@@ -156,7 +163,7 @@ class ThreadPool(JobPool):
 
         def load(shard: Shard, piece: Piece) -> None:
             shard.load(piece.rows, piece.pick(states), None if seeds is None else piece.pick(seeds))
-            self._keep(piece.shard, [shard.update(piece.rows, b"")])
+            self._keep(piece.shard, Moved(piece.rows, None, [shard.batch.aux(piece.rows)]))
 
         return [*self._tasks(ids, load)]
 

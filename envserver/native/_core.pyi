@@ -137,9 +137,8 @@ class Pool:
     ) -> None:
         """A state that does not fit raises ValueError, with the reason and its env."""
 
-    def delta(self, ids: _Ids, of_same_step_reset: bool, /) -> bytes: ...
-    def ended(self, ids: _Ids, /) -> list[int]:
-        """The places in `ids` of the envs whose latest step has ended an episode."""
+    def delta(self, ids: _Ids, /) -> tuple[bytes, list[int]]:
+        """Of these envs' latest moves, and the envs among them whose step has ended an episode."""
 
     def describe(self, env: int, /) -> tuple[int, int, int, int, bytes, bytes]:
         """As `EpisodeAttributes`. The seed is uint32 words, and the games are pairs of int64."""

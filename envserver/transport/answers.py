@@ -17,7 +17,7 @@ from envserver_client.protocol.messages import (
 Handler = Callable[[bytes, Message, bytes], bytes | None]
 """Takes the peer, its request and that request's bytes, and gives the reply, if any."""
 
-QUEUE_LENGTH = 8
+QUEUE_LENGTH = limits.WINDOW
 """Messages for each peer, in each direction. This bounds what a client that never reads holds."""
 
 LARGEST_FRAME = 2 * limits.REQUEST_BYTES

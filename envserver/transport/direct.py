@@ -1,4 +1,4 @@
-"""A worker's listening end without keys, as `Listener` but with no libzmq in between.
+"""A worker's listening end, as `Listener` but with no libzmq in between.
 
 transport/zmtp.py gives the reason.
 """
@@ -6,9 +6,11 @@ transport/zmtp.py gives the reason.
 import socket
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, answer
+from envserver.transport.keyring import Keyring
 from envserver_client.transport.polling import READABLE, WRITABLE, Poller
 from envserver_client.transport.zmtp import Multipart, Stream
 
@@ -17,10 +19,11 @@ _ACCEPT_PAUSE = 0.01
 
 
 class DirectListener:
-    def __init__(self, bound: socket.socket) -> None:
+    def __init__(self, bound: socket.socket, keyring: Keyring | None) -> None:
         """Takes over `bound`, which is listening."""
         bound.setblocking(False)
-        self._bound = bound
+        self._bound, self._keyring = bound, keyring
+        self._key = keyring.own_key() if keyring else None
         self._peers: dict[int, Stream] = {}
         """By file descriptor."""
         self._handshakes: dict[int, float] = {}
@@ -42,8 +45,8 @@ class DirectListener:
             return
         was_blocked = bool(peer.unsent)
         try:
-            if was_blocked:
-                peer.flush()
+            if was_blocked and peer.link:
+                peer.unsent = peer.link.flush()
             requests = peer.receive()
         except OSError:
             self._drop(fd)
@@ -51,12 +54,13 @@ class DirectListener:
         for data in requests:
             frames = data.frames if type(data) is Multipart else 1
             reply = answer(b"", data, frames, handle)
-            if reply is not None and len(peer.unsent) < QUEUE_LENGTH:
-                try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
-                    peer.send(reply)
-                except OSError:  # the next poll finds the connection broken
-                    pass
-        if self._handshakes and peer.ready:
+            if reply is not None and peer.link and peer.unsent < QUEUE_LENGTH:
+                try:
+                    peer.unsent = peer.link.send(reply)
+                except OSError:
+                    self._drop(fd)
+                    return
+        if self._handshakes and peer.link:
             self._handshakes.pop(fd, None)
         if was_blocked != bool(peer.unsent):
             self._watch()
@@ -70,15 +74,19 @@ class DirectListener:
 
     def _accept(self) -> None:
         try:
-            accepted = self._bound.accept()[0]
-            self._peers[accepted.fileno()] = Stream(accepted, b"ROUTER", LARGEST_FRAME)
+            accepted, (origin, *_) = self._bound.accept()
+            admits = partial(self._admits, origin)
+            self._peers[accepted.fileno()] = Stream(accepted, LARGEST_FRAME, self._key, admits)
         except OSError:  # the peer has gone again, or there is no descriptor to spare
             time.sleep(_ACCEPT_PAUSE)
             return
         self._handshakes[accepted.fileno()] = time.monotonic() + _HANDSHAKE_SECONDS
         self._watch()
 
+    def _admits(self, origin: str, public: str) -> bool:
+        return self._keyring is not None and self._keyring.lets_in(public, origin)
+
     def _drop(self, fd: int) -> None:
         self._handshakes.pop(fd, None)
-        self._peers.pop(fd).socket.close()
+        self._peers.pop(fd).close()
         self._watch()

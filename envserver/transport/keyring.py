@@ -50,6 +50,12 @@ class Keyring:
                 log.warning("%s", error)
         return False
 
+    def lets_in(self, public: str, origin: str) -> bool:
+        """`admits`, for a handshake from that host."""
+        if not (admitted := self.admits(public)):
+            log.warning("Refused the key %s from %s", public, origin)
+        return admitted
+
     def add_client(self, name: str, output: Path) -> None:
         """Make a client's key file and admit it. The server's pair is made on first use."""
         if not re.fullmatch(r"\w[\w.@-]{0,63}", name):

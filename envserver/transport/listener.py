@@ -1,7 +1,6 @@
 """The listening end of a connection: a ROUTER on a socket that the broker has already bound."""
 
 import hmac
-import logging
 import socket
 from functools import partial
 from typing import Any
@@ -18,8 +17,6 @@ from envserver_client.protocol.messages import (
 from envserver_client.transport.addresses import Address
 from envserver_client.transport.channel import Context
 from envserver_client.transport.polling import readable
-
-log = logging.getLogger(__name__)
 
 
 def is_secret(given: object, secret: str) -> bool:
@@ -97,9 +94,7 @@ class Listener:
         assert self._keyring is not None
         version, request_id, _, origin, _, _, raw_key = authenticator.recv_multipart()
         key = z85.encode(raw_key)
-        admitted = self._keyring.admits(key.decode())
-        if not admitted:
-            log.warning("Refused the key %s from %s", key.decode(), origin.decode())
+        admitted = self._keyring.lets_in(key.decode(), origin.decode())
         authenticator.send_multipart(
             [version, request_id, b"200" if admitted else b"400", b"", key, b""]
         )

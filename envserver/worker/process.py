@@ -16,7 +16,7 @@ from envserver.monitoring import meter as m
 from envserver.monitoring.figures import format_speed
 from envserver.monitoring.meter import Meter
 from envserver.monitoring.screen_reader import ScreenReader
-from envserver.system import exit_with_parent, keep_freed_memory, run_as_batch_job
+from envserver.system import exit_with_parent, keep_freed_memory
 from envserver.transport.direct import DirectListener
 from envserver.transport.keyring import Keyring
 from envserver.transport.listener import Listener, is_secret
@@ -24,6 +24,8 @@ from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client.errors import AccessError, WorkerError
 from envserver_client.protocol.messages import Message
+from envserver_client.system.machine import run_as_batch_job
+from envserver_client.transport import zmtp
 from envserver_client.transport.channel import new_context
 
 _TITLE_SECONDS = 1
@@ -40,10 +42,11 @@ class Worker:
         self._screen_reader = ScreenReader(lambda: self._meter.values[m.STEPS])
         bound = socket.socket(fileno=config["socket_fd"])
         self._listener: Listener | DirectListener
-        if config["keys"]:
-            self._listener = Listener(new_context(), bound, Keyring(Path(config["keys"])))
+        keyring = Keyring(Path(config["keys"])) if config["keys"] else None
+        if zmtp.AVAILABLE:
+            self._listener = DirectListener(bound, keyring)
         else:
-            self._listener = DirectListener(bound)
+            self._listener = Listener(new_context(), bound, keyring)
 
     def run(self) -> None:
         # Any thread of ZeroMQ has started by now, so it does not inherit the lower priority.

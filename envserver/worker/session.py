@@ -14,12 +14,13 @@ from gymnasium import spaces
 
 from envserver.envs.batch import spec_of
 from envserver.envs.general import GeneralBatch
-from envserver.envs.shard import Shard
+from envserver.envs.shard import Moved, Shard
 from envserver.monitoring import meter as m
 from envserver.monitoring.meter import Meter
 from envserver.system import flush_all_files
 from envserver.worker.objects import ObjectPacker
 from envserver.worker.shards import WorkerLimits, make_shard
+from envserver_client import limits
 from envserver_client.errors import (
     AccessError,
     ArgumentError,
@@ -38,6 +39,7 @@ from envserver_client.protocol.messages import (
     Header,
     Message,
     Part,
+    compress,
     decode,
     encode,
     error_reply,
@@ -45,18 +47,18 @@ from envserver_client.protocol.messages import (
 )
 from envserver_client.protocol.pickles import load_in_worker
 from envserver_client.protocol.updates import (
+    DELTA,
     STACKS,
     WIRE_INT,
-    Update,
     checksum,
-    pack_updates,
+    pack_stacks,
     unpack_rows,
 )
 from envserver_client.table import Rows
 
 log = logging.getLogger(__name__)
 
-Outcome = Message | list[Update]
+Outcome = Message | Moved
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _WITHOUT_MOVES = ("init", "call", "snapshot", "finish")
@@ -73,8 +75,11 @@ class Session:
         self._no_deltas = False
         """Set once the client has missed a frame."""
         self._seq = 0
-        self._outcome: Outcome = Message({})
+        self._replies: dict[int, bytes] = {}
+        """By `seq`, those that the client may not have."""
         self._states: list[bytes] = []
+        self._is_timed = False
+        """Whether a move's reply says how long it took."""
         self._objects = ObjectPacker(allowed=False, same_python=False)
         self._unkept = 0.0
         """The seconds of work that a replay would have to repeat."""
@@ -93,45 +98,58 @@ class Session:
         }
 
     def answer(self, request: Message) -> bytes | None:
-        """The reply to a request, or None to one that a newer request has overtaken."""
+        """The reply to a request, or None to one that is out of its turn."""
         asked = request.header
         seq, op = asked.get("seq"), asked.get("op")
         if type(seq) is not int or seq < 1:
             raise ProtocolError(f"Sequence numbers start at 1, not at {request.field('seq', int)}.")
         if op == "preview":
             return encode({"seq": seq}, self._preview(request))
-        if seq < self._seq:
-            return None
-        if seq > self._seq:
-            self._seq, self._states = seq, []
-            self._outcome = self._outcome_of(request, op)
-        if isinstance(self._outcome, list):
-            return self._reply_to_move(self._outcome, asked.get("encoding") == STACKS)
-        return self._reply(*self._outcome)
+        behind = request.field("behind", int) if "behind" in asked else 0
+        if not 0 <= behind < limits.WINDOW:
+            raise ProtocolError(f"At most {limits.WINDOW} requests may be in flight.")
+        if seq <= self._seq or (behind and seq != self._seq + 1):
+            return self._replies.get(seq)
+        earlier = (
+            {k: each for k, each in self._replies.items() if k >= seq - behind} if behind else {}
+        )
+        self._seq, self._states, self._replies, started = seq, [], earlier, perf_counter()
+        outcome = self._outcome_of(request, op, started)
+        if type(outcome) is Moved:
+            earlier[seq] = self._reply_to_move(outcome, asked.get("encoding") == STACKS, started)
+        else:
+            earlier[seq] = self._reply(*outcome)
+        return earlier[seq]
 
     def _reply(self, header: Header, parts: Sequence[Part]) -> bytes:
         if self._states:
-            return encode(dict(header, seq=self._seq, kept=True), [*parts, *self._states])
-        return encode(dict(header, seq=self._seq), parts)
+            return encode({"seq": self._seq, **header, "kept": True}, [*parts, *self._states])
+        return encode({"seq": self._seq, **header}, parts)
 
-    def _reply_to_move(self, updates: list[Update], whole: bool) -> bytes:
+    def _reply_to_move(self, moved: Moved, as_stacks: bool, begun: float) -> bytes:
         assert self.shard is not None
         started, objects = perf_counter(), self._objects
+        header: Header = {"encoding": DELTA, "updates": len(moved.aux)}
+        if as_stacks or self._no_deltas or (results := moved.delta) is None:
+            results = pack_stacks(self.shard.updates(moved))
+            results = results if as_stacks else compress(results)
+            header.update(encoding=STACKS, compressed=not as_stacks)
+        parts = [results]
         try:
-            if whole or self._no_deltas:
-                updates = self.shard.whole(updates)
-            header, parts = pack_updates(updates, objects.pack_aux, not whole)
+            for aux in moved.aux:
+                parts.append(compress(objects.pack_aux(aux)) if aux else b"")
         except EnvServerError as error:
             self._no_deltas, self._states = True, []
-            self.shard.abandon(updates[0].rows)
+            self.shard.abandon(moved.rows)
             return self._reply(*error_reply(RemoteError(str(error))))
+        if self._is_timed:
+            header["seconds"] = started - begun
         data = self._reply(header | objects.take_warnings() if objects.warnings else header, parts)
         self._meter.values[m.ENCODING] += perf_counter() - started
         return data
 
-    def _outcome_of(self, request: Message, op: object) -> Outcome:
+    def _outcome_of(self, request: Message, op: object, started: float) -> Outcome:
         """Any other exception in a move leaves the frame stacks in doubt, and ends the worker."""
-        started = perf_counter()
         try:
             outcome = self._perform(request)
         except EnvServerError as error:
@@ -144,7 +162,7 @@ class Session:
             if op not in _WITHOUT_MOVES:
                 raise
             return error_reply(as_remote_error(error))
-        changed = isinstance(outcome, list) or op == "set_attr"
+        changed = type(outcome) is Moved or op == "set_attr"
         if changed or op == "replay":
             self._unkept += perf_counter() - started
         if changed and (request.header.get("keep") or self._unkept >= self._keep_at):
@@ -213,6 +231,7 @@ class Session:
             self._objects.pack(getattr(batch, name), name)
         atari = spec_of(batch).is_atari
         self._keep_at = self._keep_after = keep_after if keep_after and atari else math.inf
+        self._is_timed = batch.settings["engine"] != "native"
         self._meter.name_games(batch.games)
         self.shard, self._discrete = shard, isinstance(batch.action_space, spaces.Discrete)
         shard.on_progress = self._meter.note_progress
@@ -233,12 +252,12 @@ class Session:
         else:
             raise ArgumentError(f"{len(data)} bytes are not {count} actions of 8 bytes each.")
         started = perf_counter()
-        updates = shard.step(rows, actions, None if self._replaying else self._meter.count_game)
+        moved = shard.step(rows, actions, None if self._replaying else self._meter.count_game)
         figures = self._meter.values
         figures[m.EMULATING] += perf_counter() - started
         if not self._replaying:
             figures[m.STEPS] += count
-        return updates
+        return moved
 
     def _other_actions(self, space: spaces.Space[Any], data: Part, count: int) -> Any:
         if isinstance(space, spaces.Box):
@@ -253,9 +272,9 @@ class Session:
             raise ArgumentError(f"There are {len(seeds)} seeds for {count} envs.")
         rule = ResetRule(whole(0, max(ResetRule))("rule", field(content, "rule", int, 0)))
         started = perf_counter()
-        updates = shard.reset(rows, Reset(seeds, content.get("options"), rule))
+        moved = shard.reset(rows, Reset(seeds, content.get("options"), rule))
         self._meter.values[m.EMULATING] += perf_counter() - started
-        return updates
+        return moved
 
     def _call(self, shard: Shard, request: Message) -> Message:
         rows, content = _rows(shard, request), self._read(request.part(1))
@@ -301,7 +320,7 @@ class Session:
             seeds = list(map(check_seed, given))
         trial = bool(request.header.get("trial"))
         shard.load(rows, states, seeds, trial)
-        return Message({}) if trial else [shard.update(rows, shard.stacks.read(rows))]
+        return Message({}) if trial else Moved(rows, None, [shard.batch.aux(rows)])
 
     def _rebuild(self, shard: Shard, request: Message) -> Message:
         shard.rebuild(_rows(shard, request), request.parts[1:], self._load_pickle)
@@ -329,8 +348,8 @@ class Session:
         rows, coming = _rows(shard, request), [decode(bytes(part)) for part in request.parts[1:]]
         if any(message.header.get("op") not in _PREVIEWED for message in coming):
             raise ProtocolError(f"A preview can hold only {', '.join(_PREVIEWED)}.")
-        if 0 < request.field("first_seq", int, 0) <= self._seq:
-            coming = coming[1:]
+        if 0 < (first := request.field("first_seq", int, 0)) <= self._seq:
+            coming = coming[self._seq - first + 1 :]
         if not coming:
             return shard.snapshot(rows)
         self._replaying = True

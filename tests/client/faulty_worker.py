@@ -23,7 +23,7 @@ def main():
         def faulty_step(self, *arguments):
             if (folder / "stray").exists():
                 method(self, *arguments)
-            updates = method(self, *arguments)
+            moved = method(self, *arguments)
             if cued("hang"):
                 time.sleep(600)
             if cued("spin"):
@@ -37,7 +37,7 @@ def main():
                     pass
             if cued("crash") or (folder / "doom").exists():
                 os._exit(3)
-            return updates
+            return moved
 
         return faulty_step
 

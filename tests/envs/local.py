@@ -52,10 +52,10 @@ class Local:
     def ram(self, env=0):
         return self.batch.call(env, "ram", [], {})
 
-    def _seen(self, updates):
-        moved, *restarts = self._shard.whole(updates)
+    def _seen(self, moved):
+        first, *restarts = self._shard.updates(moved)
         shape = (-1, *self.batch.observation_space.shape)
         restarted = {}
         for update in restarts:
-            restarted = dict(zip(update.rows.tolist(), update.pixels.reshape(shape), strict=True))
-        return Seen(moved.pixels.reshape(shape), moved.table, restarted)
+            restarted = dict(zip(update.rows.tolist(), update.stacks.reshape(shape), strict=True))
+        return Seen(first.stacks.reshape(shape), first.table, restarted)

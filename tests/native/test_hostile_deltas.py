@@ -1,44 +1,64 @@
 """Nothing may take the client's C decoder out of bounds. sanitize.sh runs these too."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
+from envserver_client import table as t
 from envserver_client.frames import _stream, deltas
 
 COUNT, DEPTH, GUARD = 3, 2, 0xA5
-PADDING = np.zeros(COUNT, np.int64)
-each_size = pytest.mark.parametrize("size", [1, 15, 16, 17, 127, 128, 131, 300])
 
 
-def decode(delta, size, non_temporal=False, oldest=0):
+def new_decoder(frames, size, non_temporal=False, oldest=0):
+    rings = _stream.Rings(frames, t.new_records(COUNT) + oldest, DEPTH)
+    final_stacks = np.zeros((COUNT, DEPTH, size), np.uint8)
+    return rings, _stream.Decoder(rings, *map(t.new_table, [COUNT] * 2), final_stacks, non_temporal)
+
+
+def decode(delta, size, rng):
     """Decode into zeroed frames, check the guard bytes, and return the newest frames."""
     lengths = (DEPTH + 1) * COUNT * size, DEPTH * COUNT * size
     buffers = [np.full(length + 128, GUARD, np.uint8) for length in lengths]
     frames, out = (buffer[:-128] for buffer in buffers)
     frames[:] = 0
-    rings = _stream.Rings(frames, np.full(COUNT, oldest, np.int64), DEPTH)
-    rings.prepare(None, out, None, non_temporal)
-    rings.patch(None, delta, PADDING, out, None)
+    target = new_decoder(frames, size, rng.random() < 0.5, rng.integers(2**62))[1].expect(
+        None, out, None
+    )
+    if rng.random() < 0.5:
+        target.prepare()
+    target.apply(delta)
     assert all((buffer[-128:] == GUARD).all() for buffer in buffers)
     return out.reshape(COUNT, DEPTH, size)[:, -1]
 
 
-def map_bytes(size):
-    return COUNT * -(-size // 128)
+def wild_entry(size, rng):
+    """Its parts fit each other, and name any bytes."""
+    parts, length = [], -(-(128 + size) // 512)
+    for part in range(5):
+        choices = [0, 0x80, 0xFF, *rng.integers(256, size=3)]
+        bits = np.unpackbits(rng.choice(choices, length).astype(np.uint8), bitorder="little")
+        if part == 3:
+            bits[np.unpackbits(parts[2]).sum() :] = 0
+            bits[: min(3, np.unpackbits(parts[2]).sum())] = 1
+        parts.append(np.packbits(bits, bitorder="little"))
+        length = -(-int(bits.sum()) // (8 if part == 2 else 1))
+    return b"".join(parts)
 
 
-@each_size
-def test_maps_may_name_blocks_past_the_frame_and_must_match_their_blocks(size):
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 63, 64, 131, 384, 385])
+def test_maps_may_name_bytes_past_the_frame_and_must_match_their_values(size):
     rng = np.random.default_rng(size)
     for _ in range(100):
-        maps = rng.choice([0, 0x80, 0xFF, rng.integers(256)], map_bytes(size)).astype(np.uint8)
-        wanted = len(maps) + 16 * int(np.unpackbits(maps).sum())
-        delta = np.concatenate([maps, rng.integers(256, size=wanted + 40, dtype=np.uint8)])
-        frames = decode(delta[:wanted].copy(), size, rng.random() < 0.5, rng.integers(2**62))
-        assert np.array_equal(frames, deltas.unpack(delta[:wanted], COUNT, size))
-        for length in {0, len(maps) - 1, rng.integers(wanted), wanted + 1, wanted + 16} - {wanted}:
+        delta = b"".join(wild_entry(size, rng) for _ in range(COUNT))
+        expected = deltas.unpack(delta, np.zeros((COUNT, size), np.uint8))[1]
+        assert np.array_equal(decode(delta, size, rng), expected)
+        for misfit in (b"", delta[: rng.integers(len(delta))], delta + b"\xff"):
             with pytest.raises(ValueError, match="shape"):
-                decode(delta[:length].copy(), size)
+                decode(misfit, size, rng)
+        with suppress(ValueError):
+            decode(rng.bytes(rng.integers(40)) + delta + wild_entry(size, rng), size, rng)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +66,7 @@ def test_maps_may_name_blocks_past_the_frame_and_must_match_their_blocks(size):
 )
 def test_rings_that_cannot_exist_are_refused(frames, count, depth):
     with pytest.raises(ValueError, match="shape"):
-        _stream.Rings(np.zeros(frames, np.uint8), np.zeros(count, np.int64), depth)
+        _stream.Rings(np.zeros(frames, np.uint8), t.new_records(count), depth)
 
 
 def ints(*values):
@@ -65,14 +85,13 @@ def ints(*values):
     ],
 )
 def test_rows_and_places_out_of_range_are_refused(rows, stacks, places):
-    rings = _stream.Rings(np.zeros(COUNT * 3 * 16, np.uint8), np.zeros(COUNT, np.int64), DEPTH)
+    rings, decoder = new_decoder(np.zeros(COUNT * 3 * 16, np.uint8), 16)
     out, count = np.zeros(stacks * DEPTH * 16, np.uint8), COUNT if rows is None else len(rows)
     for call in (
         lambda: rings.read(rows, out, places, False),
-        lambda: rings.prepare(rows, out, places, False),
-        lambda: rings.patch(rows, bytes(count), PADDING[:count], out, places),
-        lambda: rings.push(rows, bytes(16 * count + 1), PADDING[:count]),
-        lambda: rings.push(rows, bytes(16 * count), PADDING[: count - 1]),
+        lambda: decoder.expect(rows, out, places),
+        lambda: rings.push(rows, bytes(16 * count + 1), np.zeros((t.FIELDS, count), np.int64)),
+        lambda: rings.push(rows, bytes(16 * count), np.zeros((t.FIELDS, count - 1), np.int64)),
     ):
         with pytest.raises(ValueError, match="shape"):
             call()

@@ -58,15 +58,21 @@ def inflate(part):
     return lz4.block.decompress(part[4:], uncompressed_size=struct.unpack("<I", part[:4])[0])
 
 
-def differences(delta, count, size):
-    """Each env's new frame XORed with its last."""
-    padded = -(-size // 128) * 128
-    maps, blocks = delta[: count * padded // 128], io.BytesIO(delta[count * padded // 128 :])
-    plain = b"".join(
-        blocks.read(16) if byte >> bit & 1 else bytes(16) for byte in maps for bit in range(8)
-    )
-    assert not blocks.read()
-    return b"".join(plain[env * padded :][:size] for env in range(count))
+def read_entry(delta, frame):
+    """An env's column of the table and its new frame, from a stream and its last frame."""
+
+    def bits(count):
+        return np.flatnonzero(np.unpackbits(bytearray(delta.read(count)), bitorder="little"))
+
+    places = bits(-(-(128 + len(frame)) // 512))
+    for _ in range(2):
+        places = [8 * place + bit for place in places for bit in bits(1)]
+    given, values = set(bits(-(-len(places) // 8))), []
+    for turn in range(len(places)):
+        values.append(delta.read(1)[0] if turn in given else values[-3])
+    vector = np.concatenate([np.zeros(128, np.uint8), frame])
+    vector[places] = values
+    return vector[:112].view("<i8"), vector[128:]
 
 
 class Reply(NamedTuple):
@@ -173,24 +179,25 @@ class Shard(Peer):
         assert not reply.error, reply.text
         whole, seen = reply.header["encoding"] == "stacks", []
         envs = listed or list(range(self.count))
+        results = reply.parts[0]
+        results = io.BytesIO(inflate(results) if reply.header.get("compressed") else results)
         for update in range(reply.header["updates"]):
-            packed = not whole or reply.header["compressed"]
-            parts = reply.parts[2 * update : 2 * update + 2]
-            results, aux = (inflate(each) if packed and each else each for each in parts)
+            aux = reply.parts[1 + update] and inflate(reply.parts[1 + update])
             if update:
                 envs = [env for env in envs if self.table[1:3, env].any()]
-            table, pixels = results[: 14 * 8 * len(envs)], results[14 * 8 * len(envs) :]
-            self.table[:, envs] = np.frombuffer(table, "<i8").reshape(14, len(envs))
-            if not whole:
-                pixels = differences(pixels, len(envs), self.stacks.shape[2])
-            pixels = np.frombuffer(pixels, np.uint8).reshape(len(envs), -1, self.stacks.shape[2])
-            for env, frames in zip(envs, pixels, strict=True):
-                if not whole:
-                    stack, new = self.stacks[env], self.stacks[env, -1] ^ frames[0]
+            if whole:
+                table = np.frombuffer(results.read(14 * 8 * len(envs)), "<i8")
+                self.table[:, envs] = table.reshape(14, len(envs))
+            for env in envs:
+                stack = self.stacks[env]
+                if whole:
+                    stack.flat = np.frombuffer(results.read(stack.size), np.uint8)
+                else:
+                    self.table[:, env], new = read_entry(results, stack[-1])
                     older = [stack[1:], [new] * len(stack[1:]), 0 * stack[1:]]
-                    frames = [*older[self.table[PADDING, env]], new]
-                self.stacks[env] = np.array(frames)
+                    stack[:] = np.array([*older[self.table[PADDING, env]], new])
             seen.append((self.table.copy(), self.stacks.copy(), aux and read_document(aux)))
+        assert not results.read()
         return seen
 
     def checksum(self):

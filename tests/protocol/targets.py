@@ -75,7 +75,8 @@ def value(data):
 def update(data):
     cache = ObservationCache(Layout([range(2)]), Box(0, 255, (2, 16), np.uint8), 2, 16, True)
     for out in (None, cache.new_stacks(2)):
-        cache.shards[0].apply(decode(data), None, out, None, False, Objects(False))
+        shard = cache.shards[0]
+        shard.apply(decode(data), shard.expect(None, out, None), None, out, None, Objects(False))
 
 
 def request(data):

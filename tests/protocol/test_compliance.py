@@ -95,9 +95,25 @@ def test_a_repeat_is_answered_from_the_store_on_any_connection(worker):
         assert worker.exchange(request) == other.exchange(request) == first
     worker.take(first)
     header = {"op": "reset", "seq": worker.seq, "worker": worker.id, "encoding": "stacks"}
-    assert worker.exchange(message(header)).parts[0].endswith(worker.stacks.tobytes())
+    assert worker.exchange(message(header)) == first
     worker.step(0, 0)
     assert (worker.table[raw.FRAME] == frames + 8).all()
+
+
+def test_requests_in_flight_are_carried_out_once_and_in_order(worker):
+    worker.reset(0)
+    frames = worker.table[raw.FRAME].copy()
+    first, second = (worker.request("step", rows(k), actions(1), behind=k) for k in range(2))
+    worker.socket.send(second)  # which is ignored, since the first has not come
+    replies = [worker.exchange(each) for each in (first, second, first, second)]
+    assert replies[:2] == replies[2:]
+    for env in range(2):
+        worker.take(replies[env], [env])
+    assert (worker.table[raw.FRAME] == frames + 4).all()
+    assert worker.ask("step", b"", actions(0, 0), behind=8).error == "protocol"
+    assert worker.ask("replay").header["checksum"] == worker.checksum()
+    worker.socket.send(first)  # whose reply the worker has dropped by now
+    assert worker.ask("replay").header["seq"] == worker.seq
 
 
 def test_an_overtaken_request_is_ignored(worker):

@@ -21,6 +21,7 @@ from envserver_client.errors import (
 from envserver_client.system.clock import Deadline, running_time
 from envserver_client.system.files import reserve_files
 from envserver_client.table import divide
+from envserver_client.transport import zmtp
 from envserver_client.transport.channel import Context
 
 log = logging.getLogger("envserver")
@@ -31,6 +32,7 @@ _SHORTEST_ASK_SECONDS = 0.1
 _FAILURE_MEMORY_SECONDS = 0.3
 _SURVEY_SECONDS = 1.0
 _FILES_A_CHANNEL = 5  # a ZeroMQ socket, its connection and its monitor
+_FILES_A_STREAM = 3  # its socket, and the pair by which its thread is woken
 _FILES_TO_RECOVER = 16
 
 
@@ -130,9 +132,9 @@ class Placement:
         num_workers = min(num_workers, num_envs)
         self.threads = min(threads, -(-num_envs // num_workers))
         servers = share_out(capacities, num_workers, self.threads)
-        connections = [_FILES_A_CHANNEL if server.key else 1 for server in servers]
+        connections = len(servers) * (_FILES_A_STREAM if zmtp.AVAILABLE else _FILES_A_CHANNEL)
         to_brokers = 2 * _FILES_A_CHANNEL * len(set(servers))
-        reserve_files(sum(connections) + to_brokers + _FILES_TO_RECOVER, "This program")
+        reserve_files(connections + to_brokers + _FILES_TO_RECOVER, "This program")
         self.assignments = list(map(ShardAssignment, divide(num_envs, len(servers)), servers))
         self._lease.renew_at(self._servers_in_use())
         for server in dict.fromkeys(servers):

@@ -1,9 +1,5 @@
 #include "parts.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
-
 enum { PREFIX_BYTES = 4, SIZE_BYTES = 4, START_BYTES = PREFIX_BYTES + 2 * SIZE_BYTES };
 
 static uint64_t size_at(const char *at) {
@@ -15,12 +11,6 @@ static char *put_size(char *at, size_t size) {
     for (int byte = 0; byte < SIZE_BYTES; byte++)
         *at++ = (char)(size >> 8 * byte);
     return at;
-}
-
-static bool holds(bool condition, const char *otherwise) {
-    if (!condition)
-        PyErr_SetString(PyExc_ValueError, otherwise);
-    return condition;
 }
 
 static bool read_prefix(PyObject *given, char **prefix) {
@@ -84,6 +74,18 @@ static bool is_whole(const char *data, uint64_t size, const char *prefix, uint64
     for (uint64_t part = 0; part < count && described <= size; part++)
         described += size_at(data + START_BYTES + header + part * SIZE_BYTES);
     return described == size;
+}
+
+bool first_part(Span message, Span *header, Span *part) {
+    const char *data = message.start;
+    if (!is_whole(data, message.size, data, UINT32_MAX, UINT32_MAX))
+        return false;
+    size_t count = size_at(data + START_BYTES - SIZE_BYTES);
+    *header = (Span){data + START_BYTES, size_at(data + PREFIX_BYTES)};
+    const char *sizes = header->start + header->size;
+    if (count)
+        *part = (Span){sizes + count * SIZE_BYTES, size_at(sizes)};
+    return count;
 }
 
 static PyObject *split(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -2,9 +2,16 @@
 #ifndef ENVSERVER_FRAMES_PARTS_H
 #define ENVSERVER_FRAMES_PARTS_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "binding.h"
 
 extern PyMethodDef part_functions[];
+
+typedef struct {
+    const char *start;
+    size_t size;
+} Span;
+
+/* False unless the message is whole, and has a part. It needs no GIL. */
+bool first_part(Span message, Span *header, Span *part);
 
 #endif

@@ -1,6 +1,5 @@
-/* Frame stacks, and the deltas that carry their new frames. The client's extension and the server's
- * core both use these. rings.py has the layout of the stacks, and deltas.py the format of a delta.
- */
+/* Frame stacks, as rings.py lays them out. The client's extension and the server's core both use
+ * this. */
 #ifndef ENVSERVER_FRAMES_STACKS_H
 #define ENVSERVER_FRAMES_STACKS_H
 
@@ -12,7 +11,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { BLOCK = 16, GROUP_BLOCKS = 8, GROUP = GROUP_BLOCKS * BLOCK };
+enum { BLOCK = 16 };
 typedef enum { PAD_NONE, PAD_REPEAT, PAD_ZEROS } Padding; /* as in table.py */
 typedef uint64_t Block __attribute__((vector_size(BLOCK), aligned(1), may_alias));
 
@@ -74,51 +73,6 @@ static inline void stacks_read(const Stacks *stacks, size_t row, size_t first_ag
     (void)non_temporal;
     for (size_t age = first_age; age < end; age++, out += size)
         copy_frame(out, stacks_frame(stacks, row, age), size);
-}
-
-/* Deltas. A frame's map has a byte for each group of blocks. */
-
-static inline size_t groups_in(size_t size) {
-    return (size + GROUP - 1) / GROUP;
-}
-
-static inline bool is_zero(Block block) {
-    return !(block[0] | block[1]);
-}
-
-static inline uint8_t compare_group(const Block *last, const Block *next, Block **end) {
-    Block any = {0};
-#pragma GCC unroll 8
-    for (int index = 0; index < GROUP_BLOCKS; index++)
-        any |= last[index] ^ next[index];
-    if (is_zero(any))
-        return 0;
-    unsigned map = 0;
-    Block *out = *end;
-#pragma GCC unroll 8
-    for (int index = 0; index < GROUP_BLOCKS; index++) {
-        Block difference = *out = last[index] ^ next[index];
-        map |= !is_zero(difference) << index;
-        out += !is_zero(difference);
-    }
-    *end = out;
-    return (uint8_t)map;
-}
-
-/* Writes the map, and appends the blocks that differ at `end`, which it returns anew. It may write
- * one block more. */
-static inline Block *compare_frame(const uint8_t *last, const uint8_t *next, size_t size,
-                                   uint8_t *maps, Block *end) {
-    size_t at = 0;
-    for (; at + GROUP <= size; at += GROUP)
-        *maps++ = compare_group((const Block *)(last + at), (const Block *)(next + at), &end);
-    if (at < size) {
-        Block tails[2][GROUP_BLOCKS] = {0};
-        memcpy(tails[0], last + at, size - at);
-        memcpy(tails[1], next + at, size - at);
-        *maps = compare_group(tails[0], tails[1], &end);
-    }
-    return end;
 }
 
 #endif

@@ -6,7 +6,8 @@ ones before; both push them, and so stay equal.
 
 import numpy as np
 
-from envserver_client.frames.deltas import Bytes, most_bytes
+from envserver_client.frames.decoder import Decoder
+from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.rings import Rings
 from envserver_client.table import Ints, Rows, new_records, select
 
@@ -24,10 +25,7 @@ class Stacks:
     def __init__(self, frames: Bytes, oldest: Ints) -> None:
         self.frames, self.oldest = frames, oldest
         self.count, self.depth, self.size = len(frames), frames.shape[1] - 1, frames.shape[2]
-        self.most_bytes = max(self.depth * self.size, most_bytes(1, self.size))
-        """Of one env's stack, or its delta."""
-        kind = _stream.Rings if _COMPILED and self.size else Rings
-        self.rings = kind(frames, oldest, self.depth)
+        self.rings = (_stream.Rings if _COMPILED else Rings)(frames, oldest, self.depth)
 
     @classmethod
     def new(cls, count: int, depth: int, size: int) -> "Stacks":
@@ -36,6 +34,10 @@ class Stacks:
     def part(self, envs: range) -> "Stacks":
         """A view of some of them."""
         return Stacks(self.frames[envs.start : envs.stop], self.oldest[envs.start : envs.stop])
+
+    def decoder(self, table: Ints, final_table: Ints, final_stacks: Bytes, large: bool) -> Decoder:
+        kind = Decoder if type(self.rings) is Rings else _stream.Decoder
+        return kind(self.rings, table, final_table, final_stacks, large)
 
     def read(self, rows: Rows) -> Bytes:
         """A copy of the stacks as `(envs, depth, size)`, oldest frame first."""

@@ -20,6 +20,8 @@ from envserver_client.table import Ints, Rows
 log = logging.getLogger("envserver")
 
 _HURRIED_SECONDS = 1.5
+_JOB_SECONDS = 0.002
+"""Many times what it costs to hand out a job and to take its result."""
 _DONE, _ERROR = attrgetter("done"), attrgetter("error")
 
 
@@ -28,6 +30,8 @@ class Job(Protocol):
     submitted: bool
     """Set on the first job of a list at the very moment that the pool takes the list on."""
     done: bool
+    seconds: float
+    """How long its envs took, if Python has played them."""
     error: EnvServerError | None
 
 
@@ -36,10 +40,14 @@ class JobPool(Pool):
         super().__init__(options)
         self._uncollected: dict[int, deque[tuple[Move, Job, Rows]]] = defaultdict(deque)
         """By shard, the jobs whose envs are yet to join `ready`."""
+        self._envs_a_job: dict[int, int] = {}
+        """By shard, how many envs it takes to fill `_JOB_SECONDS`."""
         self._closing: list[Job] = []
 
     @abstractmethod
-    def _step_job(self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows) -> Job:
+    def _step_job(
+        self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows, awaited: bool
+    ) -> Job:
         """Nothing moves before `_submit`. `out` and `places` are as in `Rings`."""
 
     @abstractmethod
@@ -72,6 +80,8 @@ class JobPool(Pool):
 
     def start(self, move: Move) -> None:
         order, pieces = move.order, self.layout.split(move.ids)
+        if move.collected:
+            pieces = [each for piece in pieces for each in self._divided(piece)]
         if type(order) is Restore:
             jobs = self._restore_jobs(move.ids, order)
         elif type(order) is Reset:
@@ -82,14 +92,25 @@ class JobPool(Pool):
                 shard, rows, places = piece
                 if isinstance(places, slice):
                     part = None if out is None else out[places]
-                    jobs.append(self._step_job(shard, rows, actions[places], part, None))
+                    jobs.append(
+                        self._step_job(shard, rows, actions[places], part, None, move.awaited)
+                    )
                 else:
-                    jobs.append(self._step_job(shard, rows, piece.pick(actions), out, places))
+                    jobs.append(
+                        self._step_job(shard, rows, piece.pick(actions), out, places, move.awaited)
+                    )
         if move.collected:
             for job, piece in zip(jobs, pieces, strict=True):
                 self._uncollected[piece.shard].append((move, job, piece.rows))
         move.ticket = jobs
         self._submit(jobs)
+
+    def _divided(self, piece: Piece) -> list[Piece]:
+        """A job's envs become ready together. So slow envs get a job each, and quick ones share."""
+        most = self.options.batch_size or self.layout.num_envs
+        if self.spec.settings["engine"] != "native":
+            most = min(most, self._envs_a_job.get(piece.shard, 1))
+        return self.layout.divide(piece, most)
 
     def has_started(self, move: Move) -> bool:
         return bool(move.ticket and move.ticket[0].submitted)
@@ -115,6 +136,10 @@ class JobPool(Pool):
                 if job.done:
                     envs = self.layout.envs_of(shard, rows).tolist()
                     self.ready.update(dict.fromkeys(envs, job.error))
+                    if job.seconds > 0:
+                        self._envs_a_job[shard] = max(
+                            1, int(_JOB_SECONDS * len(envs) / job.seconds)
+                        )
                 elif self.has_started(move):
                     break
                 queue.popleft()

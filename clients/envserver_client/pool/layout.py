@@ -54,6 +54,16 @@ class Layout:
             start = stop
         return pieces
 
+    def divide(self, piece: Piece, most: int) -> list[Piece]:
+        """The piece, in parts of at most so many envs."""
+        shard, rows, places = piece
+        rows = np.arange(len(self.shards[shard])) if rows is None else rows
+        if len(rows) <= most:
+            return [piece]
+        places = self._all[places] if isinstance(places, slice) else places
+        starts = range(0, len(rows), most)
+        return [Piece(shard, rows[at : at + most], places[at : at + most]) for at in starts]
+
 
 def in_call_order(pieces: Sequence[Piece], results: Sequence[Any], count: int) -> tuple[Any, ...]:
     """Undo `Piece.pick`: `results` has a sequence for each piece."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import EnvServerError, ProtocolError
+from envserver_client.frames.decoder import Target
 from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.rings import Out
 from envserver_client.frames.stacks import Stacks
@@ -17,7 +18,17 @@ from envserver_client.pool.layout import Layout
 from envserver_client.protocol.messages import Message
 from envserver_client.protocol.pickles import dump_for_worker
 from envserver_client.protocol.states import pack_state
-from envserver_client.protocol.updates import MISFITS, checksum, unpack_update
+from envserver_client.protocol.updates import (
+    DELTA,
+    MISFITS,
+    Aux,
+    Update,
+    checksum,
+    count_updates,
+    ended_in,
+    unpack_aux,
+    unpack_stacks,
+)
 from envserver_client.protocol.values import Load, pack_exactly
 from envserver_client.table import Ints, Rows
 
@@ -74,61 +85,88 @@ class ObservationCache:
 
 
 class ShardCache:
-    """In each method, `out` and `places` say where the stacks go, as in `Rings`."""
+    """In each method, `out` and `places` say where the stacks go, as in `Rings`.
+
+    An interrupt may strike anywhere, so taking in the same reply again changes nothing.
+    """
 
     def __init__(self, pool: ObservationCache, envs: range) -> None:
         self.envs, self.stacks = envs, pool.stacks.part(envs)
-        self.rings, self.non_temporal = self.stacks.rings, pool.non_temporal
-        self._span = slice(envs.start, envs.stop)
-        self._table = pool.table[:, self._span]
-        self._num_envs, self._aux, self._endings = pool.num_envs, pool.aux, pool.endings
+        self._span = span = slice(envs.start, envs.stop)
+        self._table, self._non_temporal = pool.table[:, span], pool.non_temporal
+        self._final_table, self._final_stacks = (
+            pool.endings.table[:, span],
+            pool.endings.stacks[span],
+        )
+        self._num_envs, self._aux, self._final_aux = pool.num_envs, pool.aux, pool.endings.aux
+        self.expect = self.stacks.decoder(
+            self._table, self._final_table, self._final_stacks, pool.non_temporal
+        ).expect
 
     def apply(
-        self, reply: Message, rows: Rows, out: Out, places: Rows, prepared: bool, objects: Loader
+        self,
+        reply: Message,
+        target: Target | None,
+        rows: Rows,
+        out: Out,
+        places: Rows,
+        objects: Loader,
     ) -> None:
-        """Take in the reply to a step, reset or restore. `prepared` is as in `Rings.prepare`."""
-        turn, envs = 0, self.stacks.count if rows is None else len(rows)
+        """Take in the reply to a step, reset or restore. The first two have a target."""
+        header, parts = reply
         try:
-            while True:
-                table, pixels, aux = unpack_update(reply, turn, envs, self.stacks, objects.load)
-                if isinstance(pixels, memoryview):
-                    if turn or not prepared:
-                        self.rings.prepare(rows, out, places, self.non_temporal)
-                    self.rings.patch(rows, pixels, table[t.PADDING], out, places)
-                else:
-                    self.stacks.write(rows, pixels)
-                    self.rings.read(rows, out, places, self.non_temporal)
-                self.take_results(rows, table, aux and objects.sifted(aux))
-                if (turn := turn + 1) == reply.header["updates"]:
-                    return
-                ended = (table[t.TERMINATED] | table[t.TRUNCATED]).nonzero()[0]
-                rows, envs = ended if rows is None else rows[ended], len(ended)
-                places = ended if places is None else places[ended]
-                self.keep_endings(rows, self.stacks.read(rows))
+            if target and header["encoding"] == DELTA:
+                target.apply(bytes(parts[0]))
+            else:
+                if target:
+                    target.close()
+                self.take_updates(unpack_stacks(reply, rows, self.stacks))
+                self.stacks.rings.read(rows, out, places, self._non_temporal)
+            if parts[1]:
+                self._unpack_aux(reply, rows, objects)
         except EnvServerError:
             raise
         except MISFITS as error:
-            raise ProtocolError(f"An update does not fit its {envs} envs: {error}") from None
+            raise ProtocolError(f"An update does not fit its envs: {error}") from None
 
-    def keep_endings(self, rows: Ints, stacks: Bytes) -> None:
-        """Before taking the results of a same-step reset."""
-        envs, endings = rows + self.envs.start, self._endings
-        endings.table[:, envs], endings.stacks[envs] = self._table[:, rows], stacks
-        for name, each in list(self._aux.items()):
-            if name not in endings.aux:
-                endings.aux.setdefault(name, np.zeros(each.shape, each.dtype))
-            endings.aux[name][envs] = each[envs]
+    def take_updates(self, updates: Sequence[Update]) -> None:
+        for is_restart, (rows, table, stacks) in enumerate(updates):
+            if is_restart:
+                self.keep_endings(rows, self._table[:, rows], self.stacks.read(rows))
+            self.take_table(rows, table)
+            self.stacks.write(rows, stacks)
 
-    def take_results(self, rows: Rows, table: Ints, aux: dict[str, Any] | None) -> None:
-        """All of an update but its pixels."""
-        self._table[... if rows is None else np.s_[:, rows]] = table
-        for name, entries in aux.items() if aux else ():
+    def take_table(self, rows: Rows, table: Ints) -> None:
+        self._table[:, t.select(rows)] = table
+
+    def keep_endings(self, rows: Rows, table: Ints, stacks: Bytes) -> None:
+        """What these envs showed before a same-step reset."""
+        self._final_table[:, t.select(rows)], self._final_stacks[t.select(rows)] = table, stacks
+
+    def _unpack_aux(self, reply: Message, rows: Rows, objects: Loader) -> None:
+        listed = np.arange(len(self.envs)) if rows is None else rows
+        for is_restart in range(count_updates(reply)):
+            if is_restart:
+                listed = listed[ended_in(self._table[:, listed])]
+            aux = unpack_aux(reply.parts[1 + is_restart], len(listed), objects.load)
+            self.take_aux(listed, objects.sifted(aux), bool(is_restart))
+
+    def take_aux(self, rows: Rows, aux: Aux, is_restart: bool) -> None:
+        """Those of a same-step reset follow the step's own, which they make the final ones."""
+        chosen = t.select(rows)
+        for name, each in list(self._aux.items()) if is_restart else ():
+            self._column(self._final_aux, name, each)[chosen] = each[self._span][chosen]
+        for name, entries in aux.items():
             if isinstance(entries, list):
                 entries = np.fromiter(entries, object, len(entries))
-            if name not in self._aux:
-                empty = np.zeros((self._num_envs, *entries.shape[1:]), entries.dtype)
-                self._aux.setdefault(name, empty)  # another shard's thread may be here too
-            self._aux[name][self._span][t.select(rows)] = entries
+            self._column(self._aux, name, entries)[chosen] = entries
+
+    def _column(
+        self, columns: dict[str, NDArray[Any]], name: str, like: NDArray[Any]
+    ) -> NDArray[Any]:
+        if name not in columns:  # another shard's thread may be here too
+            columns.setdefault(name, np.zeros((self._num_envs, *like.shape[1:]), like.dtype))
+        return columns[name][self._span]
 
     def abandon(self, rows: Rows) -> None:
         """As the shard does when an env raises."""

@@ -93,6 +93,12 @@ def encode(header: Header, parts: Sequence[Part] = ()) -> bytes:
     return join(_PREFIX, _pack(header), parts)
 
 
+def header_start(**fields: object) -> bytes:
+    """What follows the first byte of any header that begins with these fields."""
+    packed: bytes = _pack(fields)
+    return packed[1:]
+
+
 def error_reply(error: EnvServerError) -> Message:
     text = str(error).encode(errors="replace")
     header: Header = {"error": code_of(error)}

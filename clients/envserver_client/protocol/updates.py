@@ -1,10 +1,11 @@
 """Updates: what a reset, step or restore did to some envs of a shard, and their wire form.
 
-A reply holds one update, or two when a same-step autoreset follows the step.
+A reply holds one update, or two when a same-step autoreset follows the step. Its first part has
+their tables and pixels, and then a part for each has its auxiliary outputs.
 """
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,27 +15,25 @@ from envserver_client.errors import ArgumentError, ProtocolError
 from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.stacks import Stacks
 from envserver_client.protocol import values
-from envserver_client.protocol.messages import Header, Message, Part, compress, decompress
-from envserver_client.table import FIELDS, Ints, Rows
+from envserver_client.protocol.messages import Message, Part, decompress
+from envserver_client.table import FIELDS, TERMINATED, TRUNCATED, Ints, Rows
 
 DELTA, STACKS = "delta", "stacks"
-UPDATE_PARTS = 2
 WIRE_INT = np.dtype("<i8")
 _COLUMN_BYTES = FIELDS * WIRE_INT.itemsize
 
 MISFITS = ValueError, TypeError, AttributeError, LookupError
 
-Pack = Callable[[object], bytes]
-"""What encodes the auxiliary outputs."""
-
 
 class Update(NamedTuple):
     rows: Rows
     table: Ints
-    pixels: bytes | Bytes
-    """A delta, or whole stacks, `(envs, depth, size)`."""
-    aux: dict[str, Any]
-    """The auxiliary outputs, such as infos: by name, an array or a list with an entry an env."""
+    stacks: Bytes
+    """`(envs, depth, size)`"""
+
+
+Aux = dict[str, Any]
+"""Auxiliary outputs, such as infos: by name, an array or a list with an entry for each env."""
 
 
 def pack_rows(rows: Rows) -> bytes:
@@ -52,56 +51,51 @@ def unpack_rows(data: Part, count: int) -> Rows:
     return None if len(rows) == count else rows
 
 
-def pack_updates(
-    updates: Sequence[Update], pack: Pack = values.pack, small_stacks: bool = False
-) -> tuple[Header, list[Part]]:
-    """With `small_stacks`, whole stacks are compressed. A delta always is."""
-    header: Header = {"encoding": DELTA, "updates": len(updates)}
-    parts: list[Part] = []
-    for _, table, pixels, aux in updates:
-        packed = pack(aux) if aux else b""
-        if isinstance(pixels, bytes):
-            parts += compress(table.tobytes() + pixels), packed and compress(packed)
-            continue
-        header["encoding"], header["compressed"] = STACKS, small_stacks
-        results = b"".join((table.tobytes(), pixels.reshape(-1).data))
-        parts += (
-            (compress(results), packed and compress(packed)) if small_stacks else (results, packed)
-        )
-    return header, parts
+def pack_stacks(updates: Sequence[Update]) -> bytes:
+    return b"".join(each.tobytes() for _, table, stacks in updates for each in (table, stacks))
 
 
-def unpack_update(
-    reply: Message, turn: int, envs: int, stacks: Stacks, pickles: values.Load
-) -> tuple[Ints, memoryview | Bytes, dict[str, Any] | None]:
-    """The table, the delta or the stacks, and the `aux` of the first or second update.
+def unpack_stacks(reply: Message, rows: Rows, stacks: Stacks) -> list[Update]:
+    """They are read-only. A misfit raises one of `MISFITS`."""
+    data, shape = reply.parts[0], (stacks.depth, stacks.size)
+    listed, updates, at = np.arange(stacks.count) if rows is None else rows, [], 0
+    if reply.header["compressed"]:
+        data = decompress(data, 2 * len(listed) * (_COLUMN_BYTES + stacks.depth * stacks.size))
+    for _ in range(count_updates(reply)):
+        table = np.ndarray((FIELDS, len(listed)), WIRE_INT, data, at)
+        pixels = np.ndarray((len(listed), *shape), np.uint8, data, at + table.nbytes)
+        updates.append(Update(listed, table, pixels))
+        listed, at = listed[ended_in(table)], at + table.nbytes + pixels.nbytes
+    if at != len(data):
+        raise ValueError("it has bytes left over")
+    return updates
 
-    They are read-only. A misfit raises one of `MISFITS`. A delta is checked when it is applied.
-    """
-    header, parts = reply
-    results, packed = parts[UPDATE_PARTS * turn], parts[UPDATE_PARTS * turn + 1]
-    whole = header["encoding"] == STACKS
-    if not whole or header["compressed"]:
-        results = decompress(results, envs * (_COLUMN_BYTES + stacks.most_bytes))
-        packed = packed and decompress(packed, limits.AUX_BYTES)
-    table = np.ndarray((FIELDS, envs), WIRE_INT, results)
-    pixels, aux = memoryview(results)[_COLUMN_BYTES * envs :], None
-    if packed:
-        aux = values.unpack(packed, limits.AUX_BYTES, pickles=pickles, with_spaces=True)
-        if any(len(entries) != envs for entries in aux.values()):
-            raise ValueError("an auxiliary output has the wrong length")
-    if whole:
-        return (
-            table,
-            np.frombuffer(pixels, np.uint8).reshape(envs, stacks.depth, stacks.size),
-            aux,
-        )
-    return table, pixels, aux
+
+def count_updates(reply: Message) -> int:
+    if (count := reply.field("updates", int)) not in (1, 2):
+        raise ProtocolError(f"A reply has one update or two, not {count}.")
+    return count
+
+
+def ended_in(table: Ints) -> Ints:
+    """The places of the envs whose episodes a step has ended."""
+    return np.flatnonzero(table[TERMINATED] | table[TRUNCATED])
+
+
+def unpack_aux(part: Part, envs: int, pickles: values.Load) -> Aux:
+    if not part:
+        return {}
+    document = decompress(part, limits.AUX_BYTES)
+    aux: Aux = values.unpack(document, limits.AUX_BYTES, pickles=pickles, with_spaces=True)
+    if any(len(entries) != envs for entries in aux.values()):
+        raise ValueError("an auxiliary output has the wrong length")
+    return aux
 
 
 def states_of(reply: Message) -> list[bytes]:
     """The env states that follow the updates of a reply, if it was asked to keep them."""
-    return [bytes(part) for part in reply.parts[UPDATE_PARTS * reply.field("updates", int, 0) :]]
+    updates = reply.field("updates", int, 0)
+    return [bytes(part) for part in reply.parts[updates and 1 + updates :]]
 
 
 def checksum(table: Ints, stacks: Stacks) -> int:

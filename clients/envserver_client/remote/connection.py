@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 
 from envserver_client.brokers.placement import ShardAssignment
+from envserver_client.frames.decoder import Target
 from envserver_client.pool.base import Stats
-from envserver_client.protocol.messages import Header, Message, Part, decode, encode
+from envserver_client.protocol.messages import Header, Message, Part, decode, encode, header_start
+from envserver_client.protocol.updates import DELTA
 from envserver_client.system.clock import running_time
 from envserver_client.transport import channel as c
+from envserver_client.transport import zmtp
 from envserver_client.transport.channel import Channel, Context
 from envserver_client.transport.direct import DirectChannel
 
@@ -30,7 +33,7 @@ class Connection:
         self.relayed = relayed
         """Whether messages go through the broker's port."""
         self.seq = 1
-        """The number of the message whose reply is awaited."""
+        """The number of the message whose reply is awaited next. Any other reply is ignored."""
         self.sent_at = self.answered_at = running_time()
         self.latency = 0.0
         """The seconds that the last reply took."""
@@ -46,17 +49,25 @@ class Connection:
     def connected(self) -> bool:
         return self.channel is not None and self.channel.connected
 
-    def advance(self) -> None:
-        """Take the next number. A reply to any earlier message is ignored from here on."""
-        self.seq, self.sent_at = self.seq + 1, running_time()
+    def start_clock(self) -> None:
+        """The wait for a reply begins."""
+        self.sent_at = running_time()
 
-    def send(self, header: Header, parts: Sequence[Part]) -> bytes:
-        """Send a message under the present number, and return its bytes."""
-        data = encode(dict(header, worker=self.assignment.worker, seq=self.seq), parts)
+    def send(self, header: Header, parts: Sequence[Part], behind: int = 0) -> bytes:
+        """Send a message that is `behind` so many others in flight, and return its bytes."""
+        header = dict(header, worker=self.assignment.worker, seq=self.seq + behind)
+        if behind:
+            header["behind"] = behind
+        data = encode(header, parts)
         if self.channel is not None:
             self._stats.bytes_sent += len(data)
-            self.channel.send(data)
+            self.channel.send(data, behind > 0)
         return data
+
+    def expect(self, target: Target, behind: int) -> bool:
+        """Have a thread decode that message's reply as it comes. Returns whether one will."""
+        mark = header_start(seq=self.seq + behind, encoding=DELTA)
+        return isinstance(self.channel, DirectChannel) and self.channel.expect(mark, target)
 
     def take(self, data: bytes, now: float) -> Message | None:
         """Return a message that the channel has received, if it is the awaited reply."""
@@ -98,7 +109,9 @@ class Connection:
         address = server.address.resolved()
         self.is_local = ip_address(address.host).is_loopback
         address = address if relayed else address._replace(port=assignment.port)
-        channel = Channel(self._context, address, key) if key else DirectChannel(address)
+        channel = (
+            DirectChannel(address, key) if zmtp.AVAILABLE else Channel(self._context, address, key)
+        )
         self.proven = self.proven and server == self.assignment.server
         self.assignment, self.relayed, self.refused = assignment, relayed, False
         old, self.channel = self.channel, channel

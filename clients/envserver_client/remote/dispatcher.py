@@ -33,19 +33,15 @@ class Dispatcher:
         options: ClientOptions,
         stats: Stats,
         use_reply: Callable[[Request, Message], None],
-        use_wait: Callable[[Request], None],
     ) -> None:
-        """`use_reply` gets each reply as it arrives, while other shards may still be working.
-
-        `use_wait` gets each request that is in flight, before the wait for its reply.
-        """
+        """`use_reply` gets each reply as it arrives, while other shards may still be working."""
         self._placement, self._options = placement, options
-        self._use_reply, self._use_wait = use_reply, use_wait
+        self._use_reply = use_reply
         self._faults = FaultLog(stats)
         self._arrivals: deque[Request] = deque()
         """Requests that have just been submitted."""
         self._backlog: dict[int, deque[Request]] = {}
-        """By shard, those that wait for the one in flight."""
+        """By shard, those that wait for room among the ones in flight."""
         self._attend_at = 0.0
         """When to look next for shards that are late, and at the deadline."""
         self._watchdogs: dict[int, Watchdog] = {}
@@ -58,18 +54,16 @@ class Dispatcher:
         filling = usable_cores() / placement.threads
         self._cores_taken = local if local >= filling else math.inf
         """While so many shards are busy, the client would work on a core that one of them needs."""
-        # Spinning would take a core from a worker, or from the thread that ZeroMQ uses with keys.
-        keys = any(each.server.key for each in placement.assignments)
-        self._poller = Poller(may_spin=not keys and len(self.exchanges) < filling)
+        self._poller = Poller(may_spin=len(self.exchanges) < filling)  # or it takes a worker's core
         self._closing = False
 
     def idle(self) -> bool:
-        in_flight = (exchange.request for exchange in self.exchanges)
+        in_flight = (exchange.flight for exchange in self.exchanges)
         return not (self._arrivals or self._backlog or any(in_flight))
 
     def unanswered(self) -> list[Request]:
-        in_flight = (exchange.request for exchange in self.exchanges if exchange.request)
-        return list(dict.fromkeys(chain(in_flight, *self._backlog.values(), self._arrivals)))
+        in_flight = (exchange.flight for exchange in self.exchanges)
+        return list(dict.fromkeys(chain(*in_flight, *self._backlog.values(), self._arrivals)))
 
     def submit(self, requests: list[Request]) -> None:
         """Queue the requests, and send what can be sent without waiting."""
@@ -95,23 +89,25 @@ class Dispatcher:
                 self._attend(enough, deadline(), advice)
 
     def _dispatch(self) -> None:
-        """Give each free shard its next request. An interrupt may have left this half done."""
+        """Send what the shards have room for. An interrupt may have left this half done."""
         arrivals, backlog = self._arrivals, self._backlog
         while arrivals:
             request = arrivals[0]
             exchange = self.exchanges[request.shard]
-            if exchange.request is None and request.shard not in backlog:
+            if request in exchange.flight:
+                pass
+            elif request.shard not in backlog and exchange.has_room(request):
                 exchange.begin(request)
-            elif exchange.request is not request:
+            else:
                 queue = backlog.setdefault(request.shard, deque())
                 if not queue or queue[-1] is not request:
                     queue.append(request)
             arrivals.popleft()
         for shard, queue in list(backlog.items()) if backlog else ():
             exchange = self.exchanges[shard]
-            if queue and exchange.request is None:
-                exchange.begin(queue[0])
-            if queue and exchange.request is queue[0]:
+            while queue and (queue[0] in exchange.flight or exchange.has_room(queue[0])):
+                if queue[0] not in exchange.flight:
+                    exchange.begin(queue[0])
                 queue.popleft()
             if not queue:
                 del backlog[shard]
@@ -120,19 +116,19 @@ class Dispatcher:
         """Wait no longer than this for replies, and take them. Returns when they came."""
         busy = []
         watched: list[Watched] = []
-        unprepared: list[Request] = []
         for shard, exchange in enumerate(self.exchanges):
-            if (request := exchange.request) and (channel := exchange.connection.channel):
+            if exchange.flight and (channel := exchange.connection.channel):
                 busy.append((shard, exchange, channel))
-                unprepared += () if request.prepared else (request,)
                 watched += (own := channel.watched())
                 if not own:
                     seconds = min(seconds, channel.due_at - running_time())
         if seconds and len(busy) < self._cores_taken:
-            for request in unprepared:
-                self._use_wait(request)
+            for _, exchange, _ in busy:
+                if not (request := exchange.flight[0]).prepared and request.target:
+                    request.prepared = True
+                    request.target.prepare()
         if self._watchdogs:
-            probes = (self._probe_at(k) for k in [*self._watchdogs] if self.exchanges[k].request)
+            probes = (self._probe_at(k) for k in [*self._watchdogs] if self.exchanges[k].flight)
             seconds = min(seconds, min(probes, default=math.inf) - running_time())
         if not watched:
             time.sleep(max(0.0, seconds))
@@ -155,7 +151,7 @@ class Dispatcher:
     def _attend(self, enough: Callable[[], bool], deadline: Deadline, advice: str) -> None:
         """Ask about the shards that are late, and raise an error at the deadline."""
         for shard, exchange in enumerate(self.exchanges):
-            if exchange.request is not None and self._probe_at(shard) <= running_time():
+            if exchange.flight and self._probe_at(shard) <= running_time():
                 self._probe(shard, deadline.left())
         if any(each.is_catching_up() for each in self._watchdogs.values()):
             deadline.renew()
@@ -190,8 +186,8 @@ class Dispatcher:
             self._watchdog(shard).probe(seconds_left)
         except WorkerError as error:
             # A step stays pending, since other shards have taken it. A query is dropped.
-            request = exchange.request
-            if request is None or not (self._closing or request.message.header["op"] in _QUERIES):
+            flight = exchange.flight
+            if not flight or not (self._closing or flight[0].message.header["op"] in _QUERIES):
                 raise
             exchange.abandon(error)
 
@@ -203,6 +199,6 @@ class Dispatcher:
     def close(self) -> None:
         for exchange in self.exchanges:
             exchange.connection.close()
-            exchange.request = None
+            exchange.flight = ()
         self._arrivals.clear()
         self._backlog.clear()

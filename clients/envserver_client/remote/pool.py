@@ -1,5 +1,6 @@
 """A pool whose envs run in workers: each of its methods becomes a request to each shard."""
 
+import math
 import secrets
 import sys
 from collections.abc import Callable, Sequence
@@ -37,7 +38,7 @@ from envserver_client.protocol.messages import (
 from envserver_client.protocol.updates import pack_rows
 from envserver_client.remote import journal
 from envserver_client.remote.dispatcher import Dispatcher
-from envserver_client.remote.exchange import MOVES, Request, ShardSetup
+from envserver_client.remote.exchange import Request, ShardSetup
 from envserver_client.remote.objects import Objects
 from envserver_client.remote.preview import preview
 from envserver_client.system.clock import Deadline
@@ -48,6 +49,9 @@ from envserver_client.transport.channel import new_context
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _FILES_TO_BEGIN = 24
 _STEP: Header = {"op": "step"}
+_THREAD_BYTES = 1 << 18, 1 << 21
+"""From so many bytes of stacks on, a connection's own thread decodes the reply: to a step that is
+sent, and to one that the learner waits for. Below that, waking it would cost more."""
 
 
 class RemotePool(JobPool):
@@ -81,7 +85,7 @@ class RemotePool(JobPool):
             self.threads = placement.threads
             self.layout = Layout([each.envs for each in placement.assignments])
             self._dispatcher = Dispatcher(
-                self._context, placement, options, self._stats, self._use_reply, self._use_wait
+                self._context, placement, options, self._stats, self._use_reply
             )
             self._make_envs(sources, env_options)
         except BaseException as error:
@@ -110,6 +114,11 @@ class RemotePool(JobPool):
         self.spec = spec
         self._discrete = isinstance(spec.action_space, spaces.Discrete)
         self.observations = spec.new_cache(self.layout)
+        # Only Atari repeats a reply that was decoded, and then lost with its worker.
+        self._fewest_for_thread = [
+            each / (spec.depth * spec.frame_bytes) if spec.is_atari else math.inf
+            for each in _THREAD_BYTES
+        ]
         pinned = {**options, "engine": engine} if spec.is_atari else options
         for exchange, view in zip(
             self._dispatcher.exchanges, self.observations.shards, strict=True
@@ -126,14 +135,19 @@ class RemotePool(JobPool):
 
     # Steps and resets
 
-    def _step_job(self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows) -> Request:
+    def _step_job(
+        self, shard: int, rows: Rows, actions: Any, out: Out, places: Rows, awaited: bool
+    ) -> Request:
         listed = b"" if rows is None else pack_rows(rows)
         if self._discrete:
-            return Request(
-                shard, new_message((_STEP, (listed, actions.tobytes()))), rows, out, places
-            )
-        message = _sized(Message(_STEP, (listed, self._objects.pack(actions))))
-        return Request(shard, message, rows, out, places)
+            message = new_message((_STEP, (listed, actions.tobytes())))
+        else:
+            message = _sized(Message(_STEP, (listed, self._objects.pack(actions))))
+        target = self.observations.shards[shard].expect(rows, out, places)
+        request = Request(shard, message, rows, out, places, target)
+        if len(actions) >= self._fewest_for_thread[awaited]:
+            request.early = True
+        return request
 
     def _reset_job(self, piece: Piece, reset: Reset) -> Request:
         seeds, options, rule = reset
@@ -141,6 +155,7 @@ class RemotePool(JobPool):
         content = {"seeds": seeds, "options": options, "rule": int(rule)}
         request = _request({"op": "reset"}, piece.shard, piece.rows, self._objects.pack(content))
         request.reset = reset._replace(options=options)
+        request.target = self.observations.shards[piece.shard].expect(piece.rows, None, None)
         return request
 
     def _submit(self, jobs: list[Request]) -> None:
@@ -154,22 +169,21 @@ class RemotePool(JobPool):
     def _is_idle(self) -> bool:
         return self._dispatcher.idle()
 
-    def _use_wait(self, request: Request) -> None:
-        if request.out is not None:
-            cache = self.observations.shards[request.shard]
-            cache.rings.prepare(request.rows, request.out, request.places, cache.non_temporal)
-            request.prepared = True
-
     def _use_reply(self, request: Request, reply: Message) -> None:
-        if "warnings" in reply.header:
-            for text in reply.header["warnings"]:
+        header = reply.header
+        if "warnings" in header:
+            for text in header["warnings"]:
                 self._objects.warn(text)
-        if "updates" in reply.header:
+        if "updates" in header:
             self.observations.shards[request.shard].apply(
-                reply, request.rows, request.out, request.places, request.prepared, self._objects
+                reply, request.target, request.rows, request.out, request.places, self._objects
             )
-        elif reply.header.get("error") == "remote" and request.message.header["op"] in MOVES:
-            self.observations.shards[request.shard].abandon(request.rows)
+            if "seconds" in header:
+                request.seconds = reply.field("seconds", float)
+        elif request.target:
+            request.target.close()
+            if header.get("error") == "remote":
+                self.observations.shards[request.shard].abandon(request.rows)
 
     def _replies(self, requests: list[Request], advice: str = REPEAT) -> list[Message]:
         self._run(requests, advice)

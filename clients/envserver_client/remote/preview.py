@@ -39,7 +39,7 @@ def preview(
     with (
         new_context() as context,
         placement.copied() as own,
-        closing(Dispatcher(context, own, options, Stats(), _ignore, _ignore)) as dispatcher,
+        closing(Dispatcher(context, own, options, Stats(), _ignore)) as dispatcher,
     ):
         for exchange in dispatcher.exchanges:
             exchange.connection.seq = _FIRST_SEQ
@@ -57,7 +57,7 @@ def _request(busy: Dispatcher, piece: Piece) -> Request:
     if not exchange.is_up_to_date:
         raise WorkerError(f"The {exchange.connection.assignment} is being replaced. {_ADVICE}")
     coming = [encode(*each.message) for each in busy.unanswered() if each.shard == piece.shard]
-    header = {"op": "preview", "first_seq": exchange.connection.seq if exchange.request else 0}
+    header = {"op": "preview", "first_seq": exchange.connection.seq if exchange.flight else 0}
     return Request(piece.shard, Message(header, [pack_rows(piece.rows), *coming]))
 
 

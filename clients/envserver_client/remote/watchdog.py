@@ -82,7 +82,7 @@ class Watchdog:
 
     def is_needed(self) -> bool:
         unsettled = self._connection.cut or self._recovery.worker_is_lost
-        return unsettled or self._exchange.request is not None
+        return unsettled or bool(self._exchange.flight)
 
     def observe(self) -> None:
         """Tell the state machine of any reply or new message since the last call."""
@@ -93,7 +93,7 @@ class Watchdog:
                 text = f"The connection to the {self._worker} was cut, and is made again."
                 self._report("cut", text, connection.answered_at)
             if not machine.worker_is_lost:
-                machine.on_reply(connection.answered_at, final=self._exchange.request is None)
+                machine.on_reply(connection.answered_at, final=not self._exchange.flight)
             self._silent_since = connection.answered_at
         if connection.sent_at != machine.sent_at:
             machine.on_sent(connection.sent_at, connection.latency, suspect=connection.cut)

@@ -45,6 +45,14 @@ def run_on(cores: set[int]) -> None:
             os.sched_setaffinity(0, cores)
 
 
+def run_as_batch_job() -> None:
+    """Stop this thread from preempting a learner that is still sending to its other shards."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def usable_cores() -> int:
     """How many cores this process may use, given its job's and its cgroups' CPU quotas."""
     cores = len(job_cores()) or os.cpu_count() or 1

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import zmq
 
+from envserver_client import limits
 from envserver_client.transport.addresses import Address
 from envserver_client.transport.keys import ClientKey
 from envserver_client.transport.polling import READABLE, Watched
@@ -24,7 +25,6 @@ MISMATCH = int(zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | WRONG_MECHANISM
 
 _NOW = int(zmq.NOBLOCK)
 _EVENT = struct.Struct("=HI")
-_QUEUE = 8
 _MAX_SOCKETS = 20_000
 
 
@@ -46,7 +46,7 @@ class Channel:
         """As of the last call of `events`."""
         self.socket = context.socket(zmq.DEALER)
         self.socket.ipv6 = address.ipv6
-        self.socket.sndhwm = _QUEUE
+        self.socket.sndhwm = limits.WINDOW
         self.socket.reconnect_ivl = 20
         self.socket.reconnect_ivl_max = 200
         self.socket.tcp_keepalive = 1
@@ -62,7 +62,7 @@ class Channel:
         self.monitor.connect(endpoint)
         self.socket.connect(str(address))
 
-    def send(self, data: bytes) -> None:
+    def send(self, data: bytes, follows: bool = False) -> None:
         try:  # noqa: SIM105 - a context manager would cost a microsecond on every step
             self.socket.send(data, _NOW)
         except zmq.Again:

@@ -1,7 +1,7 @@
-"""The connecting end of a connection without keys, as `Channel` but with no libzmq in between.
+"""The connecting end of a shard's connection, as `Channel` but with no libzmq in between.
 
-Nothing happens in the background. It connects, sends and reads only inside its methods, so its
-owner polls `watched()` and calls `receive` for as long as it wants a reply.
+It connects and sends only inside its methods, so its owner polls `watched()` and calls `receive`
+for as long as it wants a reply.
 """
 
 import math
@@ -10,27 +10,32 @@ import sys
 from collections.abc import Container
 from typing import Any
 
+from envserver_client.frames.decoder import Target
 from envserver_client.system.clock import running_time
 from envserver_client.transport import channel as c
 from envserver_client.transport.addresses import Address
+from envserver_client.transport.handshake import KeyRefusedError
+from envserver_client.transport.keys import ClientKey
 from envserver_client.transport.polling import READABLE, WRITABLE, Watched
 from envserver_client.transport.zmtp import Stream
 
 _RETRY_SECONDS = 0.05
+_EVENTS = {ConnectionRefusedError: c.REFUSED, KeyRefusedError: c.KEY_REFUSED}
 
 
 class DirectChannel:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, key: ClientKey | None) -> None:
         self.connected = False
         """As of the last call of `events`."""
-        self._address = address
+        self._address, self._key = address, key
         self._stream: Stream | None = None
-        self._waiting: bytes | None = None
-        """The latest message that could not be sent yet. Only the latest is ever awaited."""
+        self._waiting: list[bytes] = []
+        """The awaited messages that could not be sent yet."""
         self._events = 0
         self._retry_at = 0.0
         self._midway = False
         """True outside a method only if Ctrl-C came inside one, which may have lost some bytes."""
+        self._may_have_thread = True
         self._connect()
 
     def _connect(self) -> None:
@@ -38,7 +43,7 @@ class DirectChannel:
         self._retry_at = running_time() + _RETRY_SECONDS
         try:
             plain = socket.socket(socket.AF_INET6 if self._address.ipv6 else socket.AF_INET)
-            self._stream = Stream(plain, b"DEALER", sys.maxsize)
+            self._stream = Stream(plain, sys.maxsize, self._key)
             plain.connect((self._address.host, self._address.port))
         except BlockingIOError:
             pass
@@ -46,10 +51,10 @@ class DirectChannel:
             self._drop(error)
 
     def _drop(self, error: OSError) -> None:
-        if self._stream is not None and self._stream.ready:
+        if self._stream is not None and self._stream.link:
             self._events, self._retry_at = self._events | c.CUT, 0.0
         else:
-            self._events |= c.REFUSED if isinstance(error, ConnectionRefusedError) else c.MISMATCH
+            self._events |= _EVENTS.get(type(error), c.MISMATCH)
         self.close()
 
     def _reconnect_if_due(self) -> None:
@@ -57,18 +62,33 @@ class DirectChannel:
             self._midway = True
             self._connect()
 
-    def send(self, data: bytes) -> None:
+    def send(self, data: bytes, follows: bool = False) -> None:
+        """Unless it `follows` others that are awaited, any that are still waiting are dropped."""
         if self._midway or self._stream is None:
             self._reconnect_if_due()
         self._midway, stream = True, self._stream
-        if stream is not None and stream.ready and not stream.unsent:
+        if stream is None or not stream.link or stream.unsent or self._waiting:
+            self._waiting = [*self._waiting, data] if follows else [data]
+        else:
             try:
-                stream.send(data)
+                stream.unsent = stream.link.send(data)
             except OSError as error:
                 self._drop(error)
-        else:
-            self._waiting = data
         self._midway = False
+
+    def expect(self, mark: bytes, target: Target) -> bool:
+        """As `Stream.expect`, if the connection is ready for that. Returns whether it was."""
+        stream = self._stream
+        if self._midway or stream is None or not stream.link or not self._may_have_thread:
+            return False
+        self._midway = True
+        try:
+            stream.expect(mark, target)
+        except (OSError, RuntimeError):  # no file or thread to spare. The next call connects again
+            self._may_have_thread = False
+            return False
+        self._midway = False
+        return True
 
     @property
     def due_at(self) -> float:
@@ -80,35 +100,36 @@ class DirectChannel:
     def watched(self) -> list[Watched]:
         if (stream := self._stream) is None or self._midway:
             return []
-        return [(stream.fd, READABLE | WRITABLE if stream.unsent else READABLE)]
+        if not stream.unsent:
+            return [(stream.fd, READABLE)]
+        return [(stream.fd, READABLE), (stream.socket.fileno(), WRITABLE)]
 
     def receive(self, ready: Container[Any]) -> list[bytes]:
-        if self._midway or self._stream is None:
+        if self._midway or (stream := self._stream) is None:
             self._reconnect_if_due()
-        elif self._stream.fd not in ready:
+            self._midway = False
+            return []
+        if stream.fd not in ready and not stream.unsent:
             return []
         self._midway, messages = True, []
-        if (stream := self._stream) is not None:
-            try:
-                if stream.ready and not stream.unsent and self._waiting is None:
-                    messages = stream.receive()
-                else:
-                    messages = self._catch_up(stream)
-            except OSError as error:
-                self._drop(error)
+        try:
+            if stream.link and not stream.unsent and not self._waiting:
+                messages = stream.receive()
+            else:
+                messages = self._catch_up(stream)
+        except OSError as error:
+            self._drop(error)
         self._midway = False
         return messages
 
     def _catch_up(self, stream: Stream) -> list[bytes]:
         """Go on with the handshake and with what is unsent, and read."""
-        was_ready = stream.ready
-        stream.flush()
-        messages = stream.receive()
-        if stream.ready and not was_ready:
-            self._events |= c.GREETED
-        if self._waiting is not None and stream.ready and not stream.unsent:
-            stream.send(self._waiting)
-            self._waiting = None
+        had_link, messages = stream.link, stream.receive()
+        if link := stream.link:
+            self._events |= 0 if had_link else c.GREETED
+            stream.unsent = link.flush()
+            while self._waiting and not stream.unsent:
+                stream.unsent = link.send(self._waiting.pop(0))
         return messages
 
     def has_events(self, ready: Container[Any]) -> bool:
@@ -116,10 +137,10 @@ class DirectChannel:
 
     def events(self) -> int:
         mask, self._events = self._events, 0
-        self.connected = self._stream is not None and self._stream.ready
+        self.connected = self._stream is not None and self._stream.link is not None
         return mask
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream is not None:
-            stream.socket.close()
+        if self._stream is not None:
+            self._stream.close()  # first, since its thread must not outlive an interrupt here
+            self._stream = None

@@ -1,21 +1,30 @@
-"""ZeroMQ's wire format without encryption (ZMTP 3.0 and its NULL mechanism), on a plain socket.
+"""ZeroMQ's wire format on a plain socket, with keys or without.
 
 libzmq passes every message through a thread of its own, and waking those threads takes longer than
-a step of several envs. So where there are no keys, the two ends of a shard's connection use their
-sockets themselves. The bytes are the same, and either end works with libzmq at the other.
+a step of several envs. So the two ends of a shard's connection use their sockets themselves. The
+bytes are the same, and either end works with libzmq at the other. It needs the C extension.
 """
 
 import socket
-import struct
-from collections import deque
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-_MORE, _LONG, _COMMAND = 1, 2, 4
-_LONG_HEAD, _SHORT_HEAD = 9, 2
-_GREETING = (b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0")
-_MECHANISM = slice(12, 32)
-_READY, _PING, _PONG = b"\x05READY", b"\x04PING", b"\x04PONG"
+from envserver_client.frames.decoder import Target
+from envserver_client.system.machine import job_cores, run_as_batch_job, run_on
+from envserver_client.transport.handshake import COMMAND, Handshake, without_keys
+from envserver_client.transport.keys import ClientKey
+
+AVAILABLE = False
+with suppress(ImportError):
+    from envserver_client.frames._stream import Link
+
+    AVAILABLE = True
+
+_PING, _PONG = b"\x04PING", b"\x04PONG"
 _PING_CONTEXT = slice(7, 23)
-_USUAL_READ, _LARGE_READ = 1 << 16, 1 << 20
+_HANDSHAKE_READ = 4096
 
 
 class Multipart(bytes):
@@ -24,81 +33,71 @@ class Multipart(bytes):
     frames: int
 
 
-_long_head = struct.Struct(">BQ").pack
-"""From a frame's flags and size. We give every frame this head, however short it is."""
-
-
 class Stream:
     """One TCP connection. No method blocks, and any raises OSError once it is of no more use."""
 
-    def __init__(self, connected: socket.socket, kind: bytes, largest: int) -> None:
-        """`kind` is this end's ZeroMQ socket type. A frame past `largest` ends the connection."""
-        self.socket, self.fd, self._largest = connected, connected.fileno(), largest
-        connected.setblocking(False)
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        ready = _READY + b"\x0bSocket-Type" + len(kind).to_bytes(4, "big") + kind
-        self.unsent = deque([memoryview(_GREETING + bytes((_COMMAND, len(ready))) + ready)])
-        """Call `flush` when the socket is writable, for as long as this holds anything."""
-        self.ready = False
-        """Whether the handshake is complete, so that messages may be sent."""
-        self._greeted = self._between_messages = False
-        self._unread = bytearray()
+    def __init__(
+        self,
+        plain: socket.socket,
+        largest: int,
+        key: ClientKey | None,
+        admits: Callable[[str], bool] | None = None,
+    ) -> None:
+        """With `admits` it is the server's end. A frame past `largest` ends the connection."""
+        self.socket, self._largest = plain, largest
+        self.fd = plain.fileno()
+        """What is readable when there is something to `receive`."""
+        self.link: Link | None = None
+        """Messages may be sent through it, once the handshake has made it."""
+        self.unsent = 0
+        """The frames that wait for the link's `flush`. Whoever sends or flushes sets this."""
+        self._bell: tuple[socket.socket, ...] = ()
         self._earlier_frames = 0
+        plain.setblocking(False)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if key is None:
+            self._handshake = Handshake(b"NULL", without_keys(bool(admits)), plain.sendall)
+        else:
+            from envserver_client.transport import curve  # which loads libsodium
 
-    def send(self, message: bytes, flags: int = _LONG) -> None:
-        data = _long_head(flags, len(message)) + message
-        try:
-            if (sent := 0 if self.unsent else self.socket.send(data)) == len(data):
-                return
-        except BlockingIOError:
-            sent = 0
-        self.unsent.append(memoryview(data)[sent:])
-
-    def flush(self) -> None:
-        try:
-            while self.unsent:
-                sent = self.socket.send(self.unsent[0])
-                if sent < len(self.unsent[0]):
-                    self.unsent[0] = self.unsent[0][sent:]
-                    return
-                self.unsent.popleft()
-        except BlockingIOError:
-            return
+            commands = curve.as_server(key, admits) if admits else curve.as_client(key)
+            self._handshake = Handshake(b"CURVE", commands, plain.sendall)
+        # A server speaks first, so a client need not watch for its connection to be made.
+        self._greeting = b"" if admits else self._handshake.greeting
+        if admits:
+            plain.sendall(self._handshake.greeting)
 
     def receive(self) -> list[bytes]:
         """Read once, and return the messages that this completes."""
+        frames: list[Any] = self.link.receive() if self.link else self._shake_hands()
+        if self._earlier_frames or tuple in map(type, frames):
+            return self._messages_among(frames)
+        return frames
+
+    def _shake_hands(self) -> list[Any]:
         try:
-            data = self.socket.recv(_USUAL_READ if self._between_messages else _LARGE_READ)
+            data = self.socket.recv(_HANDSHAKE_READ)
         except BlockingIOError:
             return []
-        body = data[_LONG_HEAD:]
-        if self._between_messages and data.startswith(_long_head(_LONG, len(body))):
-            return [body]
         if not data:
             raise ConnectionResetError("The other end has closed the connection.")
-        self._unread += data
-        messages = self._take_messages() if self._greeted or self._take_greeting() else []
-        self._between_messages = self.ready and not self._unread and not self._earlier_frames
-        return messages
+        greeting, self._greeting, handshake = self._greeting, b"", self._handshake
+        if greeting:
+            self.socket.sendall(greeting)
+        if not handshake.feed(data):
+            return []
+        self.link = Link(self.fd, self._largest, handshake.unread, handshake.cipher)
+        return self.link.receive()
 
-    def _take_greeting(self) -> bool:
-        start = self._unread[: len(_GREETING)]
-        too_old = len(start) > 10 and (not start[9] & 1 or start[10] < 3)
-        if start[0] != 0xFF or too_old or not _GREETING[_MECHANISM].startswith(start[_MECHANISM]):
-            raise ConnectionAbortedError("The other end does not speak ZeroMQ without keys.")
-        if len(start) == len(_GREETING):
-            del self._unread[: len(_GREETING)]
-            self._greeted = True
-        return self._greeted
-
-    def _take_messages(self) -> list[bytes]:
+    def _messages_among(self, frames: list[Any]) -> list[bytes]:
         messages: list[bytes] = []
-        while (frame := self._take_frame()) is not None:
-            flags, body = frame
-            if flags & _COMMAND or not self.ready:
-                self._obey(body if flags & _COMMAND else b"")
-            elif flags & _MORE:
+        for frame in frames:
+            flags, body = frame if type(frame) is tuple else (0, frame)
+            if flags & COMMAND:
+                if self.link and body.startswith(_PING) and not self.unsent:
+                    self.unsent = self.link.send_command(_PONG + body[_PING_CONTEXT])
+            elif flags:
                 self._earlier_frames += 1
             elif self._earlier_frames:
                 messages.append(last := Multipart(body))
@@ -107,24 +106,28 @@ class Stream:
                 messages.append(body)
         return messages
 
-    def _take_frame(self) -> tuple[int, bytes] | None:
-        unread = self._unread
-        head = _LONG_HEAD if unread and unread[0] & _LONG else _SHORT_HEAD
-        if len(unread) < head:
-            return None
-        flags, size = unread[0], int.from_bytes(unread[1:head], "big")
-        if size > self._largest:
-            raise ConnectionAbortedError("The other end has begun a frame that is too large.")
-        if len(unread) < head + size:
-            return None
-        body = bytes(memoryview(unread)[head : head + size])
-        del unread[: head + size]
-        return flags, body
+    def expect(self, mark: bytes, target: Target) -> None:
+        """Have a thread read the socket from now on, and decode this reply as soon as it comes."""
+        assert self.link is not None
+        if not self._bell:
+            self._bell = threads_end, own_end = socket.socketpair()
+            threads_end.setblocking(False)
+            own_end.setblocking(False)
+            self.link.hand_over(threads_end.fileno(), own_end.fileno())
+            self.fd, cores = own_end.fileno(), job_cores()
+            threading.Thread(
+                target=self._run, args=(cores,), name="envserver receiver", daemon=True
+            ).start()
+        self.link.expect(mark, target)
 
-    def _obey(self, command: bytes) -> None:
-        if not self.ready:
-            if not command.startswith(_READY):
-                raise ConnectionAbortedError("The other end has not completed the handshake.")
-            self.ready = True
-        elif command.startswith(_PING) and not self.unsent:
-            self.send(_PONG + command[_PING_CONTEXT], _COMMAND | _LONG)
+    def _run(self, cores: set[int]) -> None:
+        assert self.link is not None
+        run_on(cores)
+        run_as_batch_job()
+        self.link.run()
+
+    def close(self) -> None:
+        if self.link:
+            self.link.close()
+        for each in self.socket, *self._bell:
+            each.close()

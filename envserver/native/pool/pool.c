@@ -1,16 +1,14 @@
 #include "pool.h"
 
+#include "../../../clients/envserver_client/frames/deltas.h"
+
 /* About what an order costs beside its no-ops, counted in frames. */
 enum { RESET_FRAMES = 70, STATE_FRAMES = 5 };
 
 /* Outputs */
 
-static size_t delta_room(const Pool *pool) {
-    return groups_in(pool->stacks.frame_size) * (1 + GROUP) + BLOCK;
-}
-
-uint8_t *pool_delta(const Pool *pool, size_t env, int push) {
-    return pool->deltas + (push * pool->count + env) * delta_room(pool);
+uint8_t *pool_entry(const Pool *pool, size_t env, int push) {
+    return pool->deltas + (push * pool->count + env) * pool->entry_room;
 }
 
 static void push_frame(Pool *pool, size_t env, int push) {
@@ -18,11 +16,11 @@ static void push_frame(Pool *pool, size_t env, int push) {
     Slot *slot = &pool->slots[env];
     const uint8_t *frame = env_frame(&slot->env);
     if (pool->deltas) {
-        uint8_t *maps = pool_delta(pool, env, push);
-        Block *blocks = (Block *)(maps + groups_in(stacks->frame_size));
+        uint8_t *entry = pool_entry(pool, env, push);
         const uint8_t *last = stacks_frame(stacks, env, stacks->depth - 1);
-        slot->delta_blocks[push] =
-            compare_frame(last, frame, stacks->frame_size, maps, blocks) - blocks;
+        slot->entry_bytes[1] = 0;
+        slot->entry_bytes[push] =
+            entry_write(entry, slot->env.episode.results, last, frame, stacks->frame_size) - entry;
     }
     copy_frame(slot->env.spare, frame, stacks->frame_size);
     stacks_rotate(stacks, env, slot->env.episode.results[FIELD_PADDING]);
@@ -48,9 +46,9 @@ static void write_outputs(const Pool *pool, size_t env, const Outputs *outputs) 
 
 /* Orders. Each returns about how many frames it has played. */
 
-static size_t reset(Pool *pool, size_t env, ResetRule rule, const Seed *seed, int push) {
+static size_t reset(Pool *pool, size_t env, ResetRule rule, const Seed *seed) {
     env_reset(&pool->slots[env].env, rule, seed);
-    push_frame(pool, env, push);
+    push_frame(pool, env, 0);
     return RESET_FRAMES + pool->rules.noop_max;
 }
 
@@ -58,16 +56,17 @@ static size_t reset(Pool *pool, size_t env, ResetRule rule, const Seed *seed, in
 static size_t reset_in_same_step(Pool *pool, size_t env) {
     static const Field kept[] = {FIELD_REWARD, FIELD_TERMINATED, FIELD_TRUNCATED, FIELD_LIFE_LOST};
     write_outputs(pool, env, &pool->final);
-    size_t frames = reset(pool, env, RESET_AFTER_LOST_LIFE, NULL, 1);
+    env_reset(&pool->slots[env].env, RESET_AFTER_LOST_LIFE, NULL);
     for (const Field *field = kept; field < kept + sizeof kept / sizeof *kept; field++)
         pool->slots[env].env.episode.results[*field] = pool->final.table[env][*field];
-    return frames;
+    push_frame(pool, env, 1);
+    return RESET_FRAMES + pool->rules.noop_max;
 }
 
 static size_t step(Pool *pool, size_t env, size_t action) {
     const int64_t *results = pool->slots[env].env.episode.results;
     if (results[FIELD_PHASE] == PHASE_ENDED)
-        return reset(pool, env, RESET_AFTER_LOST_LIFE, NULL, 0);
+        return reset(pool, env, RESET_AFTER_LOST_LIFE, NULL);
     env_step(&pool->slots[env].env, action);
     push_frame(pool, env, 0);
     size_t frames = (size_t)pool->rules.frame_skip * pool->rules.least_env_skip;
@@ -92,7 +91,7 @@ static size_t carry_out(void *given, const Order *order) {
     if (order->kind == ORDER_STEP)
         frames = step(pool, row, order->choice);
     else if (order->kind == ORDER_RESET)
-        frames = reset(pool, row, order->choice, seed, 0);
+        frames = reset(pool, row, order->choice, seed);
     else if (order->kind == ORDER_OPEN)
         env_open(env, &slot->seed);
     else if (order->kind == ORDER_SAVE)
@@ -123,6 +122,7 @@ static void move_env(void *given, size_t env, size_t shard) {
 bool pool_open(Pool *pool, Batch *batch, bool with_deltas) {
     size_t count = batch->count;
     pool->batch = batch;
+    pool->entry_room = entry_most_bytes(pool->stacks.frame_size) + CACHE_LINE_PAIR;
     pool->threads.pool = pool;
     pool->threads.work = carry_out;
     pool->threads.move = move_env;
@@ -130,7 +130,7 @@ bool pool_open(Pool *pool, Batch *batch, bool with_deltas) {
                   (pool->slots = aligned_alloc(CACHE_LINE_PAIR, count * sizeof(Slot))) &&
                   (pool->tickets = calloc(count, sizeof(Ticket))) &&
                   (pool->finished = calloc(count, sizeof *pool->finished)) &&
-                  (!with_deltas || (pool->deltas = malloc(MOST_PUSHES * count * delta_room(pool))));
+                  (!with_deltas || (pool->deltas = malloc(MOST_PUSHES * count * pool->entry_room)));
     for (; opened && pool->count < count; pool->count++) {
         Console *console = &batch->consoles[pool->count];
         pool->slots[pool->count] = (Slot){.env = {.rules = &pool->rules, .console = console}};

@@ -33,8 +33,8 @@ typedef struct {
     _Alignas(CACHE_LINE_PAIR) Seed seed; /* of an order that has one */
     uint8_t *state; /* what to check or load. A save makes one, which the caller frees */
     size_t state_size;
-    const char *fault; /* of the latest move. Saving or checking a state leaves it */
-    size_t delta_blocks[MOST_PUSHES];
+    const char *fault;               /* of the latest move. Saving or checking a state leaves it */
+    size_t entry_bytes[MOST_PUSHES]; /* of its latest move. The second is 0 if it had one push */
     const Painter *rgb_painter;
     Env env;
 } Slot;
@@ -57,7 +57,8 @@ typedef struct {
     Outputs latest; /* after each env's latest move */
     Outputs final;  /* at the end of its latest episode, if a reset in the same step covered that */
     size_t rgb_size;
-    uint8_t *deltas; /* room for each env's, or NULL if the host wants none */
+    uint8_t *deltas; /* room for each env's entries, or NULL if the host wants none */
+    size_t entry_room;
     atomic_bool has_faults;
     Threads threads;
 
@@ -69,8 +70,8 @@ typedef struct {
     size_t finished_count;
 } Pool;
 
-/* `pool` has its rules, and is otherwise zeros. Afterwards it needs its stacks and outputs, and
- * every env its actions and an ORDER_OPEN. */
+/* `pool` has its rules and the shape of its stacks, and is otherwise zeros. Afterwards it needs its
+ * arrays, and every env its actions and an ORDER_OPEN. */
 bool pool_open(Pool *pool, Batch *batch, bool with_deltas);
 void pool_free(Pool *pool);
 
@@ -83,7 +84,7 @@ void pool_add(Pool *pool, Order order, bool collected);
 /* Notes which envs have finished their orders. Until then they are busy. */
 void pool_reap(Pool *pool);
 
-/* The delta of one of an env's latest pushes: its map, and then its `delta_blocks`. */
-uint8_t *pool_delta(const Pool *pool, size_t env, int push);
+/* The delta's entry for one of an env's latest pushes. */
+uint8_t *pool_entry(const Pool *pool, size_t env, int push);
 
 #endif

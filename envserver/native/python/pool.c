@@ -320,42 +320,42 @@ static PyObject *load(PoolObject *self, PyObject *args) {
 
 /* Outputs for the wire */
 
-static PyObject *delta(PoolObject *self, PyObject *args) {
-    const Pool *pool = &self->pool;
-    PyObject *ids, *bytes;
-    int push;
-    Envs envs = {0};
-    if (!PyArg_ParseTuple(args, "Op", &ids, &push) || !read_envs(self, ids, &envs, true) ||
-        !require(pool->deltas, PyExc_ValueError, "this pool makes no deltas"))
-        return leave(envs, NULL);
-    size_t groups = groups_in(pool->stacks.frame_size), size = envs.count * groups;
-    for (size_t turn = 0; turn < envs.count; turn++)
-        size += pool->slots[env_at(envs, turn)].delta_blocks[push] * BLOCK;
-    if (!(bytes = PyBytes_FromStringAndSize(NULL, size)))
-        return leave(envs, NULL);
-    char *maps = PyBytes_AsString(bytes), *blocks = maps + envs.count * groups;
-    for (size_t turn = 0; turn < envs.count; turn++) {
-        const uint8_t *own = pool_delta(pool, env_at(envs, turn), push);
-        size_t length = pool->slots[env_at(envs, turn)].delta_blocks[push] * BLOCK;
-        memcpy(maps + turn * groups, own, groups);
-        blocks = (char *)memcpy(blocks, own + groups, length) + length;
+static PyObject *ended_among(const Pool *pool, Envs envs) {
+    PyObject *found = PyList_New(0);
+    for (size_t turn = 0; found && turn < envs.count; turn++) {
+        const int64_t *record = pool->latest.table[env_at(envs, turn)];
+        if (!record[FIELD_TERMINATED] && !record[FIELD_TRUNCATED])
+            continue;
+        PyObject *env = PyLong_FromLongLong(env_at(envs, turn));
+        if (!env || PyList_Append(found, env) < 0)
+            Py_CLEAR(found);
+        Py_XDECREF(env);
     }
-    return leave(envs, bytes);
+    return found;
 }
 
-static PyObject *ended(PoolObject *self, PyObject *ids) {
+static PyObject *delta(PoolObject *self, PyObject *ids) {
+    const Pool *pool = &self->pool;
     Envs envs;
-    PyObject *found = read_envs(self, ids, &envs, true) ? PyList_New(0) : NULL;
-    for (size_t turn = 0; found && turn < envs.count; turn++) {
-        const int64_t *results = self->pool.slots[env_at(envs, turn)].env.episode.results;
-        if (!results[FIELD_TERMINATED] && !results[FIELD_TRUNCATED])
-            continue;
-        PyObject *place = PyLong_FromLongLong(turn);
-        if (!place || PyList_Append(found, place) < 0)
-            Py_CLEAR(found);
-        Py_XDECREF(place);
+    if (!read_envs(self, ids, &envs, true) ||
+        !require(pool->deltas, PyExc_ValueError, "this pool makes no deltas"))
+        return leave(envs, NULL);
+    size_t size = 0;
+    for (size_t turn = 0; turn < envs.count; turn++) {
+        const size_t *sizes = pool->slots[env_at(envs, turn)].entry_bytes;
+        __builtin_prefetch(pool_entry(pool, env_at(envs, turn), 0));
+        size += sizes[0] + sizes[1];
     }
-    return leave(envs, found);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, size);
+    if (!bytes)
+        return leave(envs, NULL);
+    char *at = PyBytes_AsString(bytes);
+    for (int push = 0; push < MOST_PUSHES; push++)
+        for (size_t turn = 0; turn < envs.count; turn++) {
+            size_t env = env_at(envs, turn), length = pool->slots[env].entry_bytes[push];
+            at = (char *)memcpy(at, pool_entry(pool, env, push), length) + length;
+        }
+    return leave(envs, Py_BuildValue("(NN)", bytes, ended_among(pool, envs)));
 }
 
 /* One env that has no order */
@@ -491,8 +491,7 @@ static PyMethodDef methods[] = {
     {"read", (PyCFunction)read_stacks, METH_VARARGS, NULL},
     {"save", (PyCFunction)save, METH_O, NULL},
     {"load", (PyCFunction)load, METH_VARARGS, NULL},
-    {"delta", (PyCFunction)delta, METH_VARARGS, NULL},
-    {"ended", (PyCFunction)ended, METH_O, NULL},
+    {"delta", (PyCFunction)delta, METH_O, NULL},
     {"describe", (PyCFunction)describe, METH_VARARGS, NULL},
     {"ram", (PyCFunction)get_ram, METH_VARARGS, NULL},
     {"set_switch", (PyCFunction)set_switch, METH_VARARGS, NULL},
