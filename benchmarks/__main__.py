@@ -7,9 +7,11 @@ from pathlib import Path
 
 from benchmarks.comparisons import fallback, memory, modes, sweep, variants
 from benchmarks.contenders import PEERS
+from benchmarks.cores import THREADS, cores
 from benchmarks.learners import training, xla
 from benchmarks.plan import Plan
-from benchmarks.runner import Timing, daemon
+from benchmarks.runner import Timing, daemon_with_keys
+from benchmarks.scaling import balance, keys, scaling
 from benchmarks.search import search
 from benchmarks.single import single
 from benchmarks.speed import speed
@@ -17,7 +19,10 @@ from envserver_client.system.machine import usable_cores
 
 COMPARISONS = {
     each.__name__: each
-    for each in (speed, single, xla, training, search, variants, modes, memory, fallback, sweep)
+    for each in (
+        *(speed, scaling, cores, balance, keys, single, xla, training, search),
+        *(variants, modes, memory, fallback, sweep),
+    )
 }
 
 
@@ -31,7 +36,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.1, help="of one turn")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contender")
     parser.add_argument("--warm-up", type=int, default=1000, help="steps of each env, untimed")
-    parser.add_argument("--runs", type=int, default=3, help="of the parts `speed` and `training`")
+    parser.add_argument("--runs", type=int, default=3, help="of the parts that give a median")
     parser.add_argument("--output", type=Path, default=Path("build/benchmark"))
     options = vars(parser.parse_args())
     parts, output = options.pop("parts"), options["output"]
@@ -40,7 +45,7 @@ def main() -> None:
     versions = ", ".join(f"{name} {version(name)}" for name in ("envpool", "ale-py", "gymnasium"))
     machine = f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}"
     sections = [f"{machine}, {versions}"]
-    with daemon() as address:
+    with daemon_with_keys(max_workers=max(THREADS, 4 * usable_cores())) as address:
         for part in parts:
             sections.append(f"## {part.title()}\n\n{COMPARISONS[part](Plan(address, **options))}")
             print(sections[-1], end="\n\n", flush=True)

@@ -17,6 +17,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ import psutil
 import envserver
 from benchmarks.faults import Broker, FaultyRelay, Mishap, pause
 from envserver import RemoteVectorEnv
+from envserver.transport.keyring import Keyring
 
 SHARES = {
     **{"drop": 18, "delay": 17, "duplicate": 17, "cut": 17, "stall": 1},
@@ -88,7 +90,15 @@ def play(envs: RemoteVectorEnv, seed: int, calls: int, before: Callable[[int], N
             result = envs.restore(snapshot[int(some[0])])
         elif kind == 3:
             envs.set_attr("clip_rewards", bool(actions[0] % 2), some)
-        elif kind < 10:
+        elif kind < 30 and len(some) > 1:  # several steps in flight to one worker
+            groups = np.array_split(some, min(len(some), 4))
+            for ids in groups:
+                envs.send(actions[ids], ids)
+            result = [envs.recv() for _ in groups]
+        elif kind < 40:
+            envs.send(actions)
+            result = envs.recv()
+        elif kind < 46:
             result = envs.step(actions[some], some)
         else:
             result = envs.step(actions)
@@ -177,13 +187,18 @@ def run(
     num_envs: int,
     long_pause: float = _TIMEOUT + 1,
     threads: int = 1,
+    keys: Path | None = None,
     **options: Any,
 ) -> Outcome:
-    """`gap` is the mean number of calls between faults."""
+    """`gap` is the mean number of calls between faults. `keys` is a folder to make them in."""
     games = [_GAMES[env % len(_GAMES)] for env in range(num_envs)]
     options = {**_OPTIONS, "full_action_space": True, **options}
     storm = Storm(faults, seed, gap, long_pause)
-    with Broker(lease=_LEASE) as broker, FaultyRelay(broker.ports) as relay:
+    config: dict[str, Any] = {"lease": _LEASE}
+    if keys:
+        Keyring(keys / "keys").add_client("learner", keys / "learner.key")
+        config["keys"], options["key"] = str(keys / "keys"), keys / "learner.key"
+    with Broker(**config) as broker, FaultyRelay(broker.ports) as relay:
         with envserver.connect(broker.address, games, num_workers=1, **options) as envs:
             undisturbed = play(envs, seed, storm.calls, lambda call: None)
             steps = envs.stats()["steps"]
@@ -201,6 +216,8 @@ def main() -> None:
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--autoreset-mode", default="next_step")
     parser.add_argument("--threads", type=int, default=1, help="of each worker")
+    parser.add_argument("--num-envs", type=int, default=len(_GAMES))
+    parser.add_argument("--keys", action="store_true")
     parser.add_argument("--relay", action="store_true", help="go through the broker's port")
     parser.add_argument("--verbose", action="store_true", help="show each recovery's warning")
     args = parser.parse_args()
@@ -209,7 +226,8 @@ def main() -> None:
     options = {"engine": args.engine, "autoreset_mode": args.autoreset_mode}
     options["threads"] = args.threads
     with tempfile.TemporaryDirectory() as os.environ["XDG_STATE_HOME"]:
-        outcome = run(faults, args.seed, 20, len(_GAMES), relay=args.relay or None, **options)
+        options["keys"] = Path(os.environ["XDG_STATE_HOME"]) if args.keys else None
+        outcome = run(faults, args.seed, 20, args.num_envs, relay=args.relay or None, **options)
     stats = outcome.stats
     print(f"{outcome.struck.total()} faults: {dict(outcome.struck.most_common())}")
     print(f"{stats['steps']} steps, {stats['recoveries']} recoveries, {stats['resends']} resends")

@@ -39,6 +39,12 @@ class Setup:
     envserver then has the profile sb3, and each peer the nearest of its own options.
     """
 
+    threads: int | None = None
+    workers: int | None = None
+    keys: bool = True
+    games: tuple[str, ...] = ()
+    """One for each env, in place of `game`. They have all 18 actions."""
+
     @property
     def batch_size(self) -> int:
         return max(1, self.num_envs // 2) if self.overlapped else self.num_envs
@@ -76,7 +82,11 @@ def _play(envs: Any, setup: Setup, choices: int, send: Callable[[Any, Any], None
 def _envserver(setup: Setup) -> Player:
     import envserver
 
-    options = {"batch_size": setup.batch_size, "engine": setup.engine, "timeout": 600}
+    options: dict[str, Any] = {
+        "batch_size": setup.batch_size,
+        "engine": setup.engine,
+        "timeout": 600,
+    }
     options["repeat_action_probability"] = STICKY
     if setup.sb3:
         options["profile"] = "sb3"
@@ -84,12 +94,18 @@ def _envserver(setup: Setup) -> Player:
         options.update(obs_type="rgb", screen_size=64)
     if setup.contender == PORTABLE:
         os.environ["ENVSERVER_PORTABLE"] = "1"  # each contender has a process of its own
+    if not setup.keys:
+        del os.environ["ENVSERVER_KEY"]
+    games = list(setup.games) or setup.game
+    options.update(num_threads=setup.threads, full_action_space=bool(setup.games))
     if setup.contender == DAEMON:
-        envs = envserver.connect(setup.address, setup.game, setup.num_envs, **options)
+        envs = envserver.connect(
+            setup.address, games, setup.num_envs, num_workers=setup.workers, **options
+        )
     else:
-        envs = envserver.make(setup.game, setup.num_envs, num_workers=0, **options)
+        envs = envserver.make(games, setup.num_envs, num_workers=0, **options)
     (envs.async_reset if setup.overlapped else envs.reset)(seed=0)
-    return _play(envs, setup, len(find_game(setup.game).actions), envs.send)
+    return _play(envs, setup, envs.single_action_space.n, envs.send)
 
 
 def _envpool(setup: Setup) -> Player:
@@ -99,7 +115,7 @@ def _envpool(setup: Setup) -> Player:
         f"{find_game(setup.game).name}-v5",
         num_envs=setup.num_envs,
         batch_size=setup.batch_size,
-        num_threads=min(setup.num_envs, usable_cores()),
+        num_threads=setup.threads or min(setup.num_envs, usable_cores()),
         repeat_action_probability=STICKY,
         use_fire_reset=setup.sb3,
         episodic_life=setup.sb3,
@@ -116,7 +132,7 @@ def _ale_py(setup: Setup) -> Player:
         find_game(setup.game).rom_id,
         setup.num_envs,
         batch_size=setup.batch_size,
-        num_threads=min(setup.num_envs, usable_cores()),
+        num_threads=setup.threads or min(setup.num_envs, usable_cores()),
         repeat_action_probability=STICKY,
         use_fire_reset=setup.sb3,
         episodic_life=setup.sb3,

@@ -30,14 +30,15 @@ from envserver_client.remote import connection
 MEGABITS = 100
 DELAY_MS = 5
 GAMES = ("Pong", "SpaceInvaders")
-_MOST_POOLS = 8
+_GROUPS = (2, 4, 8)
 
 
 @dataclass
 class Case:
     name: str
-    pools: Sequence[RemoteVectorEnv]
-    """Each has a step in flight at all times."""
+    envs: RemoteVectorEnv
+    groups: int = 1
+    """Each has so many of the envs, and a step in flight at all times."""
     whole_stacks: bool = False
     steps: int = 0
     seconds: float = 0.0
@@ -48,27 +49,24 @@ class Case:
         return self.steps / self.seconds
 
     def run(self, seconds: float, random: np.random.Generator) -> None:
-        first = self.pools[0]
-        choices = first.single_action_space.n  # type: ignore[attr-defined]
-        actions = cycle(random.integers(choices, size=(997, first.num_envs)))
-        self._count(-1)
+        envs = self.envs
+        groups = np.split(np.arange(envs.num_envs), self.groups) if self.groups > 1 else [None]
+        choices = envs.single_action_space.n  # type: ignore[attr-defined]
+        actions = cycle(random.integers(choices, size=(997, envs.num_envs // self.groups)))
+        before = envs.stats()
         with _encoding(self.whole_stacks):
             deadline = time.perf_counter() + seconds
-            for envs in self.pools:
-                envs.send(next(actions))
+            for ids in groups:
+                envs.send(next(actions), ids)
             while time.perf_counter() < deadline:
-                for envs in self.pools:
+                for ids in groups:
                     envs.recv()
-                    envs.send(next(actions))
-            for envs in self.pools:
+                    envs.send(next(actions), ids)
+            for _ in groups:
                 envs.recv()
             self.seconds += time.perf_counter() - deadline + seconds
-        self._count(+1)
-
-    def _count(self, sign: int) -> None:
-        for stats in (envs.stats() for envs in self.pools):
-            self.steps += sign * stats["steps"]
-            self.bytes_received += sign * stats["bytes_received"]
+        self.steps += envs.stats()["steps"] - before["steps"]
+        self.bytes_received += envs.stats()["bytes_received"] - before["bytes_received"]
 
 
 @contextmanager
@@ -76,7 +74,6 @@ def _encoding(whole_stacks: bool) -> Iterator[None]:
     """The protocol has whole stacks for simple clients, and this client no option to ask."""
     with ExitStack() as stack:
         if whole_stacks:
-            stack.enter_context(mock.patch.object(connection, "STEP", None))
             stack.enter_context(mock.patch.object(connection, "encode", _asking_for_stacks))
         yield
 
@@ -97,7 +94,7 @@ class Lab(Network):
         self._near, self._far = self.add_host(MEGABITS), self.add_host(MEGABITS, DELAY_MS)
         keys, self._key = self._folder / "keys", self._folder / "learner.key"
         Keyring(keys).add_client("learner", self._key)
-        workers = 2 * _MOST_POOLS * (os.cpu_count() or 1)
+        workers = 16 * (os.cpu_count() or 1)
         with self._server.entered():
             self._open = self.enter_context(daemon(max_workers=workers))
             self._keyed = self.enter_context(
@@ -108,36 +105,30 @@ class Lab(Network):
     def cases(self, game: str, num_envs: int) -> Iterator[list[Case]]:
         with ExitStack() as stack:
 
-            def pools(host: Host, count: int, relay: bool = False) -> list[RemoteVectorEnv]:
+            def case(name: str, host: Host, groups: int = 1, relay: bool = False) -> Case:
                 local = host is self._server
                 address, key = (self._open, None) if local else (self._keyed, self._key)
-                opened = []
                 with host.entered():  # a pool's threads, and so its connections, stay there
-                    for number in range(count):
-                        envs = connect(address, game, num_envs, key=key, relay=relay, timeout=600)
-                        opened.append(stack.enter_context(envs))
-                        envs.reset(seed=number * num_envs)
-                return opened
+                    envs = connect(
+                        address, game, groups * num_envs, key=key, relay=relay, timeout=600
+                    )
+                    stack.enter_context(envs).reset(seed=0)
+                return Case(name if groups == 1 else f"{name}, {groups} groups", envs, groups)
 
-            local, near = pools(self._server, 2), pools(self._near, 2)
-            relayed, far = pools(self._near, 1, relay=True), pools(self._far, _MOST_POOLS)
             link = f"{MEGABITS} Mbit/s"
-            long = f"{link}, {2 * DELAY_MS} ms round trip"
+            long, near = f"{link}, {2 * DELAY_MS} ms round trip", case(link, self._near)
             yield [
-                Case("Loopback, no keys", local[:1]),
-                Case("Loopback, no keys, 2 pools", local),
-                Case(link, near[:1]),
-                Case(f"{link}, 2 pools", near),
-                Case(f"{link}, through the broker's port", relayed),
-                Case(f"{link}, whole stacks", near[:1], whole_stacks=True),
-                Case(long, far[:1]),
-                *(Case(f"{long}, {count} pools", far[:count]) for count in (2, 4, _MOST_POOLS)),
+                case("Loopback, no keys", self._server),
+                near,
+                case(f"{link}, through the broker's port", self._near, relay=True),
+                Case(f"{link}, whole stacks", near.envs, whole_stacks=True),
+                *(case(long, self._far, groups) for groups in (1, *_GROUPS)),
             ]
 
 
 def main(
     games: Annotated[list[str] | None, typer.Argument(help="[default: two games]")] = None,
-    num_envs: Annotated[int, typer.Option(min=1, help="In each pool.")] = 64,
+    num_envs: Annotated[int, typer.Option(min=1, help="In each group.")] = 64,
     seconds: Annotated[float, typer.Option(min=0.01, help="Of each turn.")] = 0.8,
     rounds: Annotated[int, typer.Option(min=1, help="Turns of each case.")] = 5,
 ) -> None:
@@ -151,7 +142,7 @@ def main(
         lab.build()
         for game in games or GAMES:
             with lab.cases(game, num_envs) as cases:
-                engine = cases[0].pools[0].settings["engine"]
+                engine = cases[0].envs.settings["engine"]
                 for case in cases * rounds:
                     case.run(seconds, random)
             heading += f"{game}, steps/s", "Of loopback", "Bytes a step"
@@ -159,7 +150,7 @@ def main(
                 share = f"{case.rate / cases[0].rate:.0%}"
                 figures = case.rate, share, case.bytes_received / case.steps
                 rows.setdefault(case.name, [case.name]).extend(figures)
-    print(f"{num_envs} envs a pool, {engine} engine, {rounds} turns of {seconds:g} s.\n")
+    print(f"{num_envs} envs a group, {engine} engine, {rounds} turns of {seconds:g} s.\n")
     print(table(heading, rows.values()))
 
 

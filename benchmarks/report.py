@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.contenders import OURS, PEERS
 
 _COLOURS = ("#6aa5f0", "#0b62d6", "#5f6b7a", "#b4bcc8")
+_LINE_COLOURS = ("#0b62d6", "#1a9c6b", *_COLOURS[:1], *_COLOURS[2:])
 
 
 def rounded(number: float) -> str:
@@ -60,8 +62,27 @@ def draw_chart(rates: Mapping[str, Mapping[str, float]], title: str, path: Path)
                 fontsize=7,
             )
     axes.set_xticks(range(len(rates)), list(rates))
-    axes.tick_params(length=0)
     axes.margins(x=0.01, y=0.12)
+    _finish(figure, axes, title, path)
+
+
+def draw_lines(
+    counts: Sequence[int], rates: Mapping[str, Sequence[float]], title: str, path: Path
+) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.6), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for (name, heights), colour in zip(rates.items(), _LINE_COLOURS, strict=False):
+        axes.plot(counts, heights, "o-", label=name, color=colour)
+    axes.set_xticks(counts)
+    axes.set_xlabel("threads, or workers")
+    axes.set_ylim(0)
+    _finish(figure, axes, title, path)
+
+
+def _finish(figure: Any, axes: Any, title: str, path: Path) -> None:
+    axes.tick_params(length=0)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_ylabel("agent steps/s")
     axes.set_title(title, loc="left", fontsize=11)
@@ -69,5 +90,5 @@ def draw_chart(rates: Mapping[str, Mapping[str, float]], title: str, path: Path)
     axes.set_axisbelow(True)
     for side in ("top", "right", "left"):
         axes.spines[side].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=len(names), frameon=False)
+    figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     figure.savefig(path)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -18,6 +19,7 @@ import psutil
 
 from benchmarks.contenders import DAEMON, IN_PROCESS, Player, Setup, open_player
 from envserver.broker.launching import launch_broker
+from envserver.transport.keyring import Keyring
 
 STACK_SHAPE = (4, 84, 84)
 _WARM_UP_CALLS = 3  # they also use up results that were made while another was being timed
@@ -177,3 +179,16 @@ def daemon(prepare: Callable[[], None] = lambda: None, **config: Any) -> Iterato
         finally:
             process.terminate()
             process.wait()
+
+
+@contextmanager
+def daemon_with_keys(**config: Any) -> Iterator[str]:
+    """As `daemon`. Meanwhile this process and its children have a key to it."""
+    with tempfile.TemporaryDirectory() as folder:
+        keys, key = Path(folder, "keys"), Path(folder, "learner.key")
+        Keyring(keys).add_client("learner", key)
+        with (
+            daemon(keys=str(keys), **config) as address,
+            mock.patch.dict(os.environ, ENVSERVER_KEY=str(key)),
+        ):
+            yield address

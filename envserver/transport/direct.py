@@ -11,7 +11,8 @@ from typing import Any
 
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, answer
 from envserver.transport.keyring import Keyring
-from envserver_client.transport.polling import READABLE, WRITABLE, Poller
+from envserver_client.transport import zmtp
+from envserver_client.transport.polling import READABLE, WRITABLE
 from envserver_client.transport.zmtp import Multipart, Stream
 
 _HANDSHAKE_SECONDS = 30
@@ -28,7 +29,7 @@ class DirectListener:
         """By file descriptor."""
         self._handshakes: dict[int, float] = {}
         """For each peer that has yet to complete its handshake, when it must have."""
-        self._poller = Poller(may_spin=True)
+        self._poller = zmtp.Poller(True)
         self._watch()
 
     def wait(self, seconds: float) -> Iterable[Any]:

@@ -108,3 +108,21 @@ def test_other_envs(open_pool):
     lake.reset()
     with pytest.raises(ValueError, match="observations that are arrays"):
         lake.step([0], out=np.empty(1, np.int64))
+
+
+@pytest.mark.parametrize(
+    "keep", [lambda obs: obs, lambda obs: obs[3:5, -1], memoryview, lambda obs: obs.T.view(np.int8)]
+)
+def test_a_large_results_memory_is_used_again_only_once_the_learner_has_let_go(open_pool, keep):
+    envs = open_pool("Pong", 32, obs_type="rgb", noop_max=0)
+    envs.reset(seed=0)
+    actions = np.ones(32, int)
+    kept = keep(envs.step(actions)[0])
+    before, places = bytes(kept), set()
+    for _ in range(12):
+        obs = envs.step(actions)[0]
+        places.add(obs.ctypes.data)
+        assert not np.shares_memory(obs, kept)
+    assert bytes(kept) == before
+    assert len(places) == 2
+    assert np.array_equal(obs, envs.restore(envs.snapshot())[0])

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the tests of the core's threads under ThreadSanitizer, with asserts on. It builds them in
+# Runs the tests of the core's threads and the client's under ThreadSanitizer, with asserts on. It builds them in
 # a copy of the tree, and needs GCC. Arguments go to pytest.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -20,7 +20,9 @@ gcc -shared -fsanitize=thread -o "$frames/_stream.so" "$frames"/*.o
 
 # The sanitizer needs a fixed layout of memory, which setarch gives it.
 setarch "$(uname -m)" -R env LD_PRELOAD="$(gcc -print-file-name=libtsan.so)" \
-    TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$copy:$copy/clients" \
+    TSAN_OPTIONS=halt_on_error=1:suppressions="$copy/tests/native/races.txt" \
+    OPENBLAS_NUM_THREADS=1 PYTHONPATH="$copy:$copy/clients" \
     "$python" -m pytest -q --capture=sys -p no:cacheprovider \
     tests/native/race_checked_build.py tests/local/test_threads.py \
+    tests/client/test_in_flight.py::test_replies_are_decoded_while_the_learner_makes_no_call \
     tests/local/test_mixed_calls.py::test_threads_that_race_give_the_same_bytes "$@"

@@ -10,7 +10,7 @@ with envserver.make("Pong", 2, num_workers=0, num_threads=1) as envs:
     envs.reset(seed=0)
     for _ in range(1000):
         envs.send([0, 0])
-        envs._pool._envs._console(0)[0].poke(0, 0, 0)
+        envs._pool._envs._engine.poke(0, 0, 0)
         envs.recv()
 """
 

@@ -31,7 +31,7 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
     tests/native/test_fast_paths.py tests/native/test_line_cache.py \
     tests/native/test_hostile_deltas.py tests/protocol/test_stream.py \
     tests/native/test_hostile_pool.py tests/native/test_hostile_packed_states.py \
-    tests/local/test_threads.py \
+    tests/local/test_threads.py tests/transport/test_direct.py \
     tests/local/test_mixed_calls.py::test_threads_that_race_give_the_same_bytes \
     tests/ale/test_hostile_states.py \
     -k "not test_the_portable_path and not test_a_game_plays_alike" "$@"

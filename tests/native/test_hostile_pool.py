@@ -65,7 +65,7 @@ def test_an_env_with_an_order_is_left_alone():
     for call in (
         lambda: pool.send(2, one, STEP, 0, ints(0), None, WHOLE),
         lambda: pool.save(None),
-        lambda: pool.delta(one, False),
+        lambda: pool.delta(one),
         lambda: pool.set_ram(one, bytes(128)),
         lambda: pool.describe(1),
         lambda: pool.describe(N),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envserver_client import table as t
-from envserver_client.frames import _stream, parts
+from envserver_client.frames import _stream, columns, parts
 from envserver_client.frames import stacks as stream
 from envserver_client.frames.stacks import Stacks
 from envserver_client.pool.layout import Layout
@@ -134,3 +134,22 @@ def test_c_frames_a_message_as_python_does(header, pieces, damage, cut):
         damaged[place % len(data)] = byte
     arguments = bytes(damaged[:cut]), b"ENV!", 8, 3
     assert _stream.split(*arguments) == parts.split(*arguments)
+
+
+@given(st.integers(1, 30), st.booleans(), st.integers(0, 2**32))
+def test_c_reads_the_table_as_numpy_does(count, some, seed):
+    random, table = np.random.default_rng(seed), t.new_table(count)
+    table[...] = random.integers(-3, 3, table.shape) * (random.random((t.FIELDS, 1)) < 0.5) << 40
+    ids = random.permutation(count)[: random.integers(count + 1)] if some else None
+    picked, seen = count if ids is None else len(ids), []
+    for copy, within in (
+        (_stream.copy_results, _stream.all_within),
+        (columns.numpy_copy_results, columns.numpy_all_within),
+    ):
+        arrays = np.empty((t.FIELDS, picked), int), np.empty((17, picked), bool), np.empty(picked)
+        fields = copy(table, ids, *arrays)
+        checks = [within(row[::-1], ids, -2 << 40, 2 << 40) for row in table]
+        seen.append((fields, checks, [each.tobytes() for each in arrays]))
+    assert seen[0] == seen[1]
+    with pytest.raises(ValueError, match="shape"):
+        _stream.copy_results(table, np.full(picked + 1, count), *arrays)

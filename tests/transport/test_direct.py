@@ -24,8 +24,8 @@ from envserver_client.transport import channel
 from envserver_client.transport.addresses import Address
 from envserver_client.transport.direct import DirectChannel
 from envserver_client.transport.keys import find_client_key
-from envserver_client.transport.polling import Poller, readable
-from envserver_client.transport.zmtp import Stream
+from envserver_client.transport.polling import readable
+from envserver_client.transport.zmtp import Poller, Stream
 
 # Written out from ZeroMQ's RFC 23.
 GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"NULL".ljust(20, b"\0") + bytes(32)
@@ -200,7 +200,7 @@ def test_replies_to_a_peer_that_never_reads_are_bounded(context, echo):
 
 
 def pump(ours):
-    return ours.receive(Poller(may_spin=False).poll(ours.watched(), 0.005))
+    return ours.receive(Poller(False).poll(ours.watched(), 0.005))
 
 
 @pytest.mark.parametrize("threaded", [False, True])
@@ -221,11 +221,13 @@ def test_the_channel_talks_to_libzmq_and_connects_again(context, keyring, any_ke
     cache = ObservationCache(Layout([range(1)]), Box(0, 255, (1, 1), np.uint8), 1, 1, False)
     for _ in range(2):
         for size in SIZES:
-            ours.send(b"x" * size)  # the first is sent before there is a connection
+            if threaded and size:
+                assert ours.delegate(b"x" * size, b"mark", cache.shards[0].expect(None, None, None))
+            else:
+                ours.send(b"x" * size)  # the first is sent before there is a connection
             until(lambda router=router: pump(ours) or router.poll(0))
             router.send_multipart(router.recv_multipart())
             assert until(lambda: pump(ours)) == [b"x" * size]
-            assert not threaded or ours.expect(b"mark", cache.shards[0].expect(None, None, None))
         assert happens(channel.GREETED)
         assert ours.connected
         router.close(linger=0)

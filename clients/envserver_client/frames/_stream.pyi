@@ -1,8 +1,10 @@
-from envserver_client.frames import decoder, parts, rings
+from envserver_client.frames import columns, decoder, parts, rings
 
 class Rings(rings.Rings): ...
 class Decoder(decoder.Decoder): ...
 
+copy_results = columns.numpy_copy_results
+all_within = columns.numpy_all_within
 join = parts.join
 split = parts.split
 
@@ -34,8 +36,19 @@ class Link:
         """
 
     def run(self) -> None: ...
-    def expect(self, mark: bytes, target: decoder.Target, /) -> None:
-        """Have the thread prepare the target, and apply the reply that has this mark to it."""
+    def delegate(self, message: bytes, mark: bytes, target: decoder.Target, /) -> int:
+        """The thread is to `send` it, and to apply the reply with this mark to the target."""
 
     def close(self) -> None:
         """Wait until the thread has left `run`. The sockets stay open."""
+
+class Poller:
+    """Waking a core that has gone to sleep costs as much as a step of an env.
+
+    So if its last wait was short, a poller that may spin keeps asking for a moment before it
+    sleeps. Meanwhile it yields its core to anyone who wants it.
+    """
+
+    def __new__(cls, may_spin: bool, /) -> Poller: ...
+    def poll(self, watched: list[tuple[int, int]], seconds: float, /) -> list[int]:
+        """Wait until any of the descriptors is ready, and return those that are."""

@@ -28,13 +28,17 @@ static void repeat_newest(const Stacks *stacks, size_t row) {
                stacks_frame(stacks, row, stacks->depth - 1), stacks->frame_size);
 }
 
+/* Writes the spare frame and `out` as they will be if the next frame equals the newest. */
 static void prepare_env(const Target *target, size_t turn) {
     const Stacks *stacks = &target->decoder->rings->stacks;
-    size_t row = selection_row(&target->envs, turn);
+    size_t row = selection_row(&target->envs, turn), size = stacks->frame_size;
+    bool non_temporal = target->decoder->non_temporal;
+    const uint8_t *newest = stacks_frame(stacks, row, stacks->depth - 1);
     uint8_t *out = selection_out(&target->envs, stacks, turn);
-    repeat_newest(stacks, row);
-    if (out)
-        stacks_read(stacks, row, 1, out, target->decoder->non_temporal);
+    for (size_t age = 1; out && age <= stacks->depth; age++, out += size)
+        copy_out(out, age < stacks->depth ? stacks_frame(stacks, row, age) : newest, size,
+                 non_temporal);
+    copy_out(stacks_frame(stacks, row, stacks->depth), newest, size, non_temporal);
 }
 
 void target_prepare(Target *target) {
@@ -42,6 +46,7 @@ void target_prepare(Target *target) {
     if (!target->prepared && !target->applied && !target->closed)
         for (size_t turn = 0; turn < target->envs.count; turn++)
             prepare_env(target, turn);
+    finish_copies(target->decoder->non_temporal);
     target->prepared = true;
     pthread_mutex_unlock(&target->lock);
 }
@@ -80,7 +85,7 @@ static void keep_ending(const Decoder *decoder, size_t row) {
     uint8_t *final_stacks = decoder->final_stacks.buf;
     memcpy((Record *)decoder->final_table.buf + row, (Record *)decoder->table.buf + row,
            RECORD_BYTES);
-    stacks_read(stacks, row, 0, final_stacks + row * stacks->depth * stacks->frame_size, false);
+    stacks_read(stacks, row, final_stacks + row * stacks->depth * stacks->frame_size, false);
 }
 
 static void apply_entries(const Target *target, const uint8_t *at, const uint8_t *restarts,
@@ -106,7 +111,7 @@ static void apply_entries(const Target *target, const uint8_t *at, const uint8_t
             written = false;
         }
         if (out && !written)
-            stacks_read(stacks, row, 0, out, decoder->non_temporal);
+            stacks_read(stacks, row, out, decoder->non_temporal);
     }
 }
 

@@ -159,6 +159,13 @@ static inline void entry_read(const Entry *entry, int64_t *record, uint8_t *fram
                               size_t size) {
     const uint8_t *byte_maps = entry->byte_maps, *given = entry->given, *values = entry->values;
     const uint8_t *last_value = entry->end - 1;
+    for (size_t span = 0; span < chunk_map_bytes(size); span++)
+        for (unsigned chunks = entry->chunk_map[span]; chunks; chunks &= chunks - 1) {
+            size_t at = span * SPAN + __builtin_ctz(chunks) * CHUNK - FRAME_AT;
+            __builtin_prefetch((void *)((uintptr_t)frame + at), true);
+            __builtin_prefetch((void *)((uintptr_t)frame + at + CHUNK - 1), true);
+            __builtin_prefetch((void *)((uintptr_t)copy + at), true);
+        }
     Record fields = {0};
     size_t count = 0;
     uint32_t recent = 0;

@@ -24,29 +24,31 @@ static bool is_open(const Link *self) {
     return went_well(self->closed ? EBADF : 0);
 }
 
-/* The count of frames that are still unsent. */
-static PyObject *after_sending(Link *self, int error) {
-    return went_well(error) ? PyLong_FromLongLong(self->wire.unsent.count) : NULL;
-}
-
-static PyObject *send_frame(Link *self, PyObject *given, uint8_t flags) {
+/* Sets `blocked` to the count of frames that the socket has not taken so far. */
+static bool add_frame(Link *self, PyObject *given, uint8_t flags, size_t *blocked) {
     char *bytes;
     Py_ssize_t size;
     if (!is_open(self) || PyBytes_AsStringAndSize(given, &bytes, &size) < 0)
-        return NULL;
-    return after_sending(self, wire_send(&self->wire, flags, bytes, size));
-}
-
-static PyObject *send_message(Link *self, PyObject *message) {
-    return send_frame(self, message, 0);
-}
-
-static PyObject *send_command(Link *self, PyObject *command) {
-    return send_frame(self, command, FRAME_COMMAND);
+        return false;
+    pthread_mutex_lock(&self->receiver.sending);
+    int error = wire_add(&self->wire, flags, bytes, size);
+    *blocked = self->receiver.blocked;
+    pthread_mutex_unlock(&self->receiver.sending);
+    return went_well(error);
 }
 
 static PyObject *flush(Link *self, PyObject *Py_UNUSED(nothing)) {
-    return is_open(self) ? after_sending(self, wire_flush(&self->wire)) : NULL;
+    size_t blocked;
+    bool sent = is_open(self) && went_well(receiver_flush(&self->receiver, &self->wire, &blocked));
+    return sent ? PyLong_FromLongLong(blocked) : NULL;
+}
+
+static PyObject *send_message(Link *self, PyObject *message) {
+    return add_frame(self, message, 0, &(size_t){0}) ? flush(self, NULL) : NULL;
+}
+
+static PyObject *send_command(Link *self, PyObject *command) {
+    return add_frame(self, command, FRAME_COMMAND, &(size_t){0}) ? flush(self, NULL) : NULL;
 }
 
 static void release_targets(Link *self, size_t end) {
@@ -78,7 +80,6 @@ static PyObject *hand_over(Link *self, PyObject *args) {
     if (!is_open(self) || !holds(!self->has_receiver, "the link has a receiver already") ||
         !PyArg_ParseTuple(args, "ii", &receiver->own_end, &receiver->learners_end))
         return NULL;
-    receiver->running = receiver->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->has_receiver = true;
     return Py_NewRef(Py_None);
 }
@@ -92,11 +93,12 @@ static PyObject *run(Link *self, PyObject *Py_UNUSED(nothing)) {
     return Py_NewRef(Py_None);
 }
 
-static PyObject *expect(Link *self, PyObject *args) {
-    PyObject *mark, *target;
+static PyObject *delegate(Link *self, PyObject *args) {
+    PyObject *message, *mark, *target;
+    size_t blocked;
     char *bytes;
     Py_ssize_t size;
-    if (!is_open(self) || !PyArg_ParseTuple(args, "OO!", &mark, target_type, &target) ||
+    if (!is_open(self) || !PyArg_ParseTuple(args, "OOO!", &message, &mark, target_type, &target) ||
         PyBytes_AsStringAndSize(mark, &bytes, &size) < 0 ||
         !holds(self->has_receiver && size <= MOST_MARK_BYTES, "the link cannot expect this"))
         return NULL;
@@ -106,7 +108,10 @@ static PyObject *expect(Link *self, PyObject *args) {
         memcpy(expected.mark, bytes, size);
         receiver_expect(&self->receiver, &expected);
     }
-    return Py_NewRef(Py_None);
+    if (!add_frame(self, message, 0, &blocked))
+        return NULL;
+    receiver_wake(&self->receiver);
+    return PyLong_FromLongLong(blocked);
 }
 
 static PyObject *close_link(Link *self, PyObject *Py_UNUSED(nothing)) {
@@ -139,6 +144,9 @@ static bool open_link(Link *self, PyObject *args) {
     PyObject *unread, *cipher;
     char *bytes;
     Py_ssize_t largest, size;
+    Receiver *receiver = &self->receiver;
+    receiver->running = receiver->sending = receiver->lock =
+        (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (!PyArg_ParseTuple(args, "inOO", &wire->fd, &largest, &unread, &cipher) ||
         PyBytes_AsStringAndSize(unread, &bytes, &size) < 0 ||
         (cipher != Py_None && !read_cipher(cipher, &wire->cipher)))
@@ -177,7 +185,7 @@ bool bind_link(PyObject *module) {
         {"receive", (PyCFunction)receive, METH_NOARGS, NULL},
         {"hand_over", (PyCFunction)hand_over, METH_VARARGS, NULL},
         {"run", (PyCFunction)run, METH_NOARGS, NULL},
-        {"expect", (PyCFunction)expect, METH_VARARGS, NULL},
+        {"delegate", (PyCFunction)delegate, METH_VARARGS, NULL},
         {"close", (PyCFunction)close_link, METH_NOARGS, NULL},
         {0},
     };

@@ -54,6 +54,14 @@ static bool pass_on(Receiver *receiver, Frames *frames, size_t passed, int error
     return goes_on;
 }
 
+int receiver_flush(Receiver *receiver, Wire *wire, size_t *blocked) {
+    pthread_mutex_lock(&receiver->sending);
+    int error = wire_flush(wire);
+    *blocked = receiver->blocked = wire->unsent.count;
+    pthread_mutex_unlock(&receiver->sending);
+    return error;
+}
+
 void receiver_run(Receiver *receiver, Wire *wire) {
     pthread_mutex_lock(&receiver->running);
     struct pollfd watched[] = {{wire->fd, POLLIN, 0}, {receiver->own_end, POLLIN, 0}};
@@ -67,7 +75,10 @@ void receiver_run(Receiver *receiver, Wire *wire) {
         }
         if (watched[1].revents)
             drain(receiver->own_end);
-        if (watched[0].revents)
+        size_t blocked;
+        error = receiver_flush(receiver, wire, &blocked);
+        watched[0].events = blocked ? POLLIN | POLLOUT : POLLIN;
+        if (watched[0].revents && !error)
             error = wire_read(wire, &frames);
         for (const Frame *frame = frames.first; frame; frame = frame->next)
             passed = decode(receiver, frame, passed);
@@ -88,6 +99,9 @@ void receiver_expect(Receiver *receiver, const Expected *expected) {
     pthread_mutex_lock(&receiver->lock);
     receiver->expected[receiver->added++ % MOST_EXPECTED] = *expected;
     pthread_mutex_unlock(&receiver->lock);
+}
+
+void receiver_wake(Receiver *receiver) {
     ring(receiver->learners_end);
 }
 

@@ -1,6 +1,6 @@
 /* A thread that reads a connection, and decodes its replies as they come. It never needs the GIL,
  * so it works while the learner is busy. It passes every frame on, and only does early what the
- * learner's thread would otherwise do on taking it. */
+ * learner's thread would otherwise do on taking it. It also sends whatever is left unsent. */
 #ifndef ENVSERVER_FRAMES_RECEIVER_H
 #define ENVSERVER_FRAMES_RECEIVER_H
 
@@ -23,6 +23,8 @@ typedef struct {
 typedef struct {
     int own_end, learners_end;        /* of a pair of sockets, by which each wakes the other */
     pthread_mutex_t running;          /* held by the thread */
+    pthread_mutex_t sending;          /* guards the wire's `unsent`, and the next */
+    size_t blocked;                   /* the frames that the latest flush has left */
     pthread_mutex_t lock;             /* guards the rest */
     Expected expected[MOST_EXPECTED]; /* a ring */
     size_t added, passed;             /* the thread is done with those before `passed` */
@@ -34,10 +36,14 @@ typedef struct {
 /* The thread's whole work. It returns once the connection fails, or the receiver is closed. */
 void receiver_run(Receiver *receiver, Wire *wire);
 
+/* For either thread. */
+int receiver_flush(Receiver *receiver, Wire *wire, size_t *blocked);
+
 /* The rest is for the learner's thread. */
 
 /* There must be room in the ring. */
 void receiver_expect(Receiver *receiver, const Expected *expected);
+void receiver_wake(Receiver *receiver);
 size_t receiver_passed(Receiver *receiver);
 
 /* Takes the frames that have come. Returns the connection's error, if it has one and no frames. */

@@ -1,6 +1,11 @@
 #include "rings.h"
 
+#include <pthread.h>
+
 #include "deltas.h"
+
+/* One thread copies this much in the time that it takes to start several. */
+enum { PIECE_BYTES = 2 << 20, MOST_PIECES = 16 };
 
 PyTypeObject *rings_type;
 
@@ -87,16 +92,53 @@ static PyObject *push(Rings *rings, PyObject *args) {
     return delta;
 }
 
-static PyObject *read_stacks(Rings *rings, PyObject *args) {
-    const Stacks *stacks = &rings->stacks;
-    PyObject *rows, *out, *places;
+typedef struct {
+    const Stacks *stacks;
+    const Selection *envs;
     int non_temporal;
+    size_t first, end, pieces;
+} Copy;
+
+static void *copy_stacks(void *given) {
+    Copy copy = *(Copy *)given, other = copy;
+    other.pieces = copy.pieces / 2;
+    other.end = copy.first + (copy.end - copy.first) * other.pieces / copy.pieces;
+    pthread_t thread;
+    if (other.pieces && !pthread_create(&thread, NULL, copy_stacks, &other)) {
+        copy.first = other.end;
+        copy.pieces -= other.pieces;
+        copy_stacks(&copy);
+        pthread_join(thread, NULL);
+        return NULL;
+    }
+    for (size_t turn = copy.first; turn < copy.end; turn++)
+        stacks_read(copy.stacks, selection_row(copy.envs, turn),
+                    selection_out(copy.envs, copy.stacks, turn), copy.non_temporal);
+    return NULL;
+}
+
+/* A large copy is left to threads of its own, so that the caller's time does not grow with it. */
+static void copy_on_threads(Copy *copy) {
+    size_t pieces = copy->end * copy->stacks->depth * copy->stacks->frame_size / PIECE_BYTES;
+    copy->pieces = pieces < 1 ? 1 : pieces < MOST_PIECES ? pieces : MOST_PIECES;
+    PyThreadState *state = pieces ? PyEval_SaveThread() : NULL;
+    pthread_t thread;
+    if (pieces > 1 && !pthread_create(&thread, NULL, copy_stacks, copy))
+        pthread_join(thread, NULL);
+    else
+        copy_stacks(copy);
+    if (state)
+        PyEval_RestoreThread(state);
+}
+
+static PyObject *read_stacks(Rings *rings, PyObject *args) {
+    PyObject *rows, *out, *places;
     Selection envs = {0};
-    bool valid = PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &non_temporal) &&
+    Copy copy = {.stacks = &rings->stacks, .envs = &envs};
+    bool valid = PyArg_ParseTuple(args, "OOOp", &rows, &out, &places, &copy.non_temporal) &&
                  selection_open(&envs, rings, rows, out, places);
-    for (size_t turn = 0; valid && envs.out.buf && turn < envs.count; turn++)
-        stacks_read(stacks, selection_row(&envs, turn), 0, selection_out(&envs, stacks, turn),
-                    non_temporal);
+    copy.end = valid && envs.out.buf ? envs.count : 0;
+    copy_on_threads(&copy);
     selection_close(&envs);
     return valid ? Py_NewRef(Py_None) : NULL;
 }

@@ -52,27 +52,34 @@ static inline void stacks_rotate(const Stacks *stacks, size_t row, int64_t paddi
             memset(stacks_frame(stacks, row, age), 0, stacks->frame_size);
 }
 
-/* Writes `depth` frames, from this age on. `non_temporal` suits an output that is too large for the
- * processor's cache: its stores neither read the lines that they overwrite nor evict others. */
-static inline void stacks_read(const Stacks *stacks, size_t row, size_t first_age, uint8_t *out,
-                               bool non_temporal) {
-    size_t size = stacks->frame_size, end = first_age + stacks->depth;
+/* `non_temporal` suits an output that is too large for the processor's cache: its stores neither
+ * read the lines that they overwrite nor evict others. They need `finish_copies` afterwards. */
+static inline void copy_out(uint8_t *out, const uint8_t *frame, size_t size, bool non_temporal) {
 #ifdef __SSE2__
     if (non_temporal && ((uintptr_t)out | size) % sizeof(__m128i) == 0) {
-        for (size_t age = first_age; age < end; age++, out += size) {
-            const uint8_t *frame = stacks_frame(stacks, row, age);
 #pragma GCC unroll 4
-            for (size_t at = 0; at < size; at += sizeof(__m128i))
-                _mm_stream_si128((__m128i *)(out + at),
-                                 _mm_loadu_si128((const __m128i *)(frame + at)));
-        }
-        _mm_sfence();
+        for (size_t at = 0; at < size; at += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(out + at), _mm_loadu_si128((const __m128i *)(frame + at)));
         return;
     }
 #endif
     (void)non_temporal;
-    for (size_t age = first_age; age < end; age++, out += size)
-        copy_frame(out, stacks_frame(stacks, row, age), size);
+    copy_frame(out, frame, size);
+}
+
+static inline void finish_copies(bool non_temporal) {
+#ifdef __SSE2__
+    if (non_temporal)
+        _mm_sfence();
+#endif
+    (void)non_temporal;
+}
+
+/* Writes an env's stack, oldest frame first. */
+static inline void stacks_read(const Stacks *stacks, size_t row, uint8_t *out, bool non_temporal) {
+    for (size_t age = 0; age < stacks->depth; age++, out += stacks->frame_size)
+        copy_out(out, stacks_frame(stacks, row, age), stacks->frame_size, non_temporal);
+    finish_copies(non_temporal);
 }
 
 #endif

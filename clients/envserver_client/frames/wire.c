@@ -80,7 +80,7 @@ static bool seal(Cipher *cipher, uint8_t *box, uint8_t flags, size_t size) {
                          cipher->key);
 }
 
-int wire_send(Wire *wire, uint8_t flags, const void *bytes, size_t size) {
+int wire_add(Wire *wire, uint8_t flags, const void *bytes, size_t size) {
     size_t box_head = wire->cipher.seal ? BOX_HEAD : 0;
     Frame *frame = new_frame(LONG_HEAD + box_head + size);
     if (!frame)
@@ -93,7 +93,7 @@ int wire_send(Wire *wire, uint8_t flags, const void *bytes, size_t size) {
         return EMSGSIZE;
     }
     frames_append(&wire->unsent, frame);
-    return wire_flush(wire);
+    return 0;
 }
 
 int wire_flush(Wire *wire) {

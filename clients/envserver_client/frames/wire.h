@@ -1,6 +1,6 @@
 /* ZeroMQ's frames on a socket that does not block, after the handshake: plain (RFC 23), or in
- * CURVE's boxes (RFC 26). One thread may send while another reads. Functions return 0, or an errno
- * once the connection is of no more use. */
+ * CURVE's boxes (RFC 26). One thread may add or flush while another reads. Functions return 0, or
+ * an errno once the connection is of no more use. */
 #ifndef ENVSERVER_FRAMES_WIRE_H
 #define ENVSERVER_FRAMES_WIRE_H
 
@@ -48,8 +48,10 @@ typedef struct {
     size_t filled, room;
 } Wire;
 
-/* What the socket does not take at once is left in `unsent`. */
-int wire_send(Wire *wire, uint8_t flags, const void *bytes, size_t size);
+/* Appends a frame to `unsent`. */
+int wire_add(Wire *wire, uint8_t flags, const void *bytes, size_t size);
+
+/* Sends as much of `unsent` as the socket takes. */
 int wire_flush(Wire *wire);
 
 /* Reads until a frame is complete or nothing is left, and appends the complete ones. */

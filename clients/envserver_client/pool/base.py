@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, CallOrderError, DeadlineError, EnvServerError
+from envserver_client.frames.columns import all_within
 from envserver_client.frames.rings import Out
 from envserver_client.options.actions import check_actions
 from envserver_client.options.settings import DISABLED, SAME_STEP
@@ -198,14 +199,14 @@ class Pool(ABC):
 
     def check_step(self, ids: Ints | None, actions: Any) -> Any:
         """The checked actions, if these envs may take them."""
-        phases, may_step, may_take = self._usual_step
+        phases, last_phase, choices = self._usual_step
         count = len(phases if ids is None else ids)
         if (
             type(actions) is np.ndarray
             and actions.dtype is WIRE_INT
             and actions.shape == (count,)
-            and may_take.issuperset(actions.tolist())
-            and may_step.issuperset((phases if ids is None else phases[ids]).tolist())
+            and all_within(actions, None, 0, choices)
+            and all_within(phases, ids, t.RUNNING, last_phase + 1)
         ):
             return actions
         counts, listed = self._action_counts, self.layout.listed(ids)
@@ -216,15 +217,13 @@ class Pool(ABC):
         return actions
 
     @cached_property
-    def _usual_step(self) -> tuple[Ints, set[int], set[int]]:
-        """The envs' phases, those that may step, and some actions that every env may take."""
+    def _usual_step(self) -> tuple[Ints, int, int]:
+        """The envs' phases, the last that may step, and how many actions every env has, or 0."""
         space, settings = self.spec.action_space, self.spec.settings
         atari = self.spec.is_atari and isinstance(space, Discrete)
-        actions = range(
-            min(settings.get("action_counts", [cast(Discrete, space).n])) if atari else 0
-        )
-        phases = {t.RUNNING} if settings["autoreset_mode"] == DISABLED else {t.RUNNING, t.ENDED}
-        return self.observations.table[t.PHASE], phases, set(actions)
+        choices = min(settings.get("action_counts", [cast(Discrete, space).n])) if atari else 0
+        last_phase = t.RUNNING if settings["autoreset_mode"] == DISABLED else t.ENDED
+        return self.observations.table[t.PHASE], last_phase, int(choices)
 
     @cached_property
     def _action_counts(self) -> Ints | None:

@@ -14,6 +14,7 @@ from envserver_client.frames.decoder import Target
 from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.rings import Out
 from envserver_client.frames.stacks import Stacks
+from envserver_client.pool.arrays import Recycler
 from envserver_client.pool.layout import Layout
 from envserver_client.protocol.messages import Message
 from envserver_client.protocol.pickles import dump_for_worker
@@ -67,14 +68,20 @@ class ObservationCache:
         """False if the observations are not arrays, and so are auxiliary outputs."""
         self.shape: Any = space.shape if self.has_frames else (0,)
         self.dtype: Any = space.dtype if self.has_frames else np.uint8
-        whole = (count, *(self.shape or ()))
-        self.new_whole: Callable[[], NDArray[Any]] = partial(np.empty, whole, self.dtype)
+        self._stack_bytes = depth * frame_bytes
+        self._recycler = Recycler(self._stack_bytes)
+        self.new_whole: Callable[[], NDArray[Any]] = partial(
+            self._allocator(count), (count, *self.shape), self.dtype
+        )
         """`new_stacks` for all envs."""
         self.non_temporal = count * depth * frame_bytes > _CACHE_BYTES
         self.shards = [ShardCache(self, envs) for envs in layout.shards]
 
     def new_stacks(self, count: int) -> NDArray[Any]:
-        return np.empty((count, *self.shape), self.dtype)
+        return self._allocator(count)((count, *self.shape), self.dtype)
+
+    def _allocator(self, count: int) -> Callable[[tuple[int, ...], Any], NDArray[Any]]:
+        return self._recycler.empty if count * self._stack_bytes > _CACHE_BYTES else np.empty
 
     def read(self, ids: Ints | None, out: Out = None) -> NDArray[Any]:
         """A copy of the stacks of these envs, in this order, or of all."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, ArgumentTypeError
+from envserver_client.frames.columns import copy_results
 from envserver_client.options.settings import SAME_STEP
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.table import Flags, Ints
@@ -26,9 +27,10 @@ _NUMBERS = {
     "episode_frame_number": t.EPISODE_FRAME_NUMBER,
 }
 _FLAGS = {"life_lost": t.LIFE_LOST, "game_over": t.GAME_OVER}
-_KEYS = [*_NUMBERS, *_FLAGS]
 # A view of a row costs a third of what a copy does. So a result's arrays are rows of a few copies.
-_NUMBERS_OF, _FLAGS_OF = itemgetter(*_NUMBERS.values()), itemgetter(*_FLAGS.values())
+_NUMBERS_OF = itemgetter(*_NUMBERS.values())
+_INT, _FLAG, _FLOAT = map(np.dtype, (np.int64, bool, np.float64))
+_EPISODE_ENDED, _GAME_ENDED = 1 << t.TERMINATED | 1 << t.TRUNCATED, 1 << t.GAME_ENDED
 _NUMERIC = (int, float, bool, np.ndarray)
 _NO_AUX = {"ram": np.zeros((0, 128), np.uint8), "rgb": np.zeros((0, 0, 0, 3), np.uint8)}
 _AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
@@ -41,13 +43,13 @@ class Results:
         self._cache, self._space = cache, space
         self._atari = settings["engine"] != "gymnasium"
         self._same_step = settings["autoreset_mode"] == SAME_STEP
-        self._rewards = cache.table[t.REWARD].view(np.float64)
         self._labels: dict[str, int] = settings.get("ram_labels", {})
         self._aux = [name for name in ("ram", "rgb") if settings.get(f"info_{name}")]
-        keys = [*_KEYS, *self._labels, *self._aux]
+        keys = [*_NUMBERS, *_FLAGS, *self._labels, *self._aux]
         self._keys = [*keys, *(f"_{key}" for key in keys)]
-        self._masks = np.ones((len(keys), cache.num_envs), bool)
-        self._rows_of_masks = itemgetter(*range(len(keys)))
+        self._flag_rows = t.FIELDS + len(keys)
+        """The table as bools, and then a mask for each key."""
+        self._flags_of = itemgetter(*_FLAGS.values(), *range(t.FIELDS, self._flag_rows))
         self.count = 0
         """How many results have been made."""
 
@@ -64,27 +66,24 @@ class Results:
 
     def step(self, ids: Ints | None, stacks: NDArray[Any]) -> Step:
         """`stacks` holds the observations of these envs, if they are arrays."""
-        if ids is not None and not len(ids):
+        cache = self._cache
+        if not (count := cache.num_envs if ids is None else len(ids)):
             observations, infos = self.observe(ids)
             return observations, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool), infos
         self.count += 1
-        cache = self._cache
-        if ids is None:
-            table, rewards, masks = cache.table.copy(), self._rewards.copy(), self._masks.copy()
-        else:
-            table, rewards = cache.table[:, ids].copy(), self._rewards[ids]
-            masks = self._masks[:, : len(ids)].copy()
-        flags, observations = table.astype(bool), stacks
+        table, flags = np.empty((t.FIELDS, count), _INT), np.empty((self._flag_rows, count), _FLAG)
+        rewards, observations = np.empty(count, _FLOAT), stacks
+        seen = copy_results(cache.table, ids, table, flags, rewards)
         terminated, truncated = flags[t.TERMINATED], flags[t.TRUNCATED]
         aux = cache.aux and _pick(cache.aux, ids)
         if self._atari:
-            infos = self._atari_infos(table, flags, aux, masks)
+            infos = self._atari_infos(table, flags, aux, seen & _GAME_ENDED)
         else:
             infos = gather(dict(enumerate(aux["infos"])), len(rewards))
             observations = stacks if cache.has_frames else self._batched(aux)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        if self._same_step and 1 in terminated.tobytes() + truncated.tobytes():
+        if self._same_step and seen & _EPISODE_ENDED:
             self._add_endings(ids, terminated | truncated, infos)
         return observations, rewards, terminated, truncated, infos
 
@@ -132,18 +131,20 @@ class Results:
         if mask is not None:
             for each in (table[t.GAME_ENDED :].T, *aux.values()):
                 each[~mask] = 0
-        masks = self._masks[:, :count] & (True if mask is None else mask)
-        return self._atari_infos(table, table.astype(bool), aux, masks)
+        flags = np.empty((self._flag_rows, count), bool)
+        flags[: t.FIELDS], flags[t.FIELDS :] = table, True if mask is None else mask
+        return self._atari_infos(table, flags, aux, flags[t.GAME_ENDED].any())
 
-    def _atari_infos(self, table: Ints, flags: Flags, aux: dict[str, Any], masks: Flags) -> Infos:
-        """The arguments are copies, of which the infos are views. `flags` is the table as bools."""
-        arrays = _NUMBERS_OF(table) + _FLAGS_OF(flags)
+    def _atari_infos(self, table: Ints, flags: Flags, aux: dict[str, Any], any_ended: Any) -> Infos:
+        """The arguments are copies, of which the infos are views."""
+        arrays = _NUMBERS_OF(table) + self._flags_of(flags)
         if self._labels or self._aux:
             aux = aux or deepcopy(_NO_AUX)  # for no envs, before any reset
-            arrays += tuple(aux["ram"][:, at].astype(np.int64) for at in self._labels.values())
-            arrays += tuple(aux[name] for name in self._aux)
-        infos = dict(zip(self._keys, arrays + self._rows_of_masks(masks)))  # noqa: B905 - for speed
-        if 1 in flags[t.GAME_ENDED].tobytes():
+            more = [aux["ram"][:, at].astype(np.int64) for at in self._labels.values()]
+            more += [aux[name] for name in self._aux]
+            arrays = (*arrays[: len(_NUMBERS | _FLAGS)], *more, *arrays[len(_NUMBERS | _FLAGS) :])
+        infos = dict(zip(self._keys, arrays))  # noqa: B905 - for speed
+        if any_ended:
             for name, row in _AT_GAME_END.items():
                 ended = flags[t.GAME_ENDED].copy()
                 infos[name], infos["_" + name] = table[row] * ended, ended

@@ -30,6 +30,8 @@ from envserver_client.pool.results import Results, Step, check_out
 from envserver_client.table import Flags, Ints
 
 Ready = dict[int, EnvServerError | None]
+_ALL = -1
+"""Stands for every env among the pending ones, so that a large pool's step costs no more."""
 
 
 class StepQueue:
@@ -61,12 +63,13 @@ class StepQueue:
 
     def pending(self) -> Flags:
         """Which envs have a result that is yet to be taken."""
-        pending = np.zeros(self._cache.num_envs, bool)
+        pending = np.full(self._cache.num_envs, _ALL in self._pending)
         pending[list(self._pending)] = True
         return pending
 
     def check_not_pending(self, envs: Ints) -> None:
-        if busy := self._pending.keys() & envs.tolist():
+        listed = envs.tolist()
+        if busy := listed if _ALL in self._pending else self._pending.keys() & listed:
             raise CallOrderError(f"Env {min(busy)} has a result waiting. Call recv() first.")
 
     def named(self, ids: Ints | None) -> Ints | None:
@@ -118,10 +121,11 @@ class StepQueue:
         if out is not None:
             check_out(out, self._cache, len(listed))
         elif not (self.first_ready or self._caller_gives_out):
-            out = self._cache.new_stacks(len(listed))
+            out = self._cache.new_whole() if ids is None else self._cache.new_stacks(len(listed))
         self._late_reset, move = None, Move(ids, actions, out, self.first_ready and out is None)
         if len(listed):
-            self._lives_when_sent[listed] = self._lives[listed]
+            chosen = ... if ids is None else ids
+            self._lives_when_sent[chosen] = self._lives[chosen]
             self._guard.cleanup = partial(self._add_if_started, move)
             self._pool.start(move)
         else:
@@ -135,7 +139,9 @@ class StepQueue:
             self._add(move)
 
     def _add(self, move: Move) -> None:
-        envs = self._listed(move.ids).tolist()
+        envs = (
+            [_ALL] if move.ids is None and not move.collected else self._listed(move.ids).tolist()
+        )
         if self.first_ready and not self._pending:
             self._whole.clear()  # a step of no envs has a result only while there is no other
         if not move.collected if envs else not (self.first_ready and self._pending):
@@ -225,6 +231,9 @@ class StepQueue:
         if not self._pending:
             self._whole.clear()
             return
+        if whole := self._pending.get(_ALL):
+            self._pending.update(dict.fromkeys(range(self._cache.num_envs), whole))
+            del self._pending[_ALL]
         envs = self._pending.keys() & listed.tolist()
         for move in {self._pending[env] for env in envs} & self._whole.keys():
             theirs = self._listed(move.ids)
@@ -277,7 +286,7 @@ class StepQueue:
         """A result that does not get as far as the learner becomes pending again."""
         self._guard.cleanup = partial(self._put_back_whole, move, self.latest)
         del self._whole[move]
-        if self._whole or self.first_ready:
+        if (self._whole or self.first_ready) and self._pending.get(_ALL) is not move:
             for env in self._listed(move.ids).tolist():
                 del self._pending[env]
         else:

@@ -53,21 +53,25 @@ class Connection:
         """The wait for a reply begins."""
         self.sent_at = running_time()
 
-    def send(self, header: Header, parts: Sequence[Part], behind: int = 0) -> bytes:
-        """Send a message that is `behind` so many others in flight, and return its bytes."""
+    def send(
+        self, header: Header, parts: Sequence[Part], behind: int = 0, target: Target | None = None
+    ) -> tuple[bytes, bool]:
+        """Send a message that is `behind` so many others in flight.
+
+        Returns its bytes, and whether a thread will decode the reply into the target as it comes.
+        """
         header = dict(header, worker=self.assignment.worker, seq=self.seq + behind)
         if behind:
             header["behind"] = behind
-        data = encode(header, parts)
-        if self.channel is not None:
-            self._stats.bytes_sent += len(data)
-            self.channel.send(data, behind > 0)
-        return data
-
-    def expect(self, target: Target, behind: int) -> bool:
-        """Have a thread decode that message's reply as it comes. Returns whether one will."""
-        mark = header_start(seq=self.seq + behind, encoding=DELTA)
-        return isinstance(self.channel, DirectChannel) and self.channel.expect(mark, target)
+        data, channel = encode(header, parts), self.channel
+        if channel is None:
+            return data, False
+        self._stats.bytes_sent += len(data)
+        mark = target and header_start(seq=header["seq"], encoding=DELTA)
+        if target and mark and channel.delegate(data, mark, target):
+            return data, True
+        channel.send(data, behind > 0)
+        return data, False
 
     def take(self, data: bytes, now: float) -> Message | None:
         """Return a message that the channel has received, if it is the awaited reply."""

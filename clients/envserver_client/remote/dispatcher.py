@@ -18,6 +18,7 @@ from envserver_client.remote.recovery import Policy, State
 from envserver_client.remote.watchdog import FaultLog, Watchdog
 from envserver_client.system.clock import Deadline, running_time
 from envserver_client.system.machine import usable_cores
+from envserver_client.transport import zmtp
 from envserver_client.transport.channel import Context
 from envserver_client.transport.polling import Poller, Watched
 
@@ -54,7 +55,8 @@ class Dispatcher:
         filling = usable_cores() / placement.threads
         self._cores_taken = local if local >= filling else math.inf
         """While so many shards are busy, the client would work on a core that one of them needs."""
-        self._poller = Poller(may_spin=len(self.exchanges) < filling)  # or it takes a worker's core
+        may_spin = len(self.exchanges) < filling  # or else it would take a worker's core
+        self._poller = zmtp.Poller(may_spin) if zmtp.AVAILABLE else Poller()
         self._closing = False
 
     def idle(self) -> bool:

@@ -133,9 +133,8 @@ class Exchange:
         header, parts = request.message
         if request.keeps:
             header = {**header, "keep": True}
-        request.sent = self.connection.send(header, parts, behind)
-        if request.early and request.target:
-            request.prepared = self.connection.expect(request.target, behind)
+        target = request.target if request.early else None
+        request.sent, request.prepared = self.connection.send(header, parts, behind, target)
 
     def take(self, data: bytes, now: float, use: Callable[[Request, Message], None]) -> bool:
         """If a message answers the oldest request: `use` it, count that as done, and return True.

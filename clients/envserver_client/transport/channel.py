@@ -68,6 +68,10 @@ class Channel:
         except zmq.Again:
             pass
 
+    def delegate(self, data: bytes, mark: bytes, target: object) -> bool:
+        """Only a `DirectChannel` can."""
+        return False
+
     def watched(self) -> list[Watched]:
         return [(self.monitor, READABLE), (self.socket, READABLE)]
 

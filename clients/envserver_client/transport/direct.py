@@ -76,19 +76,25 @@ class DirectChannel:
                 self._drop(error)
         self._midway = False
 
-    def expect(self, mark: bytes, target: Target) -> bool:
-        """As `Stream.expect`, if the connection is ready for that. Returns whether it was."""
+    def delegate(self, data: bytes, mark: bytes, target: Target) -> bool:
+        """As the link's, if the connection is ready. Otherwise False, with nothing sent."""
         stream = self._stream
-        if self._midway or stream is None or not stream.link or not self._may_have_thread:
+        if self._midway or stream is None or not stream.link or stream.unsent or self._waiting:
             return False
-        self._midway = True
-        try:
-            stream.expect(mark, target)
-        except (OSError, RuntimeError):  # no file or thread to spare. The next call connects again
-            self._may_have_thread = False
+        if not stream.has_thread and not self._start_thread(stream):
             return False
-        self._midway = False
+        stream.unsent = stream.link.delegate(data, mark, target)
         return True
+
+    def _start_thread(self, stream: Stream) -> bool:
+        if self._may_have_thread:
+            self._midway = True
+            try:
+                stream.start_thread()
+                self._midway = False
+            except (OSError, RuntimeError):  # no file or thread to spare. `send` connects again
+                self._may_have_thread = False
+        return self._may_have_thread
 
     @property
     def due_at(self) -> float:

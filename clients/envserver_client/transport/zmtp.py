@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from envserver_client.frames.decoder import Target
 from envserver_client.system.machine import job_cores, run_as_batch_job, run_on
 from envserver_client.transport.handshake import COMMAND, Handshake, without_keys
 from envserver_client.transport.keys import ClientKey
@@ -19,6 +18,7 @@ from envserver_client.transport.keys import ClientKey
 AVAILABLE = False
 with suppress(ImportError):
     from envserver_client.frames._stream import Link
+    from envserver_client.frames._stream import Poller as Poller
 
     AVAILABLE = True
 
@@ -51,6 +51,7 @@ class Stream:
         """Messages may be sent through it, once the handshake has made it."""
         self.unsent = 0
         """The frames that wait for the link's `flush`. Whoever sends or flushes sets this."""
+        self.has_thread = False
         self._bell: tuple[socket.socket, ...] = ()
         self._earlier_frames = 0
         plain.setblocking(False)
@@ -106,19 +107,15 @@ class Stream:
                 messages.append(body)
         return messages
 
-    def expect(self, mark: bytes, target: Target) -> None:
-        """Have a thread read the socket from now on, and decode this reply as soon as it comes."""
+    def start_thread(self) -> None:
+        """Have a thread read the socket from now on, so that the link can `delegate`."""
         assert self.link is not None
-        if not self._bell:
-            self._bell = threads_end, own_end = socket.socketpair()
-            threads_end.setblocking(False)
-            own_end.setblocking(False)
-            self.link.hand_over(threads_end.fileno(), own_end.fileno())
-            self.fd, cores = own_end.fileno(), job_cores()
-            threading.Thread(
-                target=self._run, args=(cores,), name="envserver receiver", daemon=True
-            ).start()
-        self.link.expect(mark, target)
+        self._bell = threads_end, own_end = socket.socketpair()
+        threads_end.setblocking(False)
+        own_end.setblocking(False)
+        self.link.hand_over(threads_end.fileno(), own_end.fileno())
+        self.fd, self.has_thread, name = own_end.fileno(), True, "envserver receiver"
+        threading.Thread(target=self._run, args=(job_cores(),), name=name, daemon=True).start()
 
     def _run(self, cores: set[int]) -> None:
         assert self.link is not None

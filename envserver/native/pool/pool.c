@@ -40,7 +40,7 @@ static void write_outputs(const Pool *pool, size_t env, const Outputs *outputs) 
     }
     if (outputs->stacks) {
         size_t size = pool->stacks.depth * pool->stacks.frame_size;
-        stacks_read(&pool->stacks, env, 0, outputs->stacks + env * size, false);
+        stacks_read(&pool->stacks, env, outputs->stacks + env * size, false);
     }
 }
 
@@ -85,7 +85,7 @@ static size_t carry_out(void *given, const Order *order) {
     env->fault = NULL;
     env->spare = stacks_frame(&pool->stacks, row, pool->stacks.depth);
     if (order->kind == ORDER_READ) {
-        stacks_read(&pool->stacks, row, 0, order->out, pool->non_temporal);
+        stacks_read(&pool->stacks, row, order->out, pool->non_temporal);
         return 1;
     }
     if (order->kind == ORDER_STEP)
@@ -108,7 +108,7 @@ static size_t carry_out(void *given, const Order *order) {
         env_reseed(env, seed);
     write_outputs(pool, row, &pool->latest);
     if (order->out)
-        stacks_read(&pool->stacks, row, 0, order->out, pool->non_temporal);
+        stacks_read(&pool->stacks, row, order->out, pool->non_temporal);
     return frames;
 }
 
@@ -167,6 +167,8 @@ void pool_add(Pool *pool, Order order, bool collected) {
 }
 
 void pool_reap(Pool *pool) {
+    for (size_t shard = 0; pool->busy_count && shard < pool->threads.count; shard++)
+        queue_prefetch(&pool->threads.queues[shard]);
     for (size_t shard = 0, env; pool->busy_count && shard < pool->threads.count; shard++)
         while (queue_reap(&pool->threads.queues[shard], &env)) {
             Ticket *ticket = &pool->tickets[env];

@@ -79,6 +79,11 @@ bool queue_finish(Queue *queue, size_t env) {
     return position == queue->awaited;
 }
 
+void queue_prefetch(const Queue *queue) {
+    __builtin_prefetch(&queue->finished);
+    __builtin_prefetch(&queue->done[queue->reaped % queue->room]);
+}
+
 bool queue_reap(Queue *queue, size_t *env) {
     if (queue->reaped == queue->finished)
         return false;

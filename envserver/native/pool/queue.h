@@ -67,6 +67,9 @@ bool queue_take(Queue *queue, Order *order, bool another_shard);
 /* Returns whether the caller waits for just this. */
 bool queue_finish(Queue *queue, size_t env);
 
+/* Fetches what reaping reads, so that the waits for many queues overlap. */
+void queue_prefetch(const Queue *queue);
+
 /* Gives the next finished env, or returns false. */
 bool queue_reap(Queue *queue, size_t *env);
 
