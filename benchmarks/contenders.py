@@ -98,6 +98,7 @@ def _envserver(setup: Setup) -> Player:
         del os.environ["ENVSERVER_KEY"]
     games = list(setup.games) or setup.game
     options.update(num_threads=setup.threads, full_action_space=bool(setup.games))
+    envs: Any
     if setup.contender == DAEMON:
         envs = envserver.connect(
             setup.address, games, setup.num_envs, num_workers=setup.workers, **options

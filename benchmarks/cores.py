@@ -7,6 +7,7 @@ learner sleeps between `send` and `recv`, and the envs' CPU time is divided by t
 import os
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -76,7 +77,7 @@ def _warm_up(envs: RemoteVectorEnv, steps: int) -> float:
 def cores(plan: Plan) -> str:
     game, size = (plan.games or [TYPICAL_GAME])[0], (plan.num_envs or [1024])[0]
     options: dict[str, Any] = {"repeat_action_probability": STICKY, "timeout": 600}
-    pools = {
+    pools: dict[str, Callable[[], RemoteVectorEnv]] = {
         f"{THREADS} threads in process": lambda: envserver.make(
             game, size, num_workers=0, num_threads=THREADS, **options
         ),

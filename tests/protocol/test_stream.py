@@ -144,7 +144,7 @@ def test_c_reads_the_table_as_numpy_does(count, some, seed):
     picked, seen = count if ids is None else len(ids), []
     for copy, within in (
         (_stream.copy_results, _stream.all_within),
-        (columns.numpy_copy_results, columns.numpy_all_within),
+        (columns.copy_results, columns.all_within),
     ):
         arrays = np.empty((t.FIELDS, picked), int), np.empty((17, picked), bool), np.empty(picked)
         fields = copy(table, ids, *arrays)

@@ -1,16 +1,13 @@
 from envserver_client.frames import columns, decoder, parts, rings
+from envserver_client.transport.handshake import Cipher
 
 class Rings(rings.Rings): ...
 class Decoder(decoder.Decoder): ...
 
-copy_results = columns.numpy_copy_results
-all_within = columns.numpy_all_within
+copy_results = columns.copy_results
+all_within = columns.all_within
 join = parts.join
 split = parts.split
-
-Cipher = tuple[int, int, bytes, bool, int, int]
-"""The addresses of the functions that seal and open a box, the session's key, whether this end is
-the server, and the latest nonces of this end and of the other."""
 
 class Link:
     """A ZeroMQ connection after its handshake. Without this extension, libzmq takes its place.

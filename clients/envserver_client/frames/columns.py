@@ -1,14 +1,12 @@
 """What each step does with a pool's table, in NumPy. `columns.c` is used instead, if built."""
 
-from contextlib import suppress
-
 import numpy as np
 from numpy.typing import NDArray
 
 from envserver_client.table import FIELDS, REWARD, Flags, Ints, Rows, select
 
 
-def numpy_copy_results(
+def copy_results(
     table: Ints, ids: Rows, numbers: Ints, flags: Flags, rewards: NDArray[np.float64], /
 ) -> int:
     """Fill three new arrays from these envs' columns. Past `FIELDS`, the rows of `flags` are true.
@@ -20,14 +18,7 @@ def numpy_copy_results(
     return int.from_bytes(np.packbits(flags[:FIELDS].any(1), bitorder="little"), "little")
 
 
-def numpy_all_within(numbers: Ints, ids: Rows, low: int, end: int, /) -> bool:
+def all_within(numbers: Ints, ids: Rows, low: int, end: int, /) -> bool:
     """Whether these entries of an array with one dimension are all from `low` up to `end`."""
     chosen = numbers[select(ids)]
     return bool(((chosen >= low) & (chosen < end)).all())
-
-
-copy_results, all_within = numpy_copy_results, numpy_all_within
-with suppress(ImportError):
-    from envserver_client.frames import _stream
-
-    copy_results, all_within = _stream.copy_results, _stream.all_within

@@ -6,6 +6,7 @@ ones before; both push them, and so stay equal.
 
 import numpy as np
 
+from envserver_client.frames import columns
 from envserver_client.frames.decoder import Decoder
 from envserver_client.frames.deltas import Bytes
 from envserver_client.frames.rings import Rings
@@ -17,6 +18,9 @@ except ImportError:
     _COMPILED = False
 else:
     _COMPILED = True
+
+copy_results = _stream.copy_results if _COMPILED else columns.copy_results
+all_within = _stream.all_within if _COMPILED else columns.all_within
 
 
 class Stacks:

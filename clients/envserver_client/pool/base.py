@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, CallOrderError, DeadlineError, EnvServerError
-from envserver_client.frames.columns import all_within
 from envserver_client.frames.rings import Out
+from envserver_client.frames.stacks import all_within
 from envserver_client.options.actions import check_actions
 from envserver_client.options.settings import DISABLED, SAME_STEP
 from envserver_client.pool.layout import Layout

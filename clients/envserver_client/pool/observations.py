@@ -71,7 +71,7 @@ class ObservationCache:
         self._stack_bytes = depth * frame_bytes
         self._recycler = Recycler(self._stack_bytes)
         self.new_whole: Callable[[], NDArray[Any]] = partial(
-            self._allocator(count), (count, *self.shape), self.dtype
+            self._allocator(count), (count, *(self.shape or ())), self.dtype
         )
         """`new_stacks` for all envs."""
         self.non_temporal = count * depth * frame_bytes > _CACHE_BYTES

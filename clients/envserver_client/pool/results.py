@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, ArgumentTypeError
-from envserver_client.frames.columns import copy_results
+from envserver_client.frames.stacks import copy_results
 from envserver_client.options.settings import SAME_STEP
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.table import Flags, Ints

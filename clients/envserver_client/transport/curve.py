@@ -6,18 +6,14 @@ Each end has a lasting pair of keys, and makes a brief pair for the connection.
 import secrets
 from collections.abc import Callable
 from hmac import compare_digest
-from typing import TYPE_CHECKING
 
 from nacl._sodium import ffi, lib
 from nacl.bindings import crypto_box, crypto_box_beforenm, crypto_box_keypair, crypto_box_open
 from nacl.exceptions import CryptoError
 from zmq.utils import z85
 
-from envserver_client.transport.handshake import Commands, KeyRefusedError, metadata
+from envserver_client.transport.handshake import Cipher, Commands, KeyRefusedError, metadata
 from envserver_client.transport.keys import ClientKey
-
-if TYPE_CHECKING:
-    from envserver_client.frames._stream import Cipher
 
 _HELLO = b"\x05HELLO\x01\x00" + bytes(72)
 _WELCOME, _INITIATE, _READY, _ERROR = b"\x07WELCOME", b"\x08INITIATE", b"\x05READY", b"\x05ERROR"
@@ -56,7 +52,7 @@ def _body(command: bytes, name: bytes) -> bytes:
     return command[len(name) :]
 
 
-def _cipher(public: bytes, secret: bytes, is_server: bool, own: bytes, peers: bytes) -> "Cipher":
+def _cipher(public: bytes, secret: bytes, is_server: bool, own: bytes, peers: bytes) -> Cipher:
     """C code calls libsodium itself, so that a thread without the GIL can read the connection."""
     seal, unseal = (
         int(ffi.cast("uintptr_t", ffi.addressof(lib, name)))

@@ -1,12 +1,11 @@
 """ZeroMQ's greeting and handshake (ZMTP 3.0, RFC 23), for either end. It knows no socket."""
 
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from envserver_client.frames._stream import Cipher
-
-Commands = Generator[bytes, bytes, tuple[bytes, "Cipher | None"]]
+Cipher = tuple[int, int, bytes, bool, int, int]
+"""The addresses of the functions that seal and open a box, the session's key, whether this end is
+the server, and the latest nonces of this end and of the other."""
+Commands = Generator[bytes, bytes, tuple[bytes, Cipher | None]]
 """One end's part of a mechanism. It yields a command, or nothing, and is sent the peer's next one.
 
 It returns its last command, if any, and the cipher for what follows.

@@ -17,10 +17,9 @@ from envserver_client.transport.keys import ClientKey
 
 AVAILABLE = False
 with suppress(ImportError):
-    from envserver_client.frames._stream import Link
-    from envserver_client.frames._stream import Poller as Poller
+    from envserver_client.frames import _stream
 
-    AVAILABLE = True
+    AVAILABLE, Poller = True, _stream.Poller
 
 _PING, _PONG = b"\x04PING", b"\x04PONG"
 _PING_CONTEXT = slice(7, 23)
@@ -47,7 +46,7 @@ class Stream:
         self.socket, self._largest = plain, largest
         self.fd = plain.fileno()
         """What is readable when there is something to `receive`."""
-        self.link: Link | None = None
+        self.link: _stream.Link | None = None
         """Messages may be sent through it, once the handshake has made it."""
         self.unsent = 0
         """The frames that wait for the link's `flush`. Whoever sends or flushes sets this."""
@@ -88,7 +87,7 @@ class Stream:
             self.socket.sendall(greeting)
         if not handshake.feed(data):
             return []
-        self.link = Link(self.fd, self._largest, handshake.unread, handshake.cipher)
+        self.link = _stream.Link(self.fd, self._largest, handshake.unread, handshake.cipher)
         return self.link.receive()
 
     def _messages_among(self, frames: list[Any]) -> list[bytes]:
