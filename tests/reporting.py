@@ -11,6 +11,7 @@ EXPECTED_SKIPS = {
     "needs `make test-arm`",
     "this kernel cannot refuse executable memory",
     "it starts a worker a core",
+    "needs a GPU",
     "OpenCV rounds differently here",
 }
 

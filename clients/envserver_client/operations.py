@@ -72,7 +72,7 @@ class Operations:
                 raise CallOrderError(f"Env {env} has not been reset, and the mask leaves it out.")
 
     def observe(self, ids: Ints | None, mask: Any = None) -> tuple[Any, Infos]:
-        return self.results.observe(self.steps.named(ids), mask)
+        return self.steps.sink.observe(self.steps.named(ids), mask)
 
     def send(self, actions: Any, env_ids: Any = None, out: Any = None) -> None:
         self.steps.send(actions, self._ids(env_ids), out)

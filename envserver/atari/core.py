@@ -23,7 +23,7 @@ from envserver_client.table import Rows, select
 
 STEP, RESET, OPEN = range(3)
 """The kinds of order."""
-WHOLE, COLLECTED, AWAITED = range(3)
+WHOLE, COLLECTED, AWAITED, FINISHED = range(4)
 """The ways to send one."""
 _SEED_BYTES = 36
 _CHOICES = {name: get_args(kind) for name, kind in get_type_hints(Profile).items()}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver.atari.core import AWAITED, COLLECTED, OPEN, RESET, STEP, WHOLE, CoreEnvs, pack_seeds
+from envserver.atari.core import AWAITED, COLLECTED, FINISHED, OPEN, RESET, STEP, WHOLE, CoreEnvs, pack_seeds
 from envserver.atari.plan import Plan
 from envserver.envs.batch import spec_of
 from envserver.local.copies import copy_of
@@ -36,6 +36,8 @@ _SHARED_COPY_BYTES = 1 << 20
 
 
 class CorePool(Pool):
+    takes_borrowed = True
+
     def __init__(
         self, plan: Plan, seeds: list[int], layout: Layout, options: ClientOptions
     ) -> None:
@@ -72,7 +74,10 @@ class CorePool(Pool):
                 order = pack_seeds(order.seeds)
             else:
                 order = self.check_step(ids, order)
-        how = AWAITED if move.awaited else COLLECTED if move.collected else WHOLE
+        if move.awaited:
+            how = FINISHED if move.borrowed else AWAITED
+        else:
+            how = COLLECTED if move.collected else WHOLE
         try:
             outcome = self._core.send(number, ids, kind, rule, order, move.out, how)
         except ValueError:

@@ -112,7 +112,10 @@ class Pool:
         how: int,
         /,
     ) -> _Outcome:
-        """Give idle envs an order, or raise ValueError and give none."""
+        """Give idle envs an order, or raise ValueError and give none.
+
+        A row of `out` gets an env's stack, or its newest frame if it has room for only one.
+        """
 
     def wait(self, ids: _Ids, /) -> _Outcome:
         """Once these envs have finished, it lets go of their `out`."""

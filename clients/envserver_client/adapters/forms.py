@@ -5,7 +5,6 @@ from typing import Any
 from envserver_client import table as t
 from envserver_client.connecting import connect_or_make
 from envserver_client.errors import ArgumentError, NotAtariError
-from envserver_client.frames.deltas import Bytes
 from envserver_client.pool.results import Infos
 from envserver_client.table import Flags, Ints
 from envserver_client.vector_env import RemoteVectorEnv
@@ -36,13 +35,14 @@ def unstarted(pool: RemoteVectorEnv) -> Flags:
     return flags
 
 
-def planes(stacks: Bytes) -> Bytes:
-    """`(envs, planes, height, width)`: a colour frame becomes three planes of its stack."""
+def planes(stacks: Any) -> Any:
+    """`(envs, planes, height, width)`: a colour frame becomes three planes of its stack.
+
+    The stacks may be a tensor.
+    """
     if stacks.ndim == 4:
         return stacks
-    return stacks.transpose(0, 1, 4, 2, 3).reshape(
-        len(stacks), 3 * stacks.shape[1], *stacks.shape[2:4]
-    )
+    return stacks.swapaxes(3, 4).swapaxes(2, 3).reshape(len(stacks), 3 * stacks.shape[1], *stacks.shape[2:4])
 
 
 def split(infos: Infos, count: int) -> list[dict[str, Any]]:

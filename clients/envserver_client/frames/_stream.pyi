@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from envserver_client.frames import columns, decoder, parts, rings
 from envserver_client.transport.handshake import Cipher
 
@@ -8,6 +10,15 @@ copy_results = columns.copy_results
 all_within = columns.all_within
 join = parts.join
 split = parts.split
+
+def xla_handlers(
+    dispatch: Callable[[int, int, tuple[int, ...], tuple[int, ...]], bytes | None], /
+) -> tuple[object, object]:
+    """Capsules of two handlers, for a CPU and for a GPU. Without them, `io_callback` serves.
+
+    Each calls `dispatch` with the call's one attribute, the GPU's stream or 0, and the addresses of
+    the arguments and of the results, less any token. Bytes that it returns are an error's text.
+    """
 
 class Link:
     """A ZeroMQ connection after its handshake. Without this extension, libzmq takes its place.

@@ -35,7 +35,8 @@ static void prepare_env(const Target *target, size_t turn) {
     bool non_temporal = target->decoder->non_temporal;
     const uint8_t *newest = stacks_frame(stacks, row, stacks->depth - 1);
     uint8_t *out = selection_out(&target->envs, stacks, turn);
-    for (size_t age = 1; out && age <= stacks->depth; age++, out += size)
+    for (size_t age = stacks->depth + 1 - target->envs.frames; out && age <= stacks->depth;
+ age++, out += size)
         copy_out(out, age < stacks->depth ? stacks_frame(stacks, row, age) : newest, size,
                  non_temporal);
     copy_out(stacks_frame(stacks, row, stacks->depth), newest, size, non_temporal);
@@ -70,12 +71,12 @@ static const uint8_t *find_restarts(const Target *target, const uint8_t *at, con
     return at == end ? restarts : NULL;
 }
 
-/* The spare frame must repeat the newest. So must the last frame of `out`, if there is one. */
-static void push_entry(const Decoder *decoder, const Entry *entry, size_t row, uint8_t *out) {
+/* The spare frame must repeat the newest. So must `copy`, if there is one. */
+static void push_entry(const Decoder *decoder, const Entry *entry, size_t row, uint8_t *copy) {
     const Stacks *stacks = &decoder->rings->stacks;
     int64_t *record = ((Record *)decoder->table.buf)[row];
     uint8_t *spare = stacks_frame(stacks, row, stacks->depth);
-    entry_read(entry, record, spare, out ? out + (stacks->depth - 1) * stacks->frame_size : spare,
+    entry_read(entry, record, spare, copy ? copy : spare,
                stacks->frame_size);
     stacks_rotate(stacks, row, record[FIELD_PADDING]);
 }
@@ -92,6 +93,7 @@ static void apply_entries(const Target *target, const uint8_t *at, const uint8_t
                           const uint8_t *end) {
     const Decoder *decoder = target->decoder;
     const Stacks *stacks = &decoder->rings->stacks;
+    size_t frames = target->envs.frames;
     for (size_t turn = 0; turn < target->envs.count; turn++) {
         size_t row = selection_row(&target->envs, turn);
         uint8_t *out = selection_out(&target->envs, stacks, turn);
@@ -100,7 +102,8 @@ static void apply_entries(const Target *target, const uint8_t *at, const uint8_t
         at = entry.end;
         if (!target->prepared)
             repeat_newest(stacks, row);
-        push_entry(decoder, &entry, row, target->prepared ? out : NULL);
+        push_entry(decoder, &entry, row,
+ target->prepared && out ? out + (frames - 1) * stacks->frame_size : NULL);
         bool written = target->prepared && !((Record *)decoder->table.buf)[row][FIELD_PADDING];
         if (restarts != end && entry_ends_episode(&entry)) {
             keep_ending(decoder, row);
@@ -111,7 +114,7 @@ static void apply_entries(const Target *target, const uint8_t *at, const uint8_t
             written = false;
         }
         if (out && !written)
-            stacks_read(stacks, row, out, decoder->non_temporal);
+            stacks_read_last(stacks, row, frames, out, decoder->non_temporal);
     }
 }
 

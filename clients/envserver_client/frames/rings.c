@@ -34,15 +34,18 @@ static bool copy_list(PyObject *given, size_t limit, uint32_t **list, size_t *co
 
 bool selection_open(Selection *selection, const Rings *rings, PyObject *rows, PyObject *out,
                     PyObject *places) {
-    size_t stack_bytes = rings->stacks.depth * rings->stacks.frame_size;
+    size_t size = rings->stacks.frame_size;
     selection->count = rings->count;
     if (!copy_list(rows, rings->count, &selection->rows, &selection->count))
         return false;
-    if (out == Py_None || !stack_bytes)
+    if (out == Py_None || !size)
         return true;
-    if (PyObject_GetBuffer(out, &selection->out, PyBUF_WRITABLE) < 0)
+    if (PyObject_GetBuffer(out, &selection->out, PyBUF_ND | PyBUF_WRITABLE) < 0)
         return false;
-    size_t room = selection->out.len / stack_bytes, count = selection->count;
+    size_t bytes = selection->out.len;
+    bool newest = selection->out.ndim && bytes == selection->out.shape[0] * size;
+    selection->frames = newest ? 1 : rings->stacks.depth;
+    size_t room = bytes / selection->frames / size, count = selection->count;
     return copy_list(places, room, &selection->places, &count) &&
            fits(count == selection->count && (selection->places || count <= room));
 }
@@ -112,14 +115,14 @@ static void *copy_stacks(void *given) {
         return NULL;
     }
     for (size_t turn = copy.first; turn < copy.end; turn++)
-        stacks_read(copy.stacks, selection_row(copy.envs, turn),
+        stacks_read_last(copy.stacks, selection_row(copy.envs, turn), copy.envs->frames,
                     selection_out(copy.envs, copy.stacks, turn), copy.non_temporal);
     return NULL;
 }
 
 /* A large copy is left to threads of its own, so that the caller's time does not grow with it. */
 static void copy_on_threads(Copy *copy) {
-    size_t pieces = copy->end * copy->stacks->depth * copy->stacks->frame_size / PIECE_BYTES;
+    size_t pieces = copy->end * copy->envs->frames * copy->stacks->frame_size / PIECE_BYTES;
     copy->pieces = pieces < 1 ? 1 : pieces < MOST_PIECES ? pieces : MOST_PIECES;
     PyThreadState *state = pieces ? PyEval_SaveThread() : NULL;
     pthread_t thread;

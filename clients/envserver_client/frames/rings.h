@@ -17,6 +17,7 @@ typedef struct {
     size_t count;
     uint32_t *rows, *places; /* NULL if the nth is n */
     Py_buffer out;           /* all zeros if there is none */
+    size_t frames;           /* in a row of `out` */
 } Selection;
 
 extern PyTypeObject *rings_type;
@@ -39,7 +40,7 @@ static inline uint8_t *selection_out(const Selection *selection, const Stacks *s
                                      size_t turn) {
     size_t place = selection->places ? selection->places[turn] : turn;
     uint8_t *out = selection->out.buf;
-    return out ? out + place * stacks->depth * stacks->frame_size : NULL;
+    return out ? out + place * selection->frames * stacks->frame_size : NULL;
 }
 
 #endif

@@ -2,7 +2,8 @@
 
 Each env has a ring of `depth` frames and a spare one, so a step writes one frame and moves none.
 In every method `rows` picks the envs, and the stack of the nth goes to `out[places[n]]`, or to
-`out[n]` if there are no places. `out` is any C-contiguous array of whole stacks.
+`out[n]` if there are no places. `out` is a C-contiguous array with a row for each stack. If a row has
+room for only one frame, it gets the newest.
 """
 
 from typing import Any
@@ -34,9 +35,9 @@ class Rings:
         """Write the stacks, oldest frame first. Non-temporal stores suit a large `out`."""
         if out is None or not out.size:
             return
-        stacks = out.reshape(-1).view(np.uint8).reshape(-1, self._depth, self._frames.shape[2])
-        for age in range(self._depth):
-            frames = self._frames[self._slots(rows, age)]
+        stacks = out.reshape(-1).view(np.uint8).reshape(len(out), -1, self._frames.shape[2])
+        for age in range(-stacks.shape[1], 0):
+            frames = self._frames[self._slots(rows, self._depth + age)]
             stacks[slice(len(frames)) if places is None else places, age] = frames
 
     # The rest has no twin in C. It serves decoder.py.

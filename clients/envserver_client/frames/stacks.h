@@ -75,11 +75,16 @@ static inline void finish_copies(bool non_temporal) {
     (void)non_temporal;
 }
 
-/* Writes an env's stack, oldest frame first. */
-static inline void stacks_read(const Stacks *stacks, size_t row, uint8_t *out, bool non_temporal) {
-    for (size_t age = 0; age < stacks->depth; age++, out += stacks->frame_size)
+/* Writes so many of an env's newest frames, oldest first. */
+static inline void stacks_read_last(const Stacks *stacks, size_t row, size_t frames, uint8_t *out,
+                                    bool non_temporal) {
+    for (size_t age = stacks->depth - frames; age < stacks->depth; age++, out += stacks->frame_size)
         copy_out(out, stacks_frame(stacks, row, age), stacks->frame_size, non_temporal);
     finish_copies(non_temporal);
+}
+
+static inline void stacks_read(const Stacks *stacks, size_t row, uint8_t *out, bool non_temporal) {
+    stacks_read_last(stacks, row, stacks->depth, out, non_temporal);
 }
 
 #endif

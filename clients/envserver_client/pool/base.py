@@ -140,6 +140,8 @@ class Pool(ABC):
     """What each env showed after its latest move."""
     threads = 1
     """Of each worker."""
+    takes_borrowed = False
+    """Whether `start` can finish a borrowed move, whatever happens."""
     barrier: Callable[[], None] | None = None
     """Waits for calls that the learner has made, but that are yet to reach the pool."""
 

@@ -37,6 +37,10 @@ class Move:
     """Whether each env joins the pool's `ready` when it has finished."""
     awaited: bool = False
     """Whether the caller will now wait for it, so that its thread is free to help."""
+    sink: object = None
+    """The one whose form `out` has."""
+    borrowed: bool = False
+    """Whether `out` may be freed as soon as `start` has returned."""
     ticket: Any = field(default=None, init=False)
     """The pool's own record of the move."""
     finished: bool = field(default=False, init=False)

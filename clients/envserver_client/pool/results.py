@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import Space
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from envserver_client import table as t
 from envserver_client.errors import ArgumentError, ArgumentTypeError
+from envserver_client.frames.rings import Out
 from envserver_client.frames.stacks import copy_results
 from envserver_client.options.settings import SAME_STEP
 from envserver_client.pool.observations import ObservationCache
@@ -20,23 +21,47 @@ from envserver_client.table import Flags, Ints
 Infos = dict[str, Any]
 Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
 
-_NUMBERS = {
+NUMBERS = {
     "raw_reward": t.RAW_REWARD,
     "lives": t.LIVES,
     "frame_number": t.FRAME_NUMBER,
     "episode_frame_number": t.EPISODE_FRAME_NUMBER,
 }
-_FLAGS = {"life_lost": t.LIFE_LOST, "game_over": t.GAME_OVER}
+FLAGS = {"life_lost": t.LIFE_LOST, "game_over": t.GAME_OVER}
 # A view of a row costs a third of what a copy does. So a result's arrays are rows of a few copies.
-_NUMBERS_OF = itemgetter(*_NUMBERS.values())
+_NUMBERS_OF = itemgetter(*NUMBERS.values())
 _INT, _FLAG, _FLOAT = map(np.dtype, (np.int64, bool, np.float64))
-_EPISODE_ENDED, _GAME_ENDED = 1 << t.TERMINATED | 1 << t.TRUNCATED, 1 << t.GAME_ENDED
+EPISODE_ENDED, _GAME_ENDED = 1 << t.TERMINATED | 1 << t.TRUNCATED, 1 << t.GAME_ENDED
 _NUMERIC = (int, float, bool, np.ndarray)
 _NO_AUX = {"ram": np.zeros((0, 128), np.uint8), "rgb": np.zeros((0, 0, 0, 3), np.uint8)}
-_AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
+AT_GAME_END = {"game_score": t.GAME_SCORE, "game_steps": t.GAME_STEPS}
+
+
+class Sink(Protocol):
+    """Where a call's observations are written, and what makes its result of them.
+
+    That is `Results`, except during a call from PyTorch on a device, or from a compiled program.
+    """
+
+    borrows: bool
+    """Whether its arrays are in memory that is freed when the call ends, in any way."""
+
+    def check_out(self, out: Any, count: int, /) -> Out:
+        """Check the caller's `out`. Returns it, or None to have one of the next two called."""
+
+    def new_stacks(self, count: int, /) -> NDArray[Any]: ...
+    def new_whole(self) -> NDArray[Any]: ...
+    def step(self, ids: Ints | None, stacks: NDArray[Any], /) -> Step: ...
+    def observe(self, ids: Ints | None, mask: Flags | None = None, /) -> tuple[Any, Infos]: ...
+    def forget(self, ids: Ints | None, /) -> None:
+        """These envs' stacks have changed, and no result of a step shows how."""
 
 
 class Results:
+    """The sink that gives NumPy's arrays."""
+
+    borrows = False
+
     def __init__(
         self, cache: ObservationCache, space: Space[Any], settings: dict[str, Any]
     ) -> None:
@@ -45,24 +70,56 @@ class Results:
         self._same_step = settings["autoreset_mode"] == SAME_STEP
         self._labels: dict[str, int] = settings.get("ram_labels", {})
         self._aux = [name for name in ("ram", "rgb") if settings.get(f"info_{name}")]
-        keys = [*_NUMBERS, *_FLAGS, *self._labels, *self._aux]
+        keys = [*NUMBERS, *FLAGS, *self._labels, *self._aux]
         self._keys = [*keys, *(f"_{key}" for key in keys)]
         self._flag_rows = t.FIELDS + len(keys)
         """The table as bools, and then a mask for each key."""
-        self._flags_of = itemgetter(*_FLAGS.values(), *range(t.FIELDS, self._flag_rows))
+        self._flags_of = itemgetter(*FLAGS.values(), *range(t.FIELDS, self._flag_rows))
         self.count = 0
         """How many results have been made."""
+        self.follower: Sink | None = None
+        """The other sink that has been shown every change since it last took this place."""
+        self.new_stacks, self.new_whole = cache.new_stacks, cache.new_whole
+
+    def forget(self, ids: Ints | None = None) -> None:
+        self.follower = None
+
+    def check_out(self, out: Any, count: int) -> NDArray[Any]:
+        """The caller's array for the observations of `count` envs, if they can be written into it."""
+        cache = self._cache
+        if not cache.has_frames:
+            raise ArgumentError("out is for observations that are arrays, and these are not.")
+        if not isinstance(out, np.ndarray):
+            raise ArgumentTypeError(
+                f"out must be a NumPy array, not {type(out).__name__}. A CPU tensor gives one with "
+                ".numpy()."
+            )
+        if out.dtype != cache.dtype:
+            raise ArgumentTypeError(f"out must have the dtype {cache.dtype}, not {out.dtype}.")
+        if out.shape != (count, *cache.shape):
+            raise ArgumentError(f"out must have the shape {(count, *cache.shape)}, not {out.shape}.")
+        flags = out.flags
+        if not flags.c_contiguous:
+            raise ArgumentError(
+                f"out must be C-contiguous, and its strides are {out.strides}. Keep time on a "
+                "buffer's first axis, and pass buffer[t]."
+            )
+        if not flags.writeable:
+            raise ArgumentError("out is read-only.")
+        return out
 
     def observe(self, ids: Ints | None, mask: Flags | None = None) -> tuple[Any, Infos]:
         """The observations and infos of these envs, or of all. `mask` hides some of the infos."""
+        cache, infos = self._cache, self.infos(ids, mask)
+        return cache.read(ids) if cache.has_frames else self._batched(_pick(cache.aux, ids)), infos
+
+    def infos(self, ids: Ints | None, mask: Flags | None) -> Infos:
+        self.count, self.follower = self.count + 1, None
         cache = self._cache
-        self.count += 1
-        table = t.copy_columns(cache.table, ids)
-        aux = _pick(self._cache.aux, ids)
-        infos = self._infos(table, aux, mask)
+        infos = self._infos(t.copy_columns(cache.table, ids), _pick(cache.aux, ids), mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        return cache.read(ids) if cache.has_frames else self._batched(aux), infos
+        return infos
 
     def step(self, ids: Ints | None, stacks: NDArray[Any]) -> Step:
         """`stacks` holds the observations of these envs, if they are arrays."""
@@ -70,7 +127,7 @@ class Results:
         if not (count := cache.num_envs if ids is None else len(ids)):
             observations, infos = self.observe(ids)
             return observations, np.zeros(0), np.zeros(0, bool), np.zeros(0, bool), infos
-        self.count += 1
+        self.count, self.follower = self.count + 1, None
         table, flags = np.empty((t.FIELDS, count), _INT), np.empty((self._flag_rows, count), _FLAG)
         rewards, observations = np.empty(count, _FLOAT), stacks
         seen = copy_results(cache.table, ids, table, flags, rewards)
@@ -83,24 +140,19 @@ class Results:
             observations = stacks if cache.has_frames else self._batched(aux)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
-        if self._same_step and seen & _EPISODE_ENDED:
+        if self._same_step and seen & EPISODE_ENDED:
             self._add_endings(ids, terminated | truncated, infos)
         return observations, rewards, terminated, truncated, infos
 
-    def _restarted(self) -> Flags:
+    def restarted(self) -> Flags:
         """Which envs were reset within their latest step."""
         table = self._cache.table
         restarted: Flags = ((table[t.TERMINATED] | table[t.TRUNCATED]) != 0) & self._same_step
         return restarted
 
-    def pushed(self, ids: Ints | None) -> Flags:
-        """Which of these envs' latest stacks are their stacks before, with one frame pushed."""
-        pushed: Flags = (self._cache.table[t.PADDING] == t.PAD_NONE) & ~self._restarted()
-        return pushed[t.select(ids)]
-
     def game_scores(self) -> dict[int, int]:
         """By env, the score of each game that ended with its latest step."""
-        table = np.where(self._restarted(), self._cache.endings.table, self._cache.table)
+        table = np.where(self.restarted(), self._cache.endings.table, self._cache.table)
         ended = np.flatnonzero(table[t.GAME_ENDED])
         return dict(zip(ended.tolist(), table[t.GAME_SCORE, ended].tolist(), strict=True))
 
@@ -142,10 +194,10 @@ class Results:
             aux = aux or deepcopy(_NO_AUX)  # for no envs, before any reset
             more = [aux["ram"][:, at].astype(np.int64) for at in self._labels.values()]
             more += [aux[name] for name in self._aux]
-            arrays = (*arrays[: len(_NUMBERS | _FLAGS)], *more, *arrays[len(_NUMBERS | _FLAGS) :])
+            arrays = (*arrays[: len(NUMBERS | FLAGS)], *more, *arrays[len(NUMBERS | FLAGS) :])
         infos = dict(zip(self._keys, arrays))  # noqa: B905 - for speed
         if any_ended:
-            for name, row in _AT_GAME_END.items():
+            for name, row in AT_GAME_END.items():
                 ended = flags[t.GAME_ENDED].copy()
                 infos[name], infos["_" + name] = table[row] * ended, ended
         return infos
@@ -153,30 +205,6 @@ class Results:
 
 def _pick(aux: dict[str, NDArray[Any]], ids: Ints | None) -> dict[str, Any]:
     return {name: each.copy() if ids is None else each[ids] for name, each in aux.items()}
-
-
-def check_out(out: Any, cache: ObservationCache, count: int) -> NDArray[Any]:
-    """The caller's array for the observations of `count` envs, if they can be written into it."""
-    if not cache.has_frames:
-        raise ArgumentError("out is for observations that are arrays, and these are not.")
-    if not isinstance(out, np.ndarray):
-        raise ArgumentTypeError(
-            f"out must be a NumPy array, not {type(out).__name__}. A CPU tensor gives one with "
-            ".numpy()."
-        )
-    if out.dtype != cache.dtype:
-        raise ArgumentTypeError(f"out must have the dtype {cache.dtype}, not {out.dtype}.")
-    if out.shape != (count, *cache.shape):
-        raise ArgumentError(f"out must have the shape {(count, *cache.shape)}, not {out.shape}.")
-    flags = out.flags
-    if not flags.c_contiguous:
-        raise ArgumentError(
-            f"out must be C-contiguous, and its strides are {out.strides}. Keep time on a "
-            "buffer's first axis, and pass buffer[t]."
-        )
-    if not flags.writeable:
-        raise ArgumentError("out is read-only.")
-    return out
 
 
 def gather(by_place: Mapping[int, Mapping[Any, Any]], count: int) -> Infos:

@@ -26,7 +26,7 @@ from envserver_client.options.settings import ResetRule
 from envserver_client.pool.base import NOT_BEGUN, RECEIVE, REPEAT, Pool
 from envserver_client.pool.guard import Guard
 from envserver_client.pool.moves import Move, Reset, Restore, Seeds
-from envserver_client.pool.results import Results, Step, check_out
+from envserver_client.pool.results import Results, Sink, Step
 from envserver_client.table import Flags, Ints
 
 Ready = dict[int, EnvServerError | None]
@@ -37,6 +37,7 @@ _ALL = -1
 class StepQueue:
     def __init__(self, pool: Pool, results: Results, guard: Guard) -> None:
         self._pool, self._results, self._guard = pool, results, guard
+        self.sink: Sink = results
         self._listed, self._cache = pool.layout.listed, pool.observations
         self.batch_size = pool.options.batch_size or pool.layout.num_envs
         self.first_ready = self.batch_size < pool.layout.num_envs
@@ -79,6 +80,7 @@ class StepQueue:
     # Steps
 
     def step(self, actions: Any, env_ids: Any = None, out: Any = None) -> Step:
+        sink = self.sink
         if env_ids is not None or out is not None or self._whole or self.first_ready:
             ids = read_env_ids(env_ids, self._cache.num_envs)
             if self.first_ready:
@@ -87,29 +89,31 @@ class StepQueue:
                 raise CallOrderError("An earlier step has a result waiting. Call recv() first.")
             count = len(listed := self._listed(ids))
             self._lives_when_sent[listed] = self._lives[listed]
-            out = (
-                self._cache.new_stacks(count) if out is None else check_out(out, self._cache, count)
-            )
+            if out is None or (out := sink.check_out(out, count)) is None:
+                out = sink.new_stacks(count)
             if not count:
                 _check_no_actions(actions)
-                return self._results.step(ids, out)
+                return sink.step(ids, out)
         else:
-            ids, out = None, self._cache.new_whole()
+            ids, out = None, sink.new_whole()
             self._lives_when_sent[...] = self._lives
-        self._late_reset, move = None, Move(ids, actions, out, False, True)
+        self._late_reset, move = None, Move(ids, actions, out, False, True, sink, sink.borrows)
+        if move.borrowed and not self._pool.takes_borrowed:
+            move.out = None
         self._guard.cleanup = partial(self._add_if_started, move)
         self._pool.start(move)
         if not move.finished:
             self._pool.finish(move, RECEIVE)
         if move.error:
+            self._results.forget()
             self._guard.cleanup = None
             raise move.error
-        return self._results.step(ids, out)
+        return sink.step(ids, self._pool.read(ids, out) if move.out is None else out)
 
     def _step_first_ready(self, actions: Any, ids: Ints | None, out: Out) -> Step:
         ids = self.latest if ids is None else ids
         if out is not None:
-            check_out(out, self._cache, self._next_count(len(self._listed(ids))))
+            self.sink.check_out(out, self._next_count(len(self._listed(ids))))
         self.send(actions, ids, None)
         return self.receive(out)
 
@@ -118,11 +122,13 @@ class StepQueue:
         listed = self._listed(ids)
         if self._pending:
             self.check_not_pending(listed)
+        sink, collected = self.sink, self.first_ready and out is None
         if out is not None:
-            check_out(out, self._cache, len(listed))
-        elif not (self.first_ready or self._caller_gives_out):
-            out = self._cache.new_whole() if ids is None else self._cache.new_stacks(len(listed))
-        self._late_reset, move = None, Move(ids, actions, out, self.first_ready and out is None)
+            if (out := sink.check_out(out, len(listed))) is None:
+                out = sink.new_stacks(len(listed))
+        elif not (collected or self._caller_gives_out or sink.borrows):
+            out = sink.new_whole() if ids is None else sink.new_stacks(len(listed))
+        self._late_reset, move = None, Move(ids, actions, out, collected, False, sink)
         if len(listed):
             chosen = ... if ids is None else ids
             self._lives_when_sent[chosen] = self._lives[chosen]
@@ -136,6 +142,7 @@ class StepQueue:
     def _add_if_started(self, move: Move) -> None:
         """A step whose call has ended in an exception is pending, if the pool has it."""
         if self._pool.has_started(move):
+            self._results.forget()
             self._add(move)
 
     def _add(self, move: Move) -> None:
@@ -222,6 +229,7 @@ class StepQueue:
 
     def _forget(self, ids: Ints | None, shown: Ints | None) -> None:
         listed = self._listed(ids)
+        self.sink.forget(ids)
         for env in listed.tolist() if self._pool.ready else ():
             self._pool.ready.pop(env, None)
         self._drop(listed)
@@ -257,8 +265,8 @@ class StepQueue:
         if not (self._whole or self._pending):
             raise CallOrderError("No result is waiting. Call send() before recv().")
         if out is not None:
-            check_out(out, self._cache, self._next_count(0))
-        self._caller_gives_out = out is not None
+            out = self.sink.check_out(out, self._next_count(0))
+        self._caller_gives_out = out is not None or self.sink.borrows
         return self._receive_whole(out) if self._whole else self._receive_first_ready(out)
 
     def _next_count(self, more: int) -> int:
@@ -272,13 +280,17 @@ class StepQueue:
         if not move.finished:
             self._pool.finish(move, RECEIVE)
         if move.error:
+            self._results.forget()
             self._take_whole(move)
             self._guard.cleanup = None
             raise move.error
-        stacks = move.out
-        if stacks is None or (out is not None and out is not stacks):
+        sink, stacks = self.sink, move.out
+        if stacks is None or move.sink is not sink or (out is not None and out is not stacks):
+            if out is None:
+                out = sink.new_stacks(len(self._listed(move.ids)))
             stacks = self._pool.read(move.ids, out)
-        result = self._results.step(self.named(move.ids), stacks)
+        self._guard.cleanup = self._results.forget
+        result = sink.step(self.named(move.ids), stacks)
         self._take_whole(move)
         return result
 
@@ -294,6 +306,7 @@ class StepQueue:
         self.latest = self._listed(move.ids) if self.first_ready else None
 
     def _put_back_whole(self, move: Move, latest: Ints | None) -> None:
+        self._results.forget()
         self._add(move)
         self._whole.move_to_end(move, last=False)
         self.latest = latest
@@ -303,11 +316,14 @@ class StepQueue:
         self._pool.wait_for_ready(count)
         taken = dict(islice(ready.items(), count))
         if error := next(filter(None, taken.values()), None):
+            self._results.forget()
             self._take_ready({env: error for env in ready if ready[env] is error})
             self._guard.cleanup = None
             raise error
         ids = np.fromiter(taken, np.int64, count)
-        result = self._results.step(ids, self._cache.read(ids, out))
+        stacks = self._cache.read(ids, self.sink.new_stacks(count) if out is None else out)
+        self._guard.cleanup = self._results.forget
+        result = self.sink.step(ids, stacks)
         self._take_ready(taken)
         self.latest = ids
         return result
@@ -320,6 +336,7 @@ class StepQueue:
             del pending[env], ready[env]
 
     def _put_back_ready(self, taken: Ready, moves: list[Move], latest: Ints | None) -> None:
+        self._results.forget()
         self._pending.update(zip(taken, moves, strict=True))
         self._pool.ready.update(taken)
         for env in reversed(taken):

@@ -71,11 +71,11 @@ def pack(arguments: Any) -> Any:
 
 
 def unpack(arguments: Any) -> Any:
-    """What `pack` was given, as NumPy arrays."""
+    """What `pack` was given, as new NumPy arrays."""
 
     def unpacked(leaf: Any) -> Any:
         if isinstance(leaf, _Wide):
-            return np.asarray(leaf.data).view(leaf.dtype)[..., 0]
-        return np.asarray(leaf)
+            return np.array(leaf.data).view(leaf.dtype)[..., 0]
+        return np.array(leaf)
 
     return jax.tree_util.tree_map(unpacked, arguments, is_leaf=lambda each: type(each) is _Wide)

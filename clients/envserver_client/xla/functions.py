@@ -10,7 +10,7 @@ from envserver_client.errors import ArgumentError
 from envserver_client.options.settings import SAME_STEP, check_seed
 from envserver_client.pool.results import Infos
 from envserver_client.xla.arguments import as_array, as_indices
-from envserver_client.xla.host import host_function
+from envserver_client.xla.host import HostFunction
 
 _COUNTERS = "lives", "frame_number", "episode_frame_number", "raw_reward", "game_score"
 _NO_SEED = -1
@@ -44,8 +44,8 @@ class PoolFunctions:
         infos = self._infos({})
         rewards = np.zeros(rows, np.int32 if atari else np.float32)
         outcome = self._blank, rewards, never, never, infos
-        self._reset = host_function(envs._pool, self._reset_on_host, (self._blank, infos))
-        self._step = host_function(envs._pool, self._step_on_host, outcome)
+        self._reset = HostFunction(envs, self._reset_on_host, (self._blank, infos))
+        self._step = HostFunction(envs, self._step_on_host, outcome, self._blank)
 
     def reset(self, handle: Any, seed: Any = None, reset_mask: Any = None) -> Any:
         count = self._envs.num_envs

@@ -44,6 +44,11 @@ static void write_outputs(const Pool *pool, size_t env, const Outputs *outputs) 
     }
 }
 
+static void write_stack(const Pool *pool, const Order *order) {
+    size_t frames = order->newest_only ? 1 : pool->stacks.depth;
+    stacks_read_last(&pool->stacks, order->env, frames, order->out, pool->non_temporal);
+}
+
 /* Orders. Each returns about how many frames it has played. */
 
 static size_t reset(Pool *pool, size_t env, ResetRule rule, const Seed *seed) {
@@ -85,7 +90,7 @@ static size_t carry_out(void *given, const Order *order) {
     env->fault = NULL;
     env->spare = stacks_frame(&pool->stacks, row, pool->stacks.depth);
     if (order->kind == ORDER_READ) {
-        stacks_read(&pool->stacks, row, order->out, pool->non_temporal);
+        write_stack(pool, order);
         return 1;
     }
     if (order->kind == ORDER_STEP)
@@ -108,7 +113,7 @@ static size_t carry_out(void *given, const Order *order) {
         env_reseed(env, seed);
     write_outputs(pool, row, &pool->latest);
     if (order->out)
-        stacks_read(&pool->stacks, row, order->out, pool->non_temporal);
+        write_stack(pool, order);
     return frames;
 }
 

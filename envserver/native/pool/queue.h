@@ -19,8 +19,9 @@ typedef struct {
     uint32_t env;
     uint8_t kind;
     uint8_t choice; /* a step's action, or a reset's rule */
-    bool has_seed;
-    bool may_move; /* it takes long enough for another shard to gain by taking the env */
+    bool newest_only : 1; /* whether `out` is for one frame */
+    bool has_seed : 1;
+    bool may_move : 1; /* it takes long enough for another shard to gain by taking the env */
 } Order;
 
 /* Positions count entries since the start, and never go back. Fields are grouped by who writes

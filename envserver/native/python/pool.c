@@ -7,7 +7,7 @@
 enum { SEED_RECORD = 1 + sizeof(Seed) }; /* whether there is a seed, and its bytes */
 /* More threads finish a copy as soon without the caller, whose time is the scarcer. */
 enum { MOST_THREADS_HELPED_TO_COPY = 4 };
-enum { SENT_WHOLE, SENT_TO_COLLECT, SENT_AND_AWAITED };
+enum { SENT_WHOLE, SENT_TO_COLLECT, SENT_AND_AWAITED, SENT_AND_FINISHED };
 
 /* The envs of a call. It is a copy, since another thread may change the caller's array. */
 
@@ -168,6 +168,30 @@ static PyObject *is_busy(PoolObject *self, PyObject *Py_UNUSED(none)) {
 
 /* Orders */
 
+/* The caller's array, with a row for each env of a call. */
+typedef struct {
+    PyObject *view;
+    uint8_t *bytes;
+    size_t row_size;
+} Out;
+
+static bool take_out(const Pool *pool, PyObject *array, Envs envs, Out *out) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE) < 0)
+        return false;
+    size_t size = pool->stacks.frame_size;
+    out->row_size = (size_t)buffer.len == envs.count * size ? size : pool->stacks.depth * size;
+    PyBuffer_Release(&buffer);
+    return (out->view = view_of(array, envs.count * out->row_size, &out->bytes));
+}
+
+static Order new_order(const Pool *pool, OrderKind kind, Envs envs, size_t turn, Out out) {
+    return (Order){.out = out.bytes ? out.bytes + turn * out.row_size : NULL,
+                   .env = (uint32_t)env_at(envs, turn),
+                   .kind = kind,
+                   .newest_only = out.row_size == pool->stacks.frame_size};
+}
+
 static uint64_t action_at(const Py_buffer *actions, size_t turn) {
     uint64_t action;
     memcpy(&action, (char *)actions->buf + (Py_ssize_t)turn * actions->strides[0], sizeof action);
@@ -199,53 +223,50 @@ static bool give_seed(Slot *slot, const Py_buffer *seeds, size_t turn) {
 /* `kind` is ORDER_STEP, with actions; or ORDER_RESET or ORDER_OPEN, with seeds. */
 static PyObject *send_orders(PoolObject *self, PyObject *args) {
     Pool *pool = &self->pool;
-    PyObject *ids, *given, *array, *view = NULL, *result = NULL;
+    PyObject *ids, *given, *array, *result = NULL;
     unsigned long long number;
     int kind, rule, how;
     Envs envs = {0};
     Py_buffer data = {0};
-    uint8_t *out = NULL;
-    size_t stack_size = pool->stacks.depth * pool->stacks.frame_size;
+    Out out = {0};
     if (PyArg_ParseTuple(args, "KOiiOOi", &number, &ids, &kind, &rule, &given, &array, &how) &&
         require(kind >= 0 && kind <= ORDER_OPEN, PyExc_ValueError, "no such order") &&
         read_envs(self, ids, &envs, true) && collect(self) &&
         optional_buffer(given, &data, kind == ORDER_STEP ? PyBUF_STRIDES : PyBUF_SIMPLE) &&
         (kind == ORDER_STEP ? can_step(pool, envs, &data) : seeds_fit(envs, &data)) &&
-        (array == Py_None || (view = view_of(array, envs.count * stack_size, &out)))) {
+        (array == Py_None || take_out(pool, array, envs, &out))) {
         for (size_t turn = 0; turn < envs.count; turn++) {
-            size_t env = env_at(envs, turn);
-            Order order = {out ? out + turn * stack_size : NULL, (uint32_t)env, .kind = kind};
+            Order order = new_order(pool, kind, envs, turn, out);
             order.choice = kind == ORDER_STEP ? (uint8_t)action_at(&data, turn) : rule;
-            order.has_seed = kind != ORDER_STEP && give_seed(&pool->slots[env], &data, turn);
+            order.has_seed = kind != ORDER_STEP && give_seed(&pool->slots[order.env], &data, turn);
             pool_add(pool, order, how == SENT_TO_COLLECT);
         }
         self->last_move = number;
         self->steps += kind == ORDER_STEP ? envs.count : 0;
-        if (how != SENT_AND_AWAITED)
+        if (how < SENT_AND_AWAITED)
             threads_post(&pool->threads, false);
-        bool done = how == SENT_AND_AWAITED && run(self, envs, CALLER_HELPS, false);
-        for (size_t turn = 0; view && !done && turn < envs.count; turn++) {
+        bool done = how >= SENT_AND_AWAITED && run(self, envs, CALLER_HELPS, how == SENT_AND_FINISHED);
+        for (size_t turn = 0; out.view && !done && turn < envs.count; turn++) {
             Py_XDECREF(self->outs[env_at(envs, turn)]);
-            self->outs[env_at(envs, turn)] = Py_NewRef(view);
+            self->outs[env_at(envs, turn)] = Py_NewRef(out.view);
         }
         result = done ? outcome(self, envs) : PyBool_FromLong(false);
     }
     PyBuffer_Release(&data);
-    Py_XDECREF(view);
+    Py_XDECREF(out.view);
     return leave(envs, result);
 }
 
 /* Gives all of the envs this kind of order, and waits for them. On a fault it raises ValueError,
  * with the reason and the env. */
-static bool run_all(PoolObject *self, Envs envs, OrderKind kind, uint8_t *out,
+static bool run_all(PoolObject *self, Envs envs, OrderKind kind, Out out,
                     const Py_buffer *seeds) {
     Pool *pool = &self->pool;
     if (!collect(self))
         return false;
     for (size_t turn = 0; turn < envs.count; turn++) {
-        size_t env = env_at(envs, turn), size = pool->stacks.depth * pool->stacks.frame_size;
-        Order order = {out ? out + turn * size : NULL, (uint32_t)env, .kind = kind};
-        order.has_seed = seeds && give_seed(&pool->slots[env], seeds, turn);
+        Order order = new_order(pool, kind, envs, turn, out);
+        order.has_seed = seeds && give_seed(&pool->slots[order.env], seeds, turn);
         pool_add(pool, order, false);
     }
     bool helps = kind != ORDER_READ || pool->threads.count <= MOST_THREADS_HELPED_TO_COPY;
@@ -264,14 +285,13 @@ static bool run_all(PoolObject *self, Envs envs, OrderKind kind, uint8_t *out,
 }
 
 static PyObject *read_stacks(PoolObject *self, PyObject *args) {
-    const Stacks *stacks = &self->pool.stacks;
-    PyObject *ids, *array, *view = NULL;
+    PyObject *ids, *array;
     Envs envs = {0};
-    uint8_t *out;
+    Out out = {0};
     bool done = PyArg_ParseTuple(args, "OO", &ids, &array) && read_envs(self, ids, &envs, true) &&
-                (view = view_of(array, envs.count * stacks->depth * stacks->frame_size, &out)) &&
+                take_out(&self->pool, array, envs, &out) &&
                 run_all(self, envs, ORDER_READ, out, NULL);
-    Py_XDECREF(view);
+    Py_XDECREF(out.view);
     return leave(envs, done ? Py_NewRef(Py_None) : NULL);
 }
 
@@ -281,7 +301,7 @@ static PyObject *save(PoolObject *self, PyObject *ids) {
         return leave(envs, NULL);
     for (size_t turn = 0; turn < envs.count; turn++)
         self->pool.slots[env_at(envs, turn)].state = NULL;
-    PyObject *states = run_all(self, envs, ORDER_SAVE, NULL, NULL) ? PyList_New(envs.count) : NULL;
+    PyObject *states = run_all(self, envs, ORDER_SAVE, (Out){0}, NULL) ? PyList_New(envs.count) : NULL;
     for (size_t turn = 0; turn < envs.count; turn++) {
         const Slot *slot = &self->pool.slots[env_at(envs, turn)];
         PyObject *state =
@@ -310,8 +330,8 @@ static PyObject *load(PoolObject *self, PyObject *args) {
         valid = state && PyBytes_AsStringAndSize(state, (char **)&slot->state, &size) == 0;
         slot->state_size = size;
     }
-    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK, NULL, NULL)) &&
-            (!loads || run_all(self, envs, ORDER_LOAD, NULL, &seeds));
+    valid = valid && (!checks || run_all(self, envs, ORDER_CHECK, (Out){0}, NULL)) &&
+            (!loads || run_all(self, envs, ORDER_LOAD, (Out){0}, &seeds));
     if (valid && loads)
         self->last_move = number;
     PyBuffer_Release(&seeds);

@@ -133,9 +133,11 @@ class EnvPool:
         from envserver_client.adapters.envpool.xla import make_functions
         from envserver_client.xla.host import new_handle
 
-        return new_handle(self.pool._pool), *make_functions(self, self._example(), _unpack)
+        example = self._example()
+        functions = make_functions(self, self._shaped(example), example.obs, _unpack)
+        return new_handle(self.pool._pool), *functions
 
-    def _example(self) -> Any:
+    def _example(self) -> Result:
         """A result that has only the right shapes and dtypes."""
         rows = self.pool.batch_size
         numbers, flags = np.zeros(rows, np.int32), np.zeros(rows, bool)
@@ -144,7 +146,7 @@ class EnvPool:
             infos["ram"] = np.zeros((rows, 128), np.uint8)
         obs = np.zeros((rows, *self.spec.observation_space.shape), np.uint8)
         info = _info(numbers, infos, numbers)
-        return self._shaped(Result(obs, np.zeros(rows, np.float32), flags, flags, info))
+        return Result(obs, np.zeros(rows, np.float32), flags, flags, info)
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
         ids = self.config["render_env_id"] if env_ids is None else env_ids

@@ -5,16 +5,19 @@ from typing import Any
 
 from envserver_client.errors import ArgumentError
 from envserver_client.xla.arguments import as_indices
-from envserver_client.xla.host import host_function
+from envserver_client.xla.host import HostFunction
 
 
 def make_functions(
-    envs: Any, example: Any, unpack: Callable[[Any, Any], tuple[Any, Any]]
+    envs: Any, example: Any, obs: Any, unpack: Callable[[Any, Any], tuple[Any, Any]]
 ) -> tuple[Callable[..., Any], ...]:
-    """`example` is a result of `recv` with `batch_size` rows, as all results must have here."""
-    rows, pool = envs.config["batch_size"], envs.pool._pool
-    on_recv, on_send = host_function(pool, envs.recv, example), host_function(pool, envs.send, None)
-    on_step = host_function(pool, envs.step, example)
+    """`example` is a result of `recv` with `batch_size` rows, as all results must have here.
+
+    `obs` are its observations.
+    """
+    rows, pool = envs.config["batch_size"], envs.pool
+    on_send = HostFunction(pool, envs.send, None)
+    on_recv, on_step = (HostFunction(pool, each, example, obs) for each in (envs.recv, envs.step))
 
     def arrays(action: Any, env_id: Any) -> tuple[Any, Any]:
         action, env_id = unpack(action, env_id)
