@@ -8,7 +8,8 @@ from pathlib import Path
 from benchmarks.comparisons import fallback, memory, modes, sweep, variants
 from benchmarks.contenders import PEERS
 from benchmarks.cores import THREADS, cores
-from benchmarks.learners import training, xla
+from benchmarks.gpu import gpu, xla
+from benchmarks.learners import training
 from benchmarks.plan import Plan
 from benchmarks.runner import Timing, daemon_with_keys
 from benchmarks.scaling import balance, keys, scaling
@@ -20,7 +21,7 @@ from envserver_client.system.machine import usable_cores
 COMPARISONS = {
     each.__name__: each
     for each in (
-        *(speed, scaling, cores, balance, keys, single, xla, training, search),
+        *(speed, scaling, cores, balance, keys, single, gpu, xla, training, search),
         *(variants, modes, memory, fallback, sweep),
     )
 }

@@ -1,4 +1,4 @@
-"""envserver inside learners: a jitted scan, and the training of Stable-Baselines3's PPO."""
+"""envserver inside a learner: the training of Stable-Baselines3's PPO."""
 
 import time
 from collections.abc import Callable
@@ -17,62 +17,8 @@ from envserver_client.adapters import envpool as adapter
 from envserver_client.catalogue.games import find_game
 from envserver_client.system.machine import usable_cores
 
-_SCAN_STEPS = 16
 _PPO = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "clip_range": 0.1, "ent_coef": 0.01}
 """RL Zoo's settings for Atari."""
-
-
-def _scanner(envs: Any) -> Callable[[], int]:
-    """Gives a function that plays at random in one jitted scan, and returns its count of steps."""
-    import jax
-
-    envs.reset()
-    handle, _, _, step = envs.xla()
-    rng, shape = np.random.default_rng(0), (_SCAN_STEPS, len(envs))
-
-    def play(handle: Any, actions: Any) -> Any:
-        handle, (stacks, *_) = step(handle, actions)
-        return handle, stacks
-
-    scan = jax.jit(lambda script: jax.lax.scan(play, handle, script)[1])
-
-    def run() -> int:
-        script = rng.integers(envs.action_space.n, size=shape, dtype=np.int32)
-        scan(script).block_until_ready()
-        return script.size
-
-    return run
-
-
-def xla(plan: Plan) -> str:
-    """A scan that keeps every observation, through the EnvPool adapter and EnvPool's own `xla`."""
-    import envpool
-
-    size, rows = (plan.num_envs or [32])[0], {}
-    config = {"num_envs": size, "repeat_action_probability": STICKY, "use_fire_reset": False}
-    for game in plan.games or GAMES:
-        task = f"{find_game(game).name}-v5"
-        with ExitStack() as stack:
-            pools = [
-                stack.enter_context(adapter.make_gymnasium(task, address=plan.address, **config)),
-                stack.enter_context(adapter.make_gymnasium(task, num_workers=0, **config)),
-                envpool.make_gymnasium(task, num_threads=min(size, usable_cores()), **config),
-            ]
-            scanners = dict(zip((*OURS, "EnvPool"), map(_scanner, pools), strict=True))
-            for run in [*scanners.values()] * (plan.timing.warm_up // _SCAN_STEPS + 1):
-                run()
-            steps, seconds = dict.fromkeys(scanners, 0), dict.fromkeys(scanners, 0.0)
-            for name, run in [*scanners.items()] * plan.timing.rounds:
-                started = time.perf_counter()
-                while (spent := time.perf_counter() - started) < plan.timing.seconds:
-                    steps[name] += run()
-                seconds[name] += spent
-        rates = {name: steps[name] / seconds[name] for name in scanners}
-        note(game, rates)
-        rows[game] = [rates[name] / rates["EnvPool"] for name in OURS]
-    rows["Geometric mean"] = [geometric_mean(column) for column in zip(*rows.values(), strict=True)]
-    heading = [f"Speed-up in a jitted scan, {size} envs", *OURS]
-    return table(heading, [[game, *map(times, row)] for game, row in rows.items()])
 
 
 class _Trainer:

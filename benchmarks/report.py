@@ -81,6 +81,22 @@ def draw_lines(
     _finish(figure, axes, title, path)
 
 
+def draw_curves(
+    runs: Mapping[str, Sequence[Sequence[tuple[float, float]]]], title: str, path: Path
+) -> None:
+    """A panel for each name, with the score of each of its runs against the seconds."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(3 * len(runs), 3), dpi=110, layout="constrained")
+    figure.suptitle(title)
+    for place, (name, curves) in enumerate(runs.items(), 1):
+        axes = figure.add_subplot(1, len(runs), place, title=name, xlabel="seconds")
+        for curve in curves:
+            axes.plot(*zip(*curve, strict=True), color=_LINE_COLOURS[0], alpha=0.6)
+    figure.axes[0].set_ylabel("mean score of the last 100 games")
+    figure.savefig(path)
+
+
 def _finish(figure: Any, axes: Any, title: str, path: Path) -> None:
     axes.tick_params(length=0)
     axes.yaxis.set_major_formatter("{x:,.0f}")

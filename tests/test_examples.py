@@ -27,13 +27,13 @@ def test_the_random_agent_starts_its_own_server():
 
 
 PPO_PREFERS_WHAT_PAID = """
-agent, actions = Agent(4), torch.arange(64) % 4
-stacks = torch.randint(256, (1, STACK, SCREEN, SCREEN), dtype=torch.uint8).repeat(64, 1, 1, 1)
-with torch.no_grad():
-    before = agent(stacks)[0]
-batch = [stacks, actions, before.log_prob(actions), (actions == 2).float(), torch.zeros(64)]
-update(agent, torch.optim.SGD(agent.parameters(), 0.001), batch)
-assert (agent(stacks)[0].probs[0] > before.probs[0]).tolist() == [False, False, True, False]
+agent, actions = Agent(RECIPES["small"], 4), torch.arange(64) % 4
+stacks = torch.randint(256, (1, 2, 42, 42), dtype=torch.uint8).repeat(64, 1, 1, 1)
+before = agent(stacks)[0][0].detach()
+gains, counts = (actions == 2) + 9.0 * (actions == 0), (actions != 0).float()
+loss_of(agent, [stacks, actions, before[actions], gains, torch.zeros(64), counts]).backward()
+torch.optim.SGD(agent.policy.parameters(), 0.001).step()
+assert (agent(stacks)[0][0] - before).argmax() == 2
 """
 SB3_HAS_PLAYED_AND_LEARNT = """
 assert model.rollout_buffer.observations.any() and model.rollout_buffer.episode_starts.sum() > 1
@@ -54,6 +54,24 @@ def test_ppo_logs_its_curve_and_prefers_what_paid(daemon, tmp_path):
     assert done.stdout.startswith("Breakout: 640 steps, mean score")
     assert "640/640" in done.stderr
     assert list(csv.DictReader(log.read_text().splitlines()))[-1]["steps"] == "640"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_ppo_saves_the_usual_network_and_scores_it(device, tmp_path):
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    agent, flags = tmp_path / "agent.pt", ("--device", device, "--num-envs", 1)
+    printed = run("ppo.py", *flags, "--recipe", "nature", "--steps", 192, "--save", agent).stdout
+    assert re.search(r"That took [\d.]+ s, at \d+ steps/s", printed)
+    weights = torch.load(agent)["weights"]
+    assert weights["body.0.weight"].shape == (32, 4, 8, 8)
+    assert weights["policy.bias"].isfinite().all()
+    assert weights["policy.bias"].any()
+    printed = run("ppo.py", *flags, "--evaluate", agent).stdout
+    assert re.fullmatch(r"Breakout: 1 games, mean score [\d.]+\n", printed)
 
 
 @pytest.mark.heavy
