@@ -38,7 +38,9 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "nature": Recipe(84, 4, [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512, 256, 512, 8e-4, 0.95, 2 * 10**7),
+    "nature": Recipe(
+        84, 4, [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512, 256, 512, 8e-4, 0.95, 2 * 10**7
+    ),
     "small": Recipe(42, 2, [(16, 4, 2), (16, 4, 2)], 128, 32, 256, 1.5e-3, 0.9, 300_000),
 }
 TARGETS = {"Pong": 18, "Breakout": 400}
@@ -185,10 +187,9 @@ def open_envs(args: argparse.Namespace, recipe: Recipe) -> TorchVectorEnv:
         "repeat_action_probability": args.sticky,
         "screen_size": recipe.screen,
         "frame_stack": recipe.stack,
-        "name": "example PPO",  # `envserver status` shows it, with the progress
-        "total_steps": recipe.steps,
     }
     if args.address:
+        options.update(name="example PPO", total_steps=recipe.steps)  # for `envserver status`
         pool = envserver_client.connect(args.address, args.game, recipe.num_envs, **options)
     else:
         import envserver

@@ -144,15 +144,18 @@ def test_stacks_that_are_kept_on_the_device_are_the_pools(place, device):
 @pytest.mark.parametrize("engine", ["native", "ale"])
 def test_the_first_envs_to_be_ready(open_pool, device, engine):
     options = {"max_episode_frames": 60, "engine": engine}
-    envs, plain = on(device, open_pool("Pong", 4, 2, batch_size=2, **options)), open_pool(
-        "Pong", 4, **options
+    envs, plain = (
+        on(device, open_pool("Pong", 4, 2, batch_size=2, **options)),
+        open_pool("Pong", 4, **options),
     )
     firsts = dict(enumerate(plain.reset(seed=0)[0]))
     envs.async_reset(seed=0)
     for _ in range(40):
         obs, *_, info = envs.recv()
         for stack, env in zip(obs, info["env_id"].tolist(), strict=True):
-            assert_tensors_of(stack, firsts.pop(env) if env in firsts else plain.step([2], [env])[0][0])
+            assert_tensors_of(
+                stack, firsts.pop(env) if env in firsts else plain.step([2], [env])[0][0]
+            )
         envs.send(np.full(2, 2))
 
 

@@ -1,4 +1,4 @@
-"""Each way from a compiled program to a pool. The GPU's is also run on the CPU, on a fake driver."""
+"""Each way from a compiled program to a pool. The GPU's is also run on a fake driver."""
 
 import ctypes
 import gc
@@ -146,7 +146,7 @@ def test_ctrl_c_ends_a_long_program_and_reaches_its_caller():
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
             play(20_000).block_until_ready()
-        with suppress(envserver.CallOrderError):
+        with suppress(envserver.EnvServerError):
             envs.recv()
         assert scan(step, handle, script(3, 2))[0][-1].any()
 

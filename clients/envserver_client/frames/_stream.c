@@ -12,7 +12,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_stream",
 
 PyMODINIT_FUNC PyInit__stream(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(PyModule_AddFunctions(module, column_functions) == 0 && PyModule_AddFunctions(module, xla_functions) == 0 && bind_rings(module) &&
+    if (module && !(PyModule_AddFunctions(module, column_functions) == 0 &&
+                    PyModule_AddFunctions(module, xla_functions) == 0 && bind_rings(module) &&
                     bind_decoder(module) && bind_link(module) && bind_poller(module)))
         Py_CLEAR(module);
     return module;

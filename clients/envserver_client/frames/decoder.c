@@ -36,7 +36,7 @@ static void prepare_env(const Target *target, size_t turn) {
     const uint8_t *newest = stacks_frame(stacks, row, stacks->depth - 1);
     uint8_t *out = selection_out(&target->envs, stacks, turn);
     for (size_t age = stacks->depth + 1 - target->envs.frames; out && age <= stacks->depth;
- age++, out += size)
+         age++, out += size)
         copy_out(out, age < stacks->depth ? stacks_frame(stacks, row, age) : newest, size,
                  non_temporal);
     copy_out(stacks_frame(stacks, row, stacks->depth), newest, size, non_temporal);
@@ -76,8 +76,7 @@ static void push_entry(const Decoder *decoder, const Entry *entry, size_t row, u
     const Stacks *stacks = &decoder->rings->stacks;
     int64_t *record = ((Record *)decoder->table.buf)[row];
     uint8_t *spare = stacks_frame(stacks, row, stacks->depth);
-    entry_read(entry, record, spare, copy ? copy : spare,
-               stacks->frame_size);
+    entry_read(entry, record, spare, copy ? copy : spare, stacks->frame_size);
     stacks_rotate(stacks, row, record[FIELD_PADDING]);
 }
 
@@ -103,7 +102,7 @@ static void apply_entries(const Target *target, const uint8_t *at, const uint8_t
         if (!target->prepared)
             repeat_newest(stacks, row);
         push_entry(decoder, &entry, row,
- target->prepared && out ? out + (frames - 1) * stacks->frame_size : NULL);
+                   target->prepared && out ? out + (frames - 1) * stacks->frame_size : NULL);
         bool written = target->prepared && !((Record *)decoder->table.buf)[row][FIELD_PADDING];
         if (restarts != end && entry_ends_episode(&entry)) {
             keep_ending(decoder, row);

@@ -116,7 +116,7 @@ static void *copy_stacks(void *given) {
     }
     for (size_t turn = copy.first; turn < copy.end; turn++)
         stacks_read_last(copy.stacks, selection_row(copy.envs, turn), copy.envs->frames,
-                    selection_out(copy.envs, copy.stacks, turn), copy.non_temporal);
+                         selection_out(copy.envs, copy.stacks, turn), copy.non_temporal);
     return NULL;
 }
 

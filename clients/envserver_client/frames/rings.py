@@ -2,8 +2,8 @@
 
 Each env has a ring of `depth` frames and a spare one, so a step writes one frame and moves none.
 In every method `rows` picks the envs, and the stack of the nth goes to `out[places[n]]`, or to
-`out[n]` if there are no places. `out` is a C-contiguous array with a row for each stack. If a row has
-room for only one frame, it gets the newest.
+`out[n]` if there are no places. `out` is a C-contiguous array with a row for each stack. If a row
+has room for only one frame, it gets the newest.
 """
 
 from typing import Any

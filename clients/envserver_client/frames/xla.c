@@ -102,10 +102,9 @@ static void *new_error(const CallFrame *frame, const char *message) {
 static void *call_python(const CallFrame *frame, void *stream) {
     void *error = NULL;
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *arguments =
-        Py_BuildValue("(LNNN)", (long long)*frame->attributes.values[0]->value,
-                      PyLong_FromVoidPtr(stream), addresses(&frame->arguments),
-                      addresses(&frame->results));
+    PyObject *arguments = Py_BuildValue("(LNNN)", (long long)*frame->attributes.values[0]->value,
+                                        PyLong_FromVoidPtr(stream), addresses(&frame->arguments),
+                                        addresses(&frame->results));
     PyObject *failure = arguments ? PyObject_CallObject(dispatch, arguments) : NULL;
     const char *message = failure && failure != Py_None ? PyBytes_AsString(failure) : NULL;
     if (message)

@@ -65,7 +65,9 @@ class Barrier:
                     call(*arguments)
                     return True
                 except Exception as failure:
-                    traceback.clear_frames(failure.__traceback__)  # they may point into XLA's memory
+                    traceback.clear_frames(
+                        failure.__traceback__
+                    )  # they may point into XLA's memory
                     error = self._error = _unseen[self] = failure
                     logging.getLogger("envserver").error("%s %s", error, _AFTER_AN_ERROR)
                 finally:

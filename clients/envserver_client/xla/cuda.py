@@ -89,7 +89,11 @@ class Staging:
         return [(array, array.ctypes.data) for array in arrays]
 
     def run(
-        self, run: Callable[..., None], stream: int, arguments: Sequence[int], results: Sequence[int]
+        self,
+        run: Callable[..., None],
+        stream: int,
+        arguments: Sequence[int],
+        results: Sequence[int],
     ) -> None:
         """The copies of the results are left on the stream. The next call waits for them."""
         with self._lock:

@@ -96,7 +96,6 @@ def _run_at_once(*arguments: Any, call: Call) -> Any:
 
 
 def _lower(target: str | None, context: Any, *operands: Any, call: Call) -> Any:
-    from jax.extend.core import AbstractToken
     from jax.interpreters import mlir
 
     module = context.module_context
@@ -109,7 +108,8 @@ def _lower(target: str | None, context: Any, *operands: Any, call: Call) -> Any:
     build = jax.ffi.build_ffi_lowering_function(target, has_side_effect=True)
     if not call.ordered:
         return build(context, *operands, number=np.int64(call.number)).results
-    effect, tokens, kind = _effect(True), context.tokens_in, AbstractToken()
+    effect, tokens = _effect(True), context.tokens_in
+    (kind,) = jax.make_jaxpr(jax.lax.create_token)().out_avals
     wider = context.replace(
         avals_in=[kind, *context.avals_in], avals_out=[kind, *context.avals_out]
     )

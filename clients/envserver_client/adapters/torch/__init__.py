@@ -69,7 +69,11 @@ class TorchVectorEnv(_Wrapper):
 
     def _call(self, name: str, args: Any, kwargs: Any, out: torch.Tensor | None) -> Any:
         """Straight on a pool or an adapter, the conversion is part of its call."""
-        method, args, kwargs = getattr(self.env, name), as_arrays(args), kwargs and as_arrays(kwargs)
+        method, args, kwargs = (
+            getattr(self.env, name),
+            as_arrays(args),
+            kwargs and as_arrays(kwargs),
+        )
         if out is not None:
             kwargs["out"] = self._given(out)
         if not (hasattr(method, "__wrapped__") and "_guard" in vars(self.env)):
