@@ -16,13 +16,14 @@ from benchmarks.scaling import balance, keys, scaling
 from benchmarks.search import search
 from benchmarks.single import single
 from benchmarks.speed import speed
+from benchmarks.unedited import continuous, unedited
 from envserver_client.system.machine import usable_cores
 
 COMPARISONS = {
     each.__name__: each
     for each in (
         *(speed, scaling, cores, balance, keys, single, gpu, xla, training, search),
-        *(variants, modes, memory, fallback, sweep),
+        *(unedited, continuous, variants, modes, memory, fallback, sweep),
     )
 }
 

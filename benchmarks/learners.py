@@ -2,20 +2,13 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from importlib import import_module
-from statistics import geometric_mean
 from typing import Any
 
-import numpy as np
-
-from benchmarks.contenders import IN_PROCESS, OURS, STICKY
-from benchmarks.plan import Plan, note
+from benchmarks.contenders import IN_PROCESS, OURS
+from benchmarks.plan import Plan
 from benchmarks.report import table, times
-from benchmarks.speed import GAMES
-from envserver_client.adapters import envpool as adapter
 from envserver_client.catalogue.games import find_game
-from envserver_client.system.machine import usable_cores
 
 _PPO = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "clip_range": 0.1, "ent_coef": 0.01}
 """RL Zoo's settings for Atari."""

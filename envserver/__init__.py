@@ -1,5 +1,6 @@
 """Batches of Atari environments over ZeroMQ: fast, and byte for byte what ALE gives."""
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from envserver import suites
@@ -17,9 +18,11 @@ from envserver_client import (
 
 if _TYPE_CHECKING:
     from envserver.ale.interface import ALEInterface
+    from envserver.ale.vector_env import AtariVectorEnv
 
 __all__ = [
     "ALEInterface",
+    "AtariVectorEnv",
     "EnvServerError",
     "Evaluation",
     "RemoteVectorEnv",
@@ -34,7 +37,7 @@ __all__ = [
 
 
 def patch_ale() -> None:
-    """From now on, ale-py's ids, `AtariEnv` and `ALEInterface` use the native engine here."""
+    """From now on, ale-py's ids, its envs and `ALEInterface` use the native engine here."""
     from envserver.ale.patch import patch
 
     patch()
@@ -42,13 +45,12 @@ def patch_ale() -> None:
 
 if not _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> type:
-        """`ALEInterface` needs ale-py, which is not loaded for programs that do not."""
-        if name != "ALEInterface":
+    def __getattr__(name: str) -> object:
+        """These need ale-py, which is not loaded for programs that do not."""
+        modules = {"ALEInterface": "interface", "AtariVectorEnv": "vector_env"}
+        if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from envserver.ale.interface import ALEInterface
-
-        return ALEInterface
+        return getattr(_import_module(f"envserver.ale.{modules[name]}"), name)
 
 
 _register_games()

@@ -1,12 +1,15 @@
 """The `envserver` command. It stands outside the package, so that `envserver run` loads none of it.
 
-A program that is run so imports envserver only if, and when, it imports ale-py.
+A program that is run so imports envserver only if, and when, it imports ale-py or EnvPool.
 """
 
 import os
 import sys
 
-_NOTICE = "envserver: in this program, ale-py's Atari envs run on the native engine."
+_NOTICE = (
+    "envserver: ale-py's envs, and the Atari envs that EnvPool makes, run on the native engine in "
+    "this program. Any that cannot will say so."
+)
 
 
 def main() -> None:

@@ -99,6 +99,8 @@ def _destination(envs: Sequence[int], num_envs: int) -> Ints | None:
 
 def _check_settings(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
     theirs = {"env_frame_skip": 1, **theirs}  # which the snapshots of 0.1 do not name
+    if theirs.get("continuous") and ours["engine"] == "native":  # which 0.1 could not play them on
+        theirs["engine"] = "native"
     for name in sorted(theirs.keys() - _FREE - set(_PER_ENV)):
         if theirs[name] != ours.get(name):
             raise SnapshotError(

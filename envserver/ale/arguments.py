@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from envserver.engines.alepy.original import Action
 from envserver.engines.base import Bytes
+from envserver_client.catalogue.games import ALL_ACTIONS
+
+UNSIGNED_BITS = 32
+_RESET_SWITCH = 40
 
 
 def refusal(method: str, supported: str) -> TypeError:
@@ -24,6 +29,16 @@ def read_unsigned(value: Any, bits: int, method: str) -> int:
     except TypeError:
         pass
     raise refusal(method, f"an integer from 0 to {(1 << bits) - 1}, which {value!r} is not")
+
+
+def read_action(value: Any) -> int:
+    return int(value.value) if type(value) is Action else read_unsigned(value, UNSIGNED_BITS, "act")
+
+
+def check_action(code: int, has_paddles: bool) -> None:
+    """ALE plays the Reset switch as NOOP, and with paddles any other number. Otherwise it exits."""
+    if not (code < len(ALL_ACTIONS) or code == _RESET_SWITCH or has_paddles):
+        raise RuntimeError(f"The action {code} is not one of ALE's, which are 0 to 17.")
 
 
 def read_float(value: Any, method: str) -> float:

@@ -1,15 +1,24 @@
-"""A ROM that an `ALEInterface` has loaded on the native engine, and its handover to ale-py."""
+"""A ROM that an `ALEInterface` has loaded on the native engine. Its methods are the interface's."""
 
+import time
 from functools import cache
+from typing import Any
 
-from envserver.ale import history as h
+import numpy as np
+
+from envserver.ale import arguments as a
 from envserver.ale.consoles import Loan
-from envserver.ale.settings import Settings
-from envserver.ale.state import ALEState, Saved, make_state
+from envserver.ale.screenshot import save_screenshot
+from envserver.ale.settings import FROM_CLOCK, Settings
+from envserver.ale.state import serialize
 from envserver.atari import palettes
-from envserver.engines.alepy.original import ALEInterface as Original
+from envserver.engines.alepy.original import Action, ALEState
+from envserver.engines.base import NOOP, RAM_SIZE, SCREEN_WIDTH, Bytes
 from envserver.native import _core
-from envserver_client.catalogue.games import Game
+from envserver_client.catalogue.games import ALL_ACTIONS, Game
+
+_AUDIO_SAMPLES = 512
+_NO_BUFFER: Any = object()
 
 
 @cache
@@ -24,77 +33,122 @@ def _tables(tv: palettes.Tv) -> dict[str, bytes]:
 
 class NativeGame:
     def __init__(self, game: Game, rom: bytes, settings: Settings) -> None:
-        self.game, self.rom, self.settings, self.tables = game, rom, settings, _tables(game.tv)
-        sticky, seed = settings["repeat_action_probability"], settings["random_seed"]
-        self._loan = loan = Loan(game.rom_id, rom, sticky)
+        self._game, self._tables = game, _tables(game.tv)
+        self._loan = loan = Loan(game.rom_id, rom, settings["repeat_action_probability"])
+        seed = (
+            int(time.time()) if settings["random_seed"] == FROM_CLOCK else settings["random_seed"]
+        )
         limits = (settings[k] for k in ("max_num_frames_per_episode", "reward_min", "reward_max"))
-        self.console = _core.AleConsole(
-            loan.batch, loan.index, seed % 2**32, settings["frame_skip"], *limits
+        skip = max(settings["frame_skip"], 1)
+        self.console = console = _core.AleConsole(
+            loan.batch, loan.index, game.md5, seed % 2**32, skip, *limits
         )
-        self._origin = h.Origin(sticky, seed, b"", *self.console.switches())
-        self._begin(self._origin)
+        self.reset_game, self.lives = console.reset, console.lives
+        self.game_truncated, self.getFrameNumber = console.game_truncated, console.getFrameNumber
+        self.getEpisodeFrameNumber = console.getEpisodeFrameNumber
 
-    def _begin(self, origin: h.Origin) -> None:
-        self._history = h.History(origin)
-        self._restored: ALEState | None = None
-        """The state that was last restored in this episode."""
-        self._before_restore = self._history
-        """What ALE's pictures and masks came from, when it was."""
-        self._played = False
-        """Whether a frame has been played since then."""
+    # Playing
 
-    def history(self) -> h.History:
-        if frames := self.console.take_log():
-            self._history = self._history.after([frames])
-            self._played = self._played or min(frames) < h.NOT_PLAYED
-        return self._history
+    def act(self, action: Any, paddle_strength: float = 1.0) -> int:
+        code = action._value_ if type(action) is Action else a.read_action(action)  # type: ignore[attr-defined]
+        if type(paddle_strength) is not float:
+            paddle_strength = a.read_float(paddle_strength, "act")
+        if code >= len(ALL_ACTIONS):
+            a.check_action(code, self.console.has_paddles())
+            code = NOOP
+        return self.console.act(code, paddle_strength)
 
-    def note(self, *call: object) -> None:
-        self._history = self.history().after([call])
+    def game_over(self, with_truncation: bool = True) -> bool:
+        return self.console.game_over(a.read_flag(with_truncation, "game_over"))
 
-    def set_switches(self, mode: int | None, difficulty: int | None) -> None:
-        old = self.console.switches()
-        self.console.set_switches(
-            old[0] if mode is None else mode, old[1] if difficulty is None else difficulty
-        )
+    # What the game offers
 
-    def reset(self) -> None:
-        console, (sticky, seed, *_) = self.console, self._origin
-        machine = console.clone(True)
-        self._begin(h.Origin(sticky, seed, machine, *console.switches(), console.in_frame()))
-        console.reset()
+    def getLegalActionSet(self) -> list[Action]:
+        return list(map(Action, self._game.legal_actions))
 
-    def clone(self, with_generator: bool) -> ALEState:
-        machine, switches = self.console.clone(with_generator), self.console.switches()
-        saved = Saved(self.game.rom_id, machine, with_generator, *switches)
-        return make_state(saved, self.console.in_frame(), self.history())
+    def getMinimalActionSet(self) -> list[Action]:
+        return list(map(Action, self._game.actions))
 
-    def restore(self, state: ALEState) -> bool:
-        """Return False, with nothing changed, if only ale-py can tell what would follow."""
-        history, console, saved = self.history(), self.console, state.saved
-        if self._played and console.has_stale_masks():  # they would be of two earlier moments
-            return False
-        if not console.restore(saved.machine, saved.with_generator):
-            return False
-        console.set_switches(saved.mode, saved.difficulty)
-        if self._restored is None or self._played:
-            self._before_restore = history
-        self._history, self._restored, self._played = state.history, state, False
-        if console.in_frame() != state.in_frame:
-            self.note(h.SET_PHASE, console.in_frame())
-        return True
+    def getAvailableModes(self) -> list[int]:
+        return list(self._game.modes)
 
-    def hand_over(self, ale: Original) -> None:
-        """Bring ale-py to where this game is, in the parts that its states leave out as well."""
-        history, restored, machine = self.history(), self._restored, self.console.clone(True)
-        first = history if restored is None else self._before_restore
-        unstick = restored is not None and self.settings["repeat_action_probability"] > 0
-        h.begin(ale, self.game.rom_id, self.rom, first.origin, self.settings)
-        h.play(ale, first.records(), unstick, played_only=False)
-        if restored is not None:
-            Original.restoreState(ale, restored.original())
-            since = history.records()[len(restored.history.records()) :]
-            since = [record for record in since if record[0] != h.SET_PHASE]  # ALE has kept its own
-            h.play(ale, since, unstick, played_only=False)
-            h.set_generator(ale, h.generator_of(machine))
-        h.check_arrival(ale, machine)
+    def getAvailableDifficulties(self) -> list[int]:
+        return list(self._game.difficulties)
+
+    def setMode(self, mode: Any, /) -> None:
+        if (mode := a.read_unsigned(mode, a.UNSIGNED_BITS, "setMode")) not in self._game.modes:
+            raise RuntimeError("Invalid game mode requested")
+        self.console.set_switches(mode, self.console.switches()[1])
+
+    def setDifficulty(self, difficulty: Any, /) -> None:
+        difficulty = a.read_unsigned(difficulty, a.UNSIGNED_BITS, "setDifficulty")
+        if difficulty not in self._game.difficulties:
+            raise RuntimeError("Invalid difficulty requested")
+        self.console.set_switches(self.console.switches()[0], difficulty)
+
+    # The screen, the sound and RAM
+
+    def getScreenDims(self) -> tuple[int, int]:
+        return self._game.height, SCREEN_WIDTH
+
+    def getScreen(self, buffer: Any = _NO_BUFFER) -> Any:
+        return self._screen("getScreen", buffer, ())
+
+    def getScreenRGB(self, buffer: Any = _NO_BUFFER) -> Any:
+        return self._screen("getScreenRGB", buffer, (3,))
+
+    def getScreenGrayscale(self, buffer: Any = _NO_BUFFER) -> Any:
+        return self._screen("getScreenGrayscale", buffer, ())
+
+    def _screen(self, method: str, buffer: Any, channels: tuple[int, ...]) -> Any:
+        shape, given = (self._game.height, SCREEN_WIDTH, *channels), buffer is not _NO_BUFFER
+        out = a.read_buffer(buffer, None, method) if given else np.empty(shape, np.uint8)
+        if out.shape != shape:
+            raise RuntimeError(f"Invalid shape {out.shape}, expecting shape {shape}")
+        self.console.draw(self._tables[method], out)
+        return None if given else out
+
+    def saveScreenPNG(self, path: Any, /) -> None:
+        save_screenshot(self.getScreenRGB(), a.read_path(path, "saveScreenPNG"))
+
+    def getAudioSize(self) -> int:
+        return _AUDIO_SAMPLES
+
+    def getAudio(self, buffer: Any = _NO_BUFFER) -> Any:
+        """Without the setting `sound_obs`, ALE gives silence too."""
+        return _deliver(np.zeros(_AUDIO_SAMPLES, np.uint8), buffer, "getAudio")
+
+    def getRAMSize(self) -> int:
+        return RAM_SIZE
+
+    def getRAM(self, buffer: Any = _NO_BUFFER) -> Any:
+        return _deliver(np.frombuffer(self.console.ram(), np.uint8), buffer, "getRAM")
+
+    def setRAM(self, index: Any, value: Any, /) -> None:
+        index, value = a.read_unsigned(index, 64, "setRAM"), a.read_unsigned(value, 8, "setRAM")
+        if index >= RAM_SIZE:
+            raise RuntimeError("setRAM index out of bounds.")
+        self.console.poke(index, value)
+
+    # States
+
+    def cloneState(self, include_rng: bool = False) -> ALEState:
+        return ALEState(self.console.clone(a.read_flag(include_rng, "cloneState")))
+
+    def cloneSystemState(self) -> ALEState:
+        return self.cloneState(True)
+
+    def restoreState(self, state: Any, /) -> None:
+        try:
+            self.console.restore(serialize(state))
+        except ValueError as error:
+            raise RuntimeError(f"{self._game.name} is loaded, and this state {error}.") from None
+
+    restoreSystemState = restoreState
+
+
+def _deliver(array: Bytes, buffer: Any, method: str) -> Bytes | None:
+    if buffer is _NO_BUFFER:
+        return array
+    a.read_buffer(buffer, array.shape, method)[:] = array
+    return None

@@ -1,10 +1,9 @@
 """The settings that ALE reads when it loads a ROM, and which of them the native engine obeys."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from envserver.engines.alepy.emulator import DRAWING_GAMES
+from envserver.engines.alepy.original import ALEInterface as Original
 
 Settings = dict[str, Any]
 
@@ -47,23 +46,13 @@ _KINDS = {bool: "Bool", int: "Int", float: "Float", str: "String"}
 _MENU_FRAMES = 5000
 
 
-def read_settings(ale: Any) -> Settings:
-    return {key: getattr(ale, "get" + _KINDS[type(DEFAULTS[key])])(key) for key in DEFAULTS}
+def read_settings(ale: Original) -> Settings:
+    return {k: getattr(Original, "get" + _KINDS[type(v)])(ale, k) for k, v in DEFAULTS.items()}
 
 
-def write_settings(ale: Any, settings: Settings) -> None:
+def write_settings(ale: Original, settings: Settings) -> None:
     for key, value in settings.items():
-        getattr(ale, "set" + _KINDS[type(DEFAULTS[key])])(key, value)
-
-
-@contextmanager
-def settings_for_now(ale: Any, settings: Settings) -> Iterator[None]:
-    before = read_settings(ale)
-    write_settings(ale, settings)
-    try:
-        yield
-    finally:
-        write_settings(ale, before)
+        getattr(Original, "set" + _KINDS[type(DEFAULTS[key])])(ale, key, value)
 
 
 def why_not_obeyed(settings: Settings, game: str) -> str | None:

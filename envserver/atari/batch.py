@@ -3,32 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from envserver.atari.attributes import UNFIT, AtariEnvs, EpisodeAttributes, consoles_of
 from envserver.atari.episode_state import read_episode
 from envserver.atari.episodes import Episodes
 from envserver.atari.pixels import to_rgb
 from envserver.atari.plan import Plan
+from envserver.atari.stick import read_stick
 from envserver.engines.base import Bytes
 from envserver.engines.choice import make_engine
 from envserver_client import table as t
-from envserver_client.catalogue.games import ACTION_NAMES
 from envserver_client.options.settings import ResetRule
 from envserver_client.protocol.messages import field
 from envserver_client.table import Rows, select
-
-# ALE's action code, by [down, centre, up][left, centre, right][not fire, fire].
-_STICK = np.array(
-    [
-        [
-            [ACTION_NAMES.index(y + x + fire or "NOOP") for fire in ("", "FIRE")]
-            for x in ("LEFT", "", "RIGHT")
-        ]
-        for y in ("DOWN", "", "UP")
-    ],
-    np.uint8,
-)
 
 
 class AtariBatch(AtariEnvs):
@@ -48,19 +35,10 @@ class AtariBatch(AtariEnvs):
 
     def step(self, rows: Rows, actions: Any) -> list[int]:
         if self.settings["continuous"]:
-            return self._episodes.step(rows, *self._read_stick(actions))
+            threshold = self.settings["continuous_action_threshold"]
+            return self._episodes.step(rows, *read_stick(actions, threshold))
         codes = self._codes[self._all if rows is None else rows, actions]
         return self._episodes.step(rows, codes, None)
-
-    def _read_stick(self, actions: Any) -> tuple[Bytes, NDArray[np.float32]]:
-        """Radius, angle and fire as ALE's nearest action, and the paddle's strength."""
-        radius, angle, fire = np.asarray(actions, np.float32).T
-        threshold = self.settings["continuous_action_threshold"]
-        x, y = (
-            1 + (along > threshold).astype(int) - (along < -threshold)
-            for along in (radius * np.cos(angle), radius * np.sin(angle))
-        )
-        return _STICK[y, x, (fire > threshold).astype(int)], radius.copy()
 
     def final_score(self, row: int) -> float | None:
         return int(self.table[t.GAME_SCORE, row]) if self.table[t.GAME_ENDED, row] else None

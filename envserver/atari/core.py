@@ -1,6 +1,7 @@
 """Atari envs on the native engine: the core's pool, opened from a plan. Python plays none of it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
@@ -10,10 +11,12 @@ from envserver.atari.attributes import UNFIT, AtariEnvs, EpisodeAttributes, cons
 from envserver.atari.pixels import rgb_painter
 from envserver.atari.plan import Plan
 from envserver.atari.profiles import Profile
-from envserver.engines.base import NO_LIMIT, RAM_SIZE, Bytes
+from envserver.atari.stick import Presses, read_stick
+from envserver.engines.base import NO_LIMIT, NOOP, RAM_SIZE, Bytes
 from envserver.engines.native import NativeEngine
 from envserver.envs.batch import spec_of
 from envserver.native import _core
+from envserver_client.catalogue.games import ALL_ACTIONS
 from envserver_client.errors import EnvServerError, SnapshotError, as_remote_error
 from envserver_client.options.settings import DISABLED, NEXT_STEP, SAME_STEP
 from envserver_client.pool.layout import Layout
@@ -75,6 +78,23 @@ class CoreEnvs(AtariEnvs):
             cache.aux["rgb"][0].size if shown[0] else 0,
             ready,
             _fault,
+        )
+
+    def presses(self, rows: Rows, actions: Any) -> Presses:
+        """From continuous actions."""
+        codes, strengths = read_stick(actions, self.settings["continuous_action_threshold"])
+        if self._indices is not None:
+            codes = self._indices[select(rows)][np.arange(len(codes)), codes]
+        return Presses.of(codes, strengths)
+
+    @cached_property
+    def _indices(self) -> Bytes | None:
+        """Each env's action for each of ALE's, if any game lacks some. Those it plays as NOOP."""
+        sets = [config.actions for config in self._configs]
+        if set(sets) == {ALL_ACTIONS}:
+            return None
+        return np.array(
+            [[s.index(c if c in s else NOOP) for c in ALL_ACTIONS] for s in sets], np.uint8
         )
 
     def aux(self, rows: Rows) -> dict[str, Any]:

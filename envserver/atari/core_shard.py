@@ -44,9 +44,10 @@ class CoreShard(Shard):
             raise outcome
 
     def step(self, rows: Rows, actions: Any, on_game: OnGame = None) -> Moved:
-        pool = self._pool
+        pool, continuous = self._pool, self.batch.settings["continuous"]
+        data = self.batch.presses(rows, actions).packed if continuous else actions
         try:
-            outcome = pool.send(0, rows, STEP, 0, actions, None, AWAITED)
+            outcome = pool.send(0, rows, STEP, continuous, data, None, AWAITED)
         except ValueError:
             self._check_step(rows, actions)
             raise

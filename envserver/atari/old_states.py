@@ -3,6 +3,7 @@
 docs/formats.md gives all three. This moves their parts into sections, for the core to check.
 """
 
+import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 from io import BytesIO
@@ -38,6 +39,7 @@ class _Tag(IntEnum):
     PICTURES = auto()
     CONSOLE_FILE = auto()
     WHOLE_STACK = auto()
+    STRENGTH = auto()
 
 
 Sections = dict[_Tag, bytes]
@@ -61,11 +63,17 @@ def upgrade(state: bytes, seeding: str, envs: Envs) -> bytes:
 
 def _format_1(state: bytes, seeding: str, envs: Envs) -> Sections:
     saved, stack = unpack_state(state, envs.depth, envs.frame_bytes)
-    if (engine := field(saved, "engine", str)) != "native":
+    engine, console, strength = field(saved, "engine", str), field(saved, "console", bytes), 1.0
+    if engine == "ale" and envs.settings["continuous"]:
+        from envserver.atari.ale_consoles import as_native  # which loads ale-py
+
+        console, strength = as_native(console, envs.settings["repeat_action_probability"])
+    elif engine != "native":
         raise ValueError(f"it is of the {engine} engine")
     return {
         **_episode(read_episode(saved, seeding)),
-        _Tag.CONSOLE_FILE: field(saved, "console", bytes),
+        _Tag.CONSOLE_FILE: console,
+        _Tag.STRENGTH: struct.pack("<f", strength),
         _Tag.WHOLE_STACK: stack.tobytes(),
     }
 

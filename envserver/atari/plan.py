@@ -147,7 +147,7 @@ def _action_sets(
 def _engine(settings: dict[str, Any]) -> str:
     if settings["engine"] == "ale":
         return "ale"
-    reason = "it has no continuous actions" if settings["continuous"] else why_not_native()
+    reason = why_not_native()
     if reason and settings["engine"] == "native":
         raise ArgumentError(f"The native engine cannot play this ({reason}). Use engine='auto'.")
     return "ale" if reason else "native"

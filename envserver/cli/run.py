@@ -10,5 +10,5 @@ from envserver_launcher import run_python
 def run(
     arguments: Annotated[list[str], typer.Argument(metavar="SCRIPT [ARGS] | -m MODULE [ARGS]")],
 ) -> None:
-    """Run a Python program as `python` would, with ale-py's envs on the native engine."""
+    """Run a Python program as `python` would, with its Atari envs on the native engine."""
     run_python(arguments)

@@ -139,7 +139,7 @@ class Engine(Protocol):
         if `frames` is 1) and paints them into `self.frames`. One that stops keeps its held pair and
         its painted frame, and offers SCREEN and PENDING instead.
 
-        `strengths` are ALE's paddle strengths for continuous actions; only the ale engine has them.
+        `strengths` are ALE's paddle strengths for continuous actions.
 
         Returns the consoles that stopped, or that have fewer lives than before, in the given order.
         """

@@ -67,9 +67,10 @@ class NativeEngine:
         capture: bool,
         strengths: NDArray[np.float32] | None = None,
     ) -> list[int]:
-        if strengths is not None:
-            raise ValueError("the native engine has no continuous actions")
-        return self.batch.run(indices.tobytes(), actions.tobytes(), frames, life_stop, capture)
+        floats = None if strengths is None else strengths.astype(np.float32).tobytes()
+        return self.batch.run(
+            indices.tobytes(), actions.tobytes(), frames, life_stop, capture, floats
+        )
 
     def hold(self, index: int, first: PictureSlot, second: PictureSlot) -> None:
         self.batch.hold(index, first, second)

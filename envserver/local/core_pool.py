@@ -9,8 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver.atari.core import AWAITED, COLLECTED, FINISHED, OPEN, RESET, STEP, WHOLE, CoreEnvs, pack_seeds
+from envserver.atari.core import (
+    AWAITED,
+    COLLECTED,
+    FINISHED,
+    OPEN,
+    RESET,
+    STEP,
+    WHOLE,
+    CoreEnvs,
+    pack_seeds,
+)
 from envserver.atari.plan import Plan
+from envserver.atari.stick import Presses
 from envserver.envs.batch import spec_of
 from envserver.local.copies import copy_of
 from envserver.threads import join_threads, start_threads
@@ -46,7 +57,7 @@ class CorePool(Pool):
         self._core = core = envs.pool
         self.layout, self.observations = layout, envs.cache
         self.spec = replace(spec_of(envs), settings=copy_of(envs.settings))
-        self._numbers = count(1)
+        self._numbers, self._continuous = count(1), plan.settings["continuous"]
         self._threads: list[Thread] = []
         try:
             self._threads = start_threads(len(layout.shards), core.serve)
@@ -63,7 +74,7 @@ class CorePool(Pool):
     def start(self, move: Move) -> None:
         move.ticket = number = next(self._numbers)
         ids, order, kind, rule = move.ids, move.order, STEP, 0
-        if type(order) is not np.ndarray or order.dtype is not _INT:
+        if type(order) is not np.ndarray or order.dtype is not _INT or self._continuous:
             if isinstance(order, Restore):
                 states, seeds, known_to_fit = order
                 self._envs.load(number, ids, states, seeds, checks=not known_to_fit, loads=True)
@@ -72,6 +83,10 @@ class CorePool(Pool):
             if isinstance(order, Reset):
                 kind, rule = RESET, order.rule
                 order = pack_seeds(order.seeds)
+            elif isinstance(order, Presses):
+                order, rule = order.packed, 1
+            elif self._continuous:
+                order, rule = self._envs.presses(ids, self.check_step(ids, order)).packed, 1
             else:
                 order = self.check_step(ids, order)
         if move.awaited:
@@ -81,7 +96,7 @@ class CorePool(Pool):
         try:
             outcome = self._core.send(number, ids, kind, rule, order, move.out, how)
         except ValueError:
-            self.check_step(ids, order)  # which names the cause
+            self.check_step(ids, order.astype(np.int32) if rule else order)  # which names the cause
             raise
         if outcome:
             move.error, move.finished = None if outcome is True else outcome, True

@@ -51,7 +51,14 @@ class Batch:
     def reseed(self, index: int, seed: int, /) -> None: ...
     def new_game(self, index: int, /) -> None: ...
     def run(
-        self, indices: bytes, actions: bytes, frames: int, life_stop: int, capture: bool, /
+        self,
+        indices: bytes,
+        actions: bytes,
+        frames: int,
+        life_stop: int,
+        capture: bool,
+        strengths: bytes | None = None,
+        /,
     ) -> list[int]: ...
     def hold(self, index: int, first: int, second: int, /) -> None: ...
     def paint(self, index: int, first: int, second: int, /) -> None: ...
@@ -106,7 +113,7 @@ class Pool:
         number: int,
         ids: _Ids,
         kind: int,
-        reset_rule: int,
+        rule: int,
         actions_or_seeds: _Ints | bytes | None,
         out: NDArray[Any] | None,
         how: int,
@@ -114,7 +121,8 @@ class Pool:
     ) -> _Outcome:
         """Give idle envs an order, or raise ValueError and give none.
 
-        A row of `out` gets an env's stack, or its newest frame if it has room for only one.
+        A row of `out` gets an env's stack, or its newest frame if it has room for only one. `rule`
+        is a reset's. For a step it is 1 if each action has a float32 strength in its upper half.
         """
 
     def wait(self, ids: _Ids, /) -> _Outcome:
@@ -170,6 +178,7 @@ class AleConsole:
         cls,
         batch: Batch,
         index: int,
+        md5: str,
         seed: int,
         frame_skip: int,
         frame_limit: int,
@@ -179,13 +188,8 @@ class AleConsole:
     ) -> AleConsole:
         """This loads the ROM. A frame limit below 1 is none."""
 
-    def act(self, action: int, /) -> int | None:
-        """The reward, or None if nothing was played, because a stale mask would have shown."""
-
+    def act(self, action: int, strength: float, never_sticks: bool = False, /) -> int: ...
     def reset(self) -> None: ...
-    def take_log(self) -> bytes:
-        """The action in force on each frame since the last call or reset."""
-
     def draw(self, table: bytes, out: NDArray[np.uint8], /) -> None: ...
     def ram(self) -> bytearray: ...
     def poke(self, address: int, value: int, /) -> None: ...
@@ -193,10 +197,20 @@ class AleConsole:
         """The mode and the difficulty."""
 
     def set_switches(self, mode: int, difficulty: int, /) -> None: ...
-    def clone(self, with_generator: bool, /) -> bytes: ...
-    def restore(self, state: bytes, with_generator: bool, /) -> bool: ...
-    def has_stale_masks(self) -> bool: ...
-    def in_frame(self) -> bool: ...
+    def clone(self, with_generator: bool, /) -> bytes:
+        """In ALE's own format."""
+
+    def restore(self, state: bytes, exactly: bool = False, /) -> None:
+        """A ValueError has the words that follow "The state", and changes nothing."""
+
+    def from_format1(
+        self, body: bytes, with_generator: bool, mode: int, difficulty: int, /
+    ) -> bytes:
+        """A console's body, less its pictures, in ALE's format. This console stays as it is."""
+
+    def console_file(self, action: int, status: bytes, generator: bytes, held: bytes, /) -> bytes:
+        """Give the console these parts that a pool has, and save it as `Batch.save` does."""
+
     def has_paddles(self) -> bool: ...
     def game_over(self, with_truncation: bool, /) -> bool: ...
     def game_truncated(self) -> bool: ...

@@ -65,7 +65,7 @@ def make_shard(request: Any, allowed: WorkerLimits, load: Callable[[bytes], Any]
         specs = LearnersSpecs(field(request, "registry", dict, {}), load, allowed.private)
         factory.restore_specs = specs.restore
     if (namespaces := factory.namespaces_to_patch) is not None:
-        from envserver.ale.patch import patch
+        from envserver.ale.patch import patch_interface
 
-        patch(namespaces)
+        patch_interface(namespaces)
     return factory.make(range(first, first + count), allowed.threads)

@@ -41,7 +41,7 @@ def follow(ours, theirs, steps):
 def test_every_game_with_sticky_actions(game):
     ours, theirs = pair(f"ALE/{game.name}-v5")
     follow(ours, theirs, 160)
-    assert ours.unwrapped.ale._native is not None
+    assert hasattr(ours.unwrapped.ale._envserver_game, "console")
 
 
 def test_every_id_of_ale_py_has_a_twin():
@@ -58,16 +58,16 @@ def test_every_id_of_ale_py_has_a_twin():
         ("Breakout-v4", {"obs_type": "grayscale", "max_num_frames_per_episode": 100}),
         ("ALE/Freeway-v5", {"mode": 3, "difficulty": 1, "full_action_space": True}),
         ("ALE/Boxing-v5", {"continuous": True, "frameskip": 2}),
+        ("ALE/Breakout-v5", {"continuous": True}),
     ],
 )
 def test_ids_and_keywords(env_id, keywords):
     follow(*pair(env_id, **keywords), 120)
 
 
-@pytest.mark.parametrize("keyword", ["continuous", "sound_obs"])
-def test_what_the_engine_lacks(keyword):
+def test_what_the_engine_lacks():
     with pytest.warns(RuntimeWarning, match="envserver runs this game on ale-py") as caught:
-        follow(*pair("ALE/Breakout-v5", **{keyword: True}), 60)
+        follow(*pair("ALE/Breakout-v5", sound_obs=True), 60)
     assert len(caught) == 1
 
 
@@ -103,7 +103,9 @@ def test_a_pools_profile_still_decides_what_sticks():
 
 
 def factory():
-    return AtariPreprocessing(gymnasium.make("ale_py:PongNoFrameskip-v4"))
+    env = AtariPreprocessing(gymnasium.make("ale_py:PongNoFrameskip-v4"))
+    env.emulator = type(env.unwrapped.ale).__module__.partition(".")[0]
+    return env
 
 
 @pytest.mark.parametrize("source", [factory, "Breakout-v4"])
@@ -114,6 +116,7 @@ def test_the_native_engine_for_factories_and_raw_ids(open_pool, source):
     assert data_equivalence(ours.reset(seed=1), theirs.reset(seed=1), exact=True)
     for actions in np.random.default_rng(0).integers(4, size=(60, 2)):
         assert data_equivalence(ours.step(actions), theirs.step(actions), exact=True)
-    assert all("envserver" in type(each).__module__ for each in ours.call("clone_state"))
-    assert not any("envserver" in type(each).__module__ for each in theirs.call("clone_state"))
+    assert ours.call("clone_state") == theirs.call("clone_state")
+    if callable(source):
+        assert (ours.call("emulator")[0], theirs.call("emulator")[0]) == ("envserver", "ale_py")
     assert ale_py.ALEInterface is ALEInterface is not envserver.ALEInterface

@@ -1,6 +1,7 @@
 """States that are old, damaged or made up. The sanitizer build runs these too."""
 
 import pickle
+import pickletools
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,53 +28,61 @@ def played(game):
     return ale
 
 
-def test_a_state_pickled_in_format_1_still_opens():
-    """The file is `pickle.dumps(played("pong").cloneState(True))`. Never write it again."""
-    state = pickle.loads(Path(__file__).with_name("pong_state_1.pickle").read_bytes())
+OLD = Path(__file__).with_name("pong_state_1.pickle")
+"""It is `pickle.dumps(played("pong").cloneState(True))`, in version 0.1. Never write it again."""
+
+
+def old_bytes():
+    return next(arg for _, arg, _ in pickletools.genops(OLD.read_bytes()) if type(arg) is bytes)
+
+
+@pytest.mark.parametrize(
+    "state", [lambda: pickle.loads(OLD.read_bytes()), lambda: ALEState(old_bytes())]
+)
+def test_a_state_in_format_1_still_opens(state):
     expected, ale = played("pong"), loaded("pong")
-    assert state == expected.cloneState(True)
-    ale.restoreState(state)
+    ale.restoreState(state())
     for each in (ale, expected):
-        with pytest.warns(RuntimeWarning, match="paddle strength"):
-            each.act(0, 0.5)  # this replays the state's history
-        for _ in range(60):
-            each.act(0)
+        for frame in range(60):
+            each.act(frame % 18, 0.5)
+    assert ale.cloneState(True) == expected.cloneState(True)
     assert np.array_equal(ale.getScreen(), expected.getScreen())
-
-
-def test_ale_pys_class_can_carry_a_state():
-    ale = played("pong")
-    state = ale.cloneState()
-    carried = ALEState(state.serialize())
-    ale.reset_game()
-    ale.restoreState(carried)
-    assert carried.getEpisodeFrameNumber() == 300
-    assert carried == ale.cloneState() == state == type(state)(state.serialize())
 
 
 def test_damage_is_named_and_changes_nothing():
     ale = played("pong")
     good = ale.cloneState().serialize()
-    for place, words in ((43, "version 254"), (200, "damaged"), (len(good) - 10, "damaged")):
-        bad = bytearray(good)
+    cases = [(good, 40, "another game"), (good, 200, "damaged"), (good, len(good) - 10, "damaged")]
+    for source, place, words in (
+        *cases,
+        (old_bytes(), 43, "version 254"),
+        (old_bytes(), 200, "damaged"),
+    ):
+        bad = bytearray(source)
         bad[place] ^= 0xFF
         with pytest.raises(RuntimeError, match=words):
             ale.restoreState(ALEState(bytes(bad)))
+    with pytest.raises(RuntimeError, match="or of none"):
+        ale.restoreState(ALEState())
     assert ale.cloneState().serialize() == good
 
 
-@pytest.mark.parametrize("game", ["pong", "pitfall2", "montezuma_revenge"])
+@pytest.mark.parametrize("game", ["pong", "pitfall2", "montezuma_revenge", "qbert"])
 def test_the_core_survives_any_bytes_in_a_state(game):
     ale, rng = played(game), np.random.default_rng(0)
-    console, accepted = ale._native.console, 0
-    good = console.clone(True)
-    for _ in range(150):
+    console, accepted = ale._envserver_game.console, 0
+    good = console.clone(False)
+    chips = range(good.index(b"M6502Low"), len(good))
+    places = [*range(24), good.index(b"System") + 6, *chips[:100], *chips[590:]]
+    for turn in range(300):
         bad = np.frombuffer(good, np.uint8).copy()
-        bad[rng.integers(128, 572, size=3)] = rng.integers(256, size=3)
+        bad[rng.choice(places, 2)] = rng.integers(256, size=2)
         with suppress(ValueError):
-            accepted += console.restore(bad.tobytes(), True)
-        if console.act(1) is None or not console.restore(good, True):
-            ale = played(game)
-            console = ale._native.console
+            console.restore(
+                bad[: rng.integers(len(bad))].tobytes() if turn % 9 == 0 else bad.tobytes()
+            )
+            accepted += 1
+        console.act(3, 1.0)
+        console.clone(True)
         ale.getScreenRGB()
-    assert 20 < accepted < 150
+    assert 20 < accepted < 270

@@ -1,19 +1,22 @@
 """`envserver.ALEInterface` beside ale-py's."""
 
 import gc
+import itertools
+import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import pytest
-from ale_py import Action
+from ale_py import Action, ALEState
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envserver
 from envserver_client.catalogue.games import GAMES
 from tests.ale.twins import Original, Twins
+from tests.sampling import SAMPLE, sampled
 
 # Each kind of cartridge and controller, and every game of which ALE's states lose something.
 ODD_GAMES = (
@@ -40,16 +43,24 @@ GETTERS = (
 
 def random_call(twins, game, states, rng):
     kind = rng.integers(100)
-    if kind < 35:
+    if kind < 28:
         twins.play(rng.integers(1, 25), rng)
     elif kind < 36:
-        twins.play(3, rng, rng.random())
-    elif kind < 50:
+        twins.play(
+            rng.integers(1, 9), rng, rng.choice([rng.random(), rng.normal(), rng.integers(9) / 8])
+        )
+    elif kind < 44:
         twins.call(rng.choice(GETTERS))
-    elif kind < 65:
+    elif kind < 60:
         states.append(twins.clone(bool(rng.integers(2)), pickled=rng.integers(2)))
     elif kind < 80 and states:
-        twins.restore(states[rng.integers(len(states))])
+        if kind < 65:
+            twins.call("reset_game")
+        twins.restore(states[rng.integers(len(states))][::-1])  # each gets the other's
+        if kind % 4 == 0:
+            twins.clone()
+        if kind == 79:
+            twins.call("reset_game")
     elif kind < 85:
         twins.call("setMode", rng.choice([*GAMES[game].modes, 999]))
     elif kind < 90:
@@ -74,23 +85,121 @@ def test_any_calls_give_what_ale_py_gives(game, chosen, seed):
         random_call(twins, game, states, rng)
 
 
-@pytest.mark.parametrize(
-    "game", ["pong", "montezuma_revenge", "chopper_command", "pitfall2", "qbert"]
-)
+@pytest.mark.parametrize("game", sampled(list(GAMES), 13))
+def test_every_game_under_any_calls(game):
+    twins, rng, states = Twins(game), np.random.default_rng(SAMPLE), []
+    for _ in range(150):
+        random_call(twins, game, states, rng)
+    assert twins.native
+
+
+@pytest.mark.parametrize("game", sampled(list(GAMES), 13))
+def test_states_hold_each_games_variables_whatever_is_in_ram(game):
+    twins, rng = Twins(game), np.random.default_rng(SAMPLE)
+    states = [twins.clone()]
+    for _ in range(40):
+        twins.restore(states[rng.integers(len(states)) * rng.integers(2)][::-1])
+        for address in rng.integers(128, size=rng.choice([8, 200])):
+            twins.call("setRAM", address, rng.choice([0, 1, 5, 255, rng.integers(256)]))
+        for action in rng.integers(18, size=2):  # a crashed game's screen may differ: drop-in.md
+            twins.call("act", action)
+        states.append(twins.clone())
+
+
+@pytest.mark.parametrize("game", ["yars_revenge", "montezuma_revenge", "pitfall2", "hangman"])
 def test_a_search_stays_on_the_native_engine(game):
     twins, rng = Twins(game), np.random.default_rng(0)
     archive = [twins.clone()]
     for turn in range(60):
         twins.restore(archive[rng.integers(len(archive))])
-        twins.play(12, rng)
+        twins.play(rng.integers(1, 25), rng)
         archive.append(twins.clone(include_rng=turn % 2 == 0))
     assert twins.native
-    with one_warning("ale-py saved"):  # and ale-py can still take over
-        twins.restore([archive[-1][1]] * 2)
-    twins.restore(archive[-2])
-    assert twins.ours.cloneState(True) != archive[-4][0]
-    assert archive[-2][0] == archive[-2][1] or game == "pitfall2"  # whose music ALE rounds
-    twins.play(20, rng)
+
+
+def test_a_restore_right_after_a_reset_that_leaves_a_frame_unfinished():
+    twins = Twins("qbert", repeat_action_probability=0.0)
+    for _ in range(30):
+        twins.call("act", 0)
+    state = twins.clone()
+    twins.call("reset_game")
+    twins.restore(state)
+    for _ in range(4):
+        twins.call("act", 0)
+        twins.compare()
+    assert twins.native
+
+
+def test_a_search_that_drops_equal_states_keeps_as_many():
+    def counts(ale):
+        level, found = {ale.cloneState().serialize()}, []
+        for _ in range(3):
+            level, parents = set(), level
+            for parent, action in itertools.product(parents, (0, 2, 5, 1, 3, 4)):
+                ale.restoreState(ALEState(parent))
+                for _ in range(4):
+                    ale.act(action)
+                level.add(ale.cloneState().serialize())
+            found.append(len(level))
+        return found
+
+    twins = Twins("freeway", repeat_action_probability=0.0)
+    assert counts(twins.ours) == counts(twins.theirs) == [5, 9, 14]
+
+
+@pytest.mark.heavy
+def test_a_state_is_ale_pys_own_object(tmp_path):
+    import torch
+
+    state = Twins("pong").ours.cloneState()
+    assert {state: 1}[state]
+    assert ALEState(state.serialize()).equals(state)
+    assert state.__getstate__() == state.serialize()
+    torch.save(state, tmp_path / "state", pickle_protocol=3)
+    with torch.serialization.safe_globals([ALEState]):
+        assert torch.load(tmp_path / "state") == state
+
+
+def test_a_state_does_not_grow_with_its_episode():
+    ale = Twins("pitfall", frame_skip=100).ours
+    first = len(pickle.dumps(ale.cloneState()))
+    for turn in range(300):
+        ale.act(turn % 2)
+    assert ale.getEpisodeFrameNumber() > 20_000
+    assert len(pickle.dumps(ale.cloneState())) == first < 8500
+
+
+def test_a_state_brings_its_paddles_limits():
+    other = Original()
+    other.setInt("paddle_min", 300_000), other.setInt("paddle_max", 400_000)
+    other.loadROM(GAMES["breakout"].rom_path)
+    twins, rng = Twins("breakout"), np.random.default_rng(0)
+    twins.restore([other.cloneState()] * 2)
+    twins.play(60, rng)
+    twins.call("reset_game")
+    twins.play(60, rng)
+    twins.clone()
+
+
+def test_a_subclass_keeps_its_names_and_its_overrides_are_not_called():
+    class Mine(envserver.ALEInterface):
+        def __init__(self):
+            self._game = self._path = self._screen = self._native = "mine"
+            super().__init__()
+
+    def refuse(*_):
+        raise AssertionError("an override was called")
+
+    names = [name for name in dir(Original) if name[0] != "_"]
+    for name in names:
+        setattr(Mine, name, refuse)
+    ale, base = Mine(), envserver.ALEInterface
+    base.loadROM(ale, GAMES["pong"].rom_path)
+    base.setMode(ale, 1), base.setDifficulty(ale, 1), base.reset_game(ale)
+    base.restoreSystemState(ale, base.cloneSystemState(ale))
+    assert (base.getRAMSize(ale), base.getAudioSize(ale), base.act(ale, 0)) == (128, 512, 0)
+    assert base.getScreenRGB(ale).any()
+    assert {ale._game, ale._path, ale._screen, ale._native} == {"mine"}
 
 
 def test_rewards_lives_and_an_ending():
@@ -174,7 +283,9 @@ def test_where_ale_would_end_the_process_it_raises(tmp_path):
     with pytest.raises(RuntimeError, match="action 18"):
         ale.act(18)
     for state in Twins("pong").clone():
-        with pytest.raises(RuntimeError, match=r"state is (of pong|not of Boxing)"):
+        with pytest.raises(
+            RuntimeError, match="Boxing is loaded, and this state is of another game"
+        ):
             ale.restoreState(state)
     assert ale.cloneState() == before
 
@@ -210,63 +321,16 @@ def test_a_changed_rom_runs_on_ale_py_and_a_renamed_one_does_not(tmp_path):
     twins.play(50, np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("restores", [False, True])
-@pytest.mark.parametrize("game", ["pong", "kaboom"])
-def test_a_paddle_strength_hands_a_game_over_in_mid_episode(game, restores):
-    twins, rng = Twins(game, frame_skip=3, reward_min=0), np.random.default_rng(0)
-    for _ in range(2):
-        twins.call("reset_game")
-        twins.play(150, rng)
-        earlier = twins.clone()
-        twins.play(120, rng)
-    if restores:
-        twins.restore(earlier)
-    twins.call("setInt", "frame_skip", 7)  # which is only for the next ROM
-    with one_warning("paddle strength") as caught:
-        twins.play(100, rng, 0.4)
-        twins.restore(earlier)
-        twins.play(30, rng, 0.7)
-    assert len(caught) == 1
-    twins.call("getInt", "frame_skip")
-    twins.call("getString", "rom_file")
-
-
-def test_a_strength_means_nothing_to_a_joystick():
-    twins = Twins("boxing")
-    twins.play(50, np.random.default_rng(0), 0.3)
+@pytest.mark.parametrize("game", ["pong", "kaboom", "boxing"])
+def test_any_paddle_strength(game):
+    twins, rng = Twins(game, frame_skip=3), np.random.default_rng(0)
+    thousandths = np.arange(1, 1000, 13) / 1000  # for many of which the rounding counts
+    for strength in (*thousandths, 0, -0.5, 40, 9.3e4, 1e5, 1e30, np.inf, np.nan):
+        for action in (3, 4, rng.integers(18)):
+            twins.call("act", action, strength)
+            twins.clone()
+    twins.compare()
     assert twins.native
-
-
-def test_a_state_that_ale_py_saved_is_restored_by_ale_py():
-    twins, rng = Twins("seaquest"), np.random.default_rng(0)
-    twins.play(50, rng)
-    _, theirs = twins.clone()
-    twins.play(50, rng)
-    with one_warning("ale-py saved"):
-        twins.restore([theirs, theirs])
-    twins.play(50, rng)
-
-
-def test_a_stale_mask_is_left_to_ale_py():
-    twins, rng = Twins("yars_revenge"), np.random.default_rng(0)
-    twins.call("reset_game")
-    twins.play(100, rng)
-    with one_warning("video chip"):
-        for _ in range(30):
-            state = twins.clone()
-            twins.play(rng.integers(1, 60), rng)
-            twins.restore(state)
-            twins.play(rng.integers(1, 30), rng)
-
-
-def test_a_replay_that_strays_is_an_error_and_the_game_stays_as_it_was():
-    twins = Twins("pong")
-    twins.play(50, np.random.default_rng(0))
-    twins.ours._native.console.poke(5, 77)  # behind the history's back
-    twins.theirs.setRAM(5, 77)
-    with one_warning("paddle"), pytest.raises(RuntimeError, match="did not reach the same"):
-        twins.ours.act(3, 0.5)
-    twins.play(10, np.random.default_rng(0))
 
 
 def test_interfaces_that_share_caches_do_not_disturb_each_other():

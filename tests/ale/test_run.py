@@ -100,3 +100,107 @@ PATCH, IMPORT = "import envserver; envserver.patch_ale()\n", "from ale_py import
 def test_the_order_of_imports_does_not_matter(command, start):
     result = run(*command, "-c", start + CHECK)
     assert result.returncode == 0, result.stderr
+
+
+OLDER = """
+import ale_py, gymnasium, numpy as np
+from ale_py import ALEInterface, AtariVectorEnv
+
+class Counting(ALEInterface):
+    def __init__(self):
+        ALEInterface.__init__(self)
+        self.acts = 0
+
+    def act(self, action):
+        self.acts += 1
+        return ALEInterface.act(self, action)
+
+class Doubling(AtariVectorEnv):
+    def step(self, actions):
+        AtariVectorEnv.step(self, actions)
+        return super().step(actions)
+
+def loaded(ale):
+    ALEInterface.loadROM(ale, ale_py.roms.get_rom_path("pong"))
+    return ale
+
+before = loaded(Counting()), loaded(ALEInterface()), gymnasium.make("ALE/Pong-v5").unwrapped.ale
+vectors = [Doubling("pong", 1, noop_max=0)]
+import envserver; envserver.patch_ale()
+for ale in (*before, loaded(Counting())):
+    start = ale.getFrameNumber()
+    ale.act(0), ALEInterface.act(ale, 0)
+    assert isinstance(ale, ALEInterface) and ale.getFrameNumber() == start + 2
+assert issubclass(Counting, ALEInterface) and not isinstance(before[1], Counting)
+assert not isinstance(before[0].cloneState(), ALEInterface)
+vectors.append(Doubling("pong", 1, noop_max=0))
+assert [hasattr(each.ale, "pool") for each in vectors] == [False, True]
+for envs in vectors:
+    start = envs.reset()[1]["frame_number"]
+    assert isinstance(envs, AtariVectorEnv)
+    assert envs.step(np.zeros(1, int))[4]["frame_number"] == start + 8
+"""
+
+
+def test_subclasses_and_objects_from_before_the_patch_keep_working():
+    result = run(sys.executable, "-c", OLDER)
+    assert result.returncode == 0, result.stderr
+
+
+VECTORS = """
+import sys, zlib
+import ale_py, gymnasium, numpy as np
+
+def play(envs, **seed):
+    digest = zlib.crc32(envs.reset(**seed)[0])
+    for step in range(30):
+        digest = zlib.crc32(envs.step(np.full(2, step % 4))[0], digest)
+    print(digest, hasattr(getattr(envs, "ale", envs), "pool"))
+"""
+OF_ALE_PY = """
+play(gymnasium.make_vec("ALE/Breakout-v5", 2), seed=1)
+play(ale_py.AtariVectorEnv("pong", 2), seed=1)
+"""
+OF_ENVPOOL = """
+import envpool
+from envpool.registration import make_gym
+play(envpool.make("Breakout-v5", env_type="gymnasium", num_envs=2, seed=3))
+play(make_gym("Pong-v5", num_envs=2))
+obs, info = envpool.make_gymnasium("Pong-v5", num_envs=3, batch_size=2).reset()
+print(len(obs), envpool.make_spec("Pong-v5").action_space, envpool.__version__)
+"""
+HIDING_ENVPOOL = """
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name.startswith("envpool") else find(name, *rest)
+"""
+
+
+@pytest.mark.parametrize(
+    "part",
+    [OF_ALE_PY, pytest.param(OF_ENVPOOL, marks=pytest.mark.heavy)],
+    ids=["ale-py", "EnvPool"],
+)
+def test_vector_envs_become_pools_with_the_same_bytes(part):
+    plain = run(sys.executable, "-c", VECTORS + part)
+    assert plain.stdout.count("False") == 2, plain.stderr
+    for start in ("", HIDING_ENVPOOL)[: 1 + (part is OF_ENVPOOL)]:
+        ours = run(COMMAND, "run", "-c", start + VECTORS + part)
+        assert ours.stdout == plain.stdout.replace("False", "True"), ours.stderr
+
+
+@pytest.mark.heavy
+def test_what_is_left_to_envpool_and_which_gym_a_program_gets():
+    program = """
+import sys, types, envpool
+made = envpool.make_gymnasium("CartPole-v1"), envpool.make_gymnasium("Pong-v5", render_width=9)
+print([hasattr(each, "pool") for each in made])
+import gym
+for gym.__version__ in ("0.26.2", "0.23.1"):
+    print(len(envpool.make("Pong-v5", env_type="gym").step([0])))
+"""
+    result = run(COMMAND, "run", "-c", program)
+    assert result.stdout == "[False, False]\n5\n4\n", result.stderr
+    assert result.stderr.count("envserver leaves") == result.stderr.count("leaves Pong-v5") == 1
+    result = run(COMMAND, "run", "-c", HIDING_ENVPOOL + program)
+    assert "For any other task, run `pip install envpool`" in result.stderr

@@ -4,9 +4,10 @@ import pickle
 
 import numpy as np
 from ale_py._ale_py import ALEInterface as Original
-from ale_py._ale_py import LoggerMode
+from ale_py._ale_py import ALEState, LoggerMode
 
 import envserver
+from envserver.ale.native_game import NativeGame
 from envserver_client.catalogue.games import GAMES
 
 Original.setLoggerMode(LoggerMode.Error)
@@ -29,6 +30,15 @@ def outcome(ale, method, *arguments, **keywords):
     return type(result), result
 
 
+def differences(one, other):
+    """The first few fields in which two states differ, each with its offset."""
+    one, other = one.serialize(), other.serialize()
+    if one == other:
+        return []
+    places = [at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]]
+    return [len(one), len(other), *((at, one[at], other[at]) for at in places[:12])]
+
+
 class Twins:
     def __init__(self, game, **settings):
         self.ours, self.theirs = envserver.ALEInterface(), Original()
@@ -36,7 +46,7 @@ class Twins:
 
     @property
     def native(self):
-        return self.ours._native is not None
+        return type(self.ours._envserver_game) is NativeGame
 
     def load(self, game, **settings):
         for key, value in settings.items():
@@ -61,13 +71,8 @@ class Twins:
     def clone(self, include_rng=False, pickled=False):
         states = [ale.cloneState(include_rng=include_rng) for ale in (self.ours, self.theirs)]
         states = pickle.loads(pickle.dumps(states)) if pickled else states
-        for method in (
-            "getFrameNumber",
-            "getEpisodeFrameNumber",
-            "getCurrentMode",
-            "getDifficulty",
-        ):
-            assert outcome(states[0], method) == outcome(states[1], method)
+        assert type(states[0]) is ALEState
+        assert differences(*states) == []
         return states
 
     def restore(self, states):

@@ -46,7 +46,6 @@ def test_each_env_has_its_own_mode_and_difficulty(open_pool):
         (["Pong", "AirRaid"], {"info_rgb": True}, "one height"),
         (["Pong-v5", "PongNoFrameskip-v4"], {}, "stickiness"),
         (["Pong", "CartPole-v1"], {}, "Unknown game 'CartPole-v1'"),
-        (["Pong"], {"continuous": True, "engine": "native"}, "continuous"),
         (["Pong"], {"ram_labels": {"lives": 3}}, "cannot be a RAM label"),
         (["Pong"], {"ram_labels": {"ball": 128}}, "at most 127"),
     ],
@@ -115,7 +114,7 @@ def test_switches_work_on_a_live_pool_env_by_env(open_pool, profile):
 
 def test_continuous_actions_travel_and_may_leave_their_bounds(open_pool):
     envs, solo = open_pool("Breakout", continuous=True), Local("Breakout", continuous=True)
-    assert envs.settings["engine"] == "ale"
+    assert envs.settings["engine"] == "native"
     envs.reset(seed=0)
     solo.reset(0)
     for actions in np.random.default_rng(0).normal(0, 3, (30, 1, 3)):
@@ -129,3 +128,25 @@ def test_gymnasium_makes_a_pool_from_an_id(place):
         assert np.array_equal(envs.reset(seed=0)[0], Local("Pong", 2, frame_stack=2).reset(0).obs)
     with gymnasium.make_vec(envs.spec) as again:
         assert again.observation_space.shape == (2, 2, 84, 84)
+
+
+@pytest.mark.parametrize("profile", ["gymnasium", "sb3", "envpool", "ale"])
+def test_continuous_actions_give_the_ale_engines_bytes(open_pool, profile):
+    """In games with paddles and without, and in one that lacks the actions that fire."""
+    games, rng = ["Breakout", "Pong", "Boxing", "LostLuggage"], np.random.default_rng(0)
+    options = {"continuous": True, "profile": profile, "repeat_action_probability": 0.25}
+    options.update(episodic_life=True, max_episode_frames=300)
+    for chosen in (games[:3], games[3:]):
+        ours = open_pool(chosen, shards=min(2, len(chosen)), **options)
+        with envserver.make(chosen, engine="ale", num_workers=0, **options) as theirs:
+            assert ours.settings["engine"] == "native"
+            ours.reset(seed=1), theirs.reset(seed=1)
+            for step in range(100):
+                ids = rng.permutation(len(chosen))[: 2 if step % 3 else 3]
+                actions = rng.uniform([-0.2, -4, 0], [1.5, 4, 1], (len(ids), 3))
+                if step % 7 == 0:  # a state has the strength that may stick
+                    state = ours.snapshot()
+                    ours.step(actions[:, ::-1], ids)
+                    ours.restore(state)
+                pairs = zip(ours.step(actions, ids)[:4], theirs.step(actions, ids)[:4], strict=True)
+                assert all(np.array_equal(*pair) for pair in pairs)

@@ -133,8 +133,8 @@ def test_a_bad_call_changes_nothing():
     ]:
         with pytest.raises(error):
             engine.run(*arguments, capture=True)
-    with pytest.raises(ValueError, match="continuous"):
-        engine.run(both, noops, 4, never, True, np.ones(2, np.float32))
+    with pytest.raises(ValueError, match="one action"):
+        engine.run(both, noops, 4, never, True, np.ones(3, np.float32))
     with pytest.raises(ValueError, match="picture"):
         engine.hold(0, PictureSlot.SCREEN, 4)
     assert engine.save(0) == before

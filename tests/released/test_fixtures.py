@@ -57,6 +57,14 @@ def test_a_saved_pool_plays_on_as_it_did_in_its_release(open_pool, path):
     assert min(fixture["expected"]["episodes"]) > 0, "an env was never reset"
 
 
+@each_file([path for path, each in FIXTURES.items() if each["options"].get("continuous")])
+def test_a_pool_with_continuous_actions_moves_to_the_native_engine(open_pool, path):
+    fixture = FIXTURES[path]
+    envs = open_pool(fixture["games"], **{**fixture["options"], "engine": "auto"})
+    assert envs.settings["engine"] == "native"
+    assert play_on(envs, restore_file(envs, path)) == fixture["expected"]
+
+
 @each_engine
 def test_a_checkpoint_with_default_settings_plays_on(open_pool, engine):
     envs = open_pool("ALE/Breakout-v5", 2, **({"engine": "ale"} if engine == "ale" else {}))
@@ -76,11 +84,11 @@ def test_a_pickle_gives_a_snapshot_that_knows_its_envs(folder, engine):
 
 
 @each_file(STATES)
-@pytest.mark.filterwarnings("ignore:envserver runs this game on ale-py")
-def test_a_pickled_ale_state_plays_on_as_it_did_in_its_release(path):
+@pytest.mark.parametrize("interface", [envserver.ALEInterface, ale_py.ALEInterface])
+def test_a_pickled_ale_state_plays_on_as_it_did_in_its_release(path, interface):
     state, fixture = pickle.loads(path.read_bytes()), STATES[path]
     assert isinstance(state, ale_py.ALEState)
-    assert ale_states.play_on(envserver.ALEInterface, fixture["game"], state) == fixture["expected"]
+    assert ale_states.play_on(interface, fixture["game"], state) == fixture["expected"]
 
 
 @each_file(EVALUATIONS)

@@ -42,7 +42,11 @@ def planes(stacks: Any) -> Any:
     """
     if stacks.ndim == 4:
         return stacks
-    return stacks.swapaxes(3, 4).swapaxes(2, 3).reshape(len(stacks), 3 * stacks.shape[1], *stacks.shape[2:4])
+    return (
+        stacks.swapaxes(3, 4)
+        .swapaxes(2, 3)
+        .reshape(len(stacks), 3 * stacks.shape[1], *stacks.shape[2:4])
+    )
 
 
 def split(infos: Infos, count: int) -> list[dict[str, Any]]:

@@ -85,7 +85,7 @@ class Results:
         self.follower = None
 
     def check_out(self, out: Any, count: int) -> NDArray[Any]:
-        """The caller's array for the observations of `count` envs, if they can be written into it."""
+        """The caller's array for the observations of `count` envs, if they can be written there."""
         cache = self._cache
         if not cache.has_frames:
             raise ArgumentError("out is for observations that are arrays, and these are not.")
@@ -97,7 +97,9 @@ class Results:
         if out.dtype != cache.dtype:
             raise ArgumentTypeError(f"out must have the dtype {cache.dtype}, not {out.dtype}.")
         if out.shape != (count, *cache.shape):
-            raise ArgumentError(f"out must have the shape {(count, *cache.shape)}, not {out.shape}.")
+            raise ArgumentError(
+                f"out must have the shape {(count, *cache.shape)}, not {out.shape}."
+            )
         flags = out.flags
         if not flags.c_contiguous:
             raise ArgumentError(

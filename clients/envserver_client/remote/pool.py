@@ -270,7 +270,7 @@ class RemotePool(JobPool):
 def _threads_for(sources: list[Any], options: dict[str, Any], asked: int | None) -> int | None:
     """Only the native engine plays without the GIL."""
     atari = all(isinstance(source, str) for source in sources) and parse_id(sources[0])[0]
-    if atari and options.get("engine") != "ale" and not options.get("continuous"):
+    if atari and options.get("engine") != "ale":
         return asked
     if asked not in (None, 1):
         raise ArgumentError(

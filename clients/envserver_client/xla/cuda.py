@@ -83,7 +83,7 @@ class Staging:
         memory = (ctypes.c_char * end).from_address(address.value or 0)
         weakref.finalize(memory, _free, c_void_p(self._context.value), address).atexit = False
         arrays: list[NDArray[Any]] = [
-            np.ndarray(each.shape, each.dtype, memory, start)
+            np.ndarray(each.shape, each.dtype, memoryview(memory), start)
             for each, start in zip(self._shapes, starts, strict=True)
         ]
         return [(array, array.ctypes.data) for array in arrays]

@@ -10,6 +10,7 @@ frame buffers, taken just after the keyframe, show whether it has.
 import re
 import struct
 import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -59,6 +60,24 @@ class InputLog:
             and cuts[0] == 0
             and all(sum(map(len, _RECORD.findall(part))) == len(part) for part in parts)
         )
+
+
+def replay(
+    records: bytes, act: Callable[[int, float], object], poke: Callable[[int, int], object]
+) -> Iterator[bytes]:
+    """Play the records. At each checksum of a picture, yield that."""
+    strength = 1.0
+    for record in _RECORD.findall(records):
+        kind, body = record[:1], record[1:]
+        if kind == _STRENGTH:
+            (strength,) = _FLOAT.unpack(body)
+        elif kind == _POKE:
+            poke(*body)
+        elif kind == _PICTURE:
+            yield body
+        else:
+            for action in record:
+                act(action, strength)
 
 
 class InputLogger:
@@ -116,20 +135,9 @@ class InputLogger:
         return False
 
     def _replay(self, records: bytes) -> bool:
-        strength = 1.0
-        for record in _RECORD.findall(records):
-            kind, body = record[:1], record[1:]
-            if kind == _STRENGTH:
-                (strength,) = _FLOAT.unpack(body)
-            elif kind == _POKE:
-                self._emulator.ale.setRAM(*body)
-            elif kind == _PICTURE:
-                if body != self._picture_checksum():
-                    return False
-            else:
-                for action in record:
-                    self._emulator.act(action, strength)
-        return True
+        emulator = self._emulator
+        checksums = replay(records, emulator.act, emulator.ale.setRAM)
+        return all(checksum == self._picture_checksum() for checksum in checksums)
 
     def _picture_checksum(self) -> bytes:
         return zlib.crc32(self._emulator.ale.getScreen().data).to_bytes(4, "little")

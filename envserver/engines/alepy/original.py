@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # that module has no stubs
-    from ale_py import Action, ALEInterface, ALEState, LoggerMode
+    from ale_py import Action, ALEInterface, ALEState, ALEVectorInterface, LoggerMode
 else:
-    from ale_py._ale_py import Action, ALEInterface, ALEState, LoggerMode
+    from ale_py._ale_py import Action, ALEInterface, ALEState, ALEVectorInterface, LoggerMode
 
-__all__ = ["ALEInterface", "ALEState", "Action", "LoggerMode"]
+__all__ = ["ALEInterface", "ALEState", "ALEVectorInterface", "Action", "LoggerMode"]

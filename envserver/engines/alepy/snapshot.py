@@ -91,6 +91,17 @@ def encode(saved: SavedConsole, emulator: Emulator) -> bytes:
 
 def decode(state: bytes, emulator: Emulator) -> SavedConsole:
     """Raises ValueError if the state is damaged or does not fit."""
+    identity, saved = read(state)
+    for name, ours in _identity(emulator).items():
+        if identity.get(name) != ours:
+            raise ValueError(f"the state's {name} is {identity.get(name)}, but here it is {ours}")
+    if len(saved.screen) != emulator.height * SCREEN_WIDTH:
+        raise ValueError("the state is malformed: its pictures have the wrong size")
+    return saved
+
+
+def read(state: bytes) -> tuple[Document, SavedConsole]:
+    """The identity of the game, and its console. Raises ValueError if the state is damaged."""
     if len(state) < _HEADER.size or state[: len(_TAG)] != _TAG:
         raise ValueError("this is not a state saved by the ale engine")
     _, version, checksum = _HEADER.unpack_from(state)
@@ -101,15 +112,12 @@ def decode(state: bytes, emulator: Emulator) -> SavedConsole:
         raise ValueError("the state is damaged or cut short: its checksum does not match")
     try:
         identity, document = msgpack.unpackb(body)
-        for name, ours in _identity(emulator).items():
-            if identity[name] != ours:
-                raise ValueError(f"the state's {name} is {identity[name]}, but here it is {ours}")
-        return _from_document(document, emulator.height * SCREEN_WIDTH)
+        return {**identity}, _from_document(document)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"the state is malformed: {error!r}") from None
 
 
-def _from_document(document: Document, picture_size: int) -> SavedConsole:
+def _from_document(document: Document) -> SavedConsole:
     log = InputLog(**{name: document["tape"][key] for key, name in _INPUT_LOG_KEYS.items()})
     saved = SavedConsole(**{name: document[key] for key, name in _CONSOLE_KEYS.items()})
     saved.input_log = log
@@ -122,7 +130,7 @@ def _from_document(document: Document, picture_size: int) -> SavedConsole:
         and type(saved.strength) is float
         and 0 <= saved.action < ACTIONS
         and len(saved.status) == STATUS_COLUMNS
-        and [len(picture) for picture in (saved.screen, *saved.held)] == [picture_size] * 3
+        and [len(picture) for picture in saved.held] == [len(saved.screen)] * 2
         and len(saved.generator) == 4 * (MT_WORDS + 1)
         and int.from_bytes(saved.generator[-4:], "little") <= MT_WORDS
         and log.is_playable()

@@ -10,10 +10,12 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
+from envserver.engines.base import RAM_SIZE
+
 MT_WORDS = 624
 
 _FIELD = struct.Struct("<i")
-_FRAME_NUMBER_AT, _MACHINE_LENGTH_AT = 8, 24
+_MACHINE_LENGTH_AT = 24
 _TRUE = struct.pack("<I", 0xFAB1FAB2)
 
 # A chip's name, and a field's number after it.
@@ -22,8 +24,6 @@ _CPU_STATUS = b"M6502Low", 13
 _RAM = b"M6532", 1
 _DRAWING_ENDS = b"TIA", 2
 _DRAWN_UNTIL = b"TIA", 3
-_POWER_ON_GENERATOR = b"System", 1
-_DPC_RANDOM = b"CartridgeDPC", 41
 _MUSIC_PHASE = b"CartridgeDPC", 43
 
 _CPU_STOPPED = 1
@@ -61,6 +61,10 @@ def is_mid_frame(state: bytes) -> bool:
     return not _read(state, _CPU_STATUS) & _CPU_STOPPED
 
 
+def ram_of(state: bytes) -> bytes:
+    return state[_offset(state, _RAM) :][: RAM_SIZE * _FIELD.size : _FIELD.size]
+
+
 def with_ram(state: bytes, address: int, values: bytes) -> bytes:
     """Overwrite RAM from `address`, 0 to 127."""
     return _write(state, _offset(state, _RAM) + address * _FIELD.size, *values)
@@ -93,16 +97,6 @@ def with_steady_music(state: bytes) -> bytes:
     return with_fields(state, _MUSIC_PHASE, phase)
 
 
-def with_header(state: bytes, frame_number: int, mode: int, difficulty: int) -> bytes:
-    """The episode's frame number becomes 0."""
-    return _write(state, _FRAME_NUMBER_AT, frame_number, 0, mode, difficulty)
-
-
-def with_dpc_random(state: bytes, value: int) -> bytes:
-    """Set the random number of a DPC cartridge. The state of any other is returned as it is."""
-    return with_fields(state, _DPC_RANDOM, value) if _DPC_RANDOM[0] in state else state
-
-
 def _as_text(generator: NDArray[np.uint32]) -> bytes:
     text = " ".join(map(str, generator.tolist())).encode()
     return _FIELD.pack(len(text)) + text
@@ -111,13 +105,6 @@ def _as_text(generator: NDArray[np.uint32]) -> bytes:
 def _replace(state: bytes, start: int, stop: int, new: bytes) -> bytes:
     length = _machine_end(state) - _MACHINE_LENGTH_AT - _FIELD.size + len(new) - (stop - start)
     return _write(state[:start] + new + state[stop:], _MACHINE_LENGTH_AT, length)
-
-
-def with_power_on_generator(state: bytes, generator: NDArray[np.uint32]) -> bytes:
-    """Replace the generator that gives the chips their random contents at a reset."""
-    start = _offset(state, _POWER_ON_GENERATOR)
-    stop = start + _FIELD.size + _read(state, _POWER_ON_GENERATOR)
-    return _replace(state, start, stop, _as_text(generator))
 
 
 def with_generator(state: bytes, generator: NDArray[np.uint32]) -> bytes:

@@ -19,7 +19,7 @@ void board_set_standard(Board *board, bool pal, int first_line, int height) {
 /* As in ALE, a reset does not end a frame that is unfinished. */
 void board_reset(Board *board, Twister *random) {
     Machine *machine = &board->machine;
-    machine->cycle = 0;
+    machine->cycle = machine->last_frame_lines = 0;
     machine->timing = (Timing){
         .sync_ends = NO_SYNC,
         .in_frame = machine->timing.in_frame,
@@ -97,10 +97,12 @@ void board_end_run(Board *board) {
     video_close_log(&board->video, &machine->raster, !timing->in_frame);
     cpu_normalize_flags(&machine->cpu);
     machine->bus = machine->ram[RAM_SIZE - 1]; /* ALE reads all of RAM after each run */
-    if (!timing->in_frame)
-        timing->had_odd_lines = machine->cycle / LINE_CYCLES % 2;
-    else if (!timing->dimmed)
+    if ((machine->stopped = !timing->in_frame)) {
+        machine->last_frame_lines = machine->cycle / LINE_CYCLES;
+        timing->had_odd_lines = machine->last_frame_lines % 2;
+    } else if (!timing->dimmed) {
         video_dim(&board->video, &machine->raster, machine->cycle);
+    }
     timing->dimmed = timing->in_frame;
     rewind_long_frame(machine);
 }
@@ -154,7 +156,7 @@ static void write_tia(Board *board, unsigned reg, uint8_t value, bool after_read
     } else if (reg == WSYNC) {
         video_note_access(&board->video, machine->cycle);
     } else {
-        *board->video.log_end++ = make_write(machine->cycle, reg, value);
+        *board->video.log_end++ = board_logged_write(board, machine->cycle, reg, value);
     }
     if (reg == VSYNC)
         write_vsync(machine, value);

@@ -36,7 +36,11 @@ typedef struct {
     Controllers controllers;
     Raster raster;
     uint8_t bus; /* the data bus. Between instructions, only code run from the TIA can see it */
-    uint8_t unused[3];
+    /* Only ALE's states need the next three. */
+    uint8_t opcode;  /* of the last instruction of a run */
+    uint8_t stopped; /* the last run ended its frame */
+    uint8_t unused[5];
+    uint32_t last_frame_lines;
     Cartridge cartridge;
 } Machine;
 
@@ -53,6 +57,11 @@ typedef struct Board {
 static inline bool board_running(const Board *board) {
     return board->instructions_left > 0 && board->machine.timing.in_frame &&
            !board->machine.cpu.jammed;
+}
+
+static inline Write board_logged_write(const Board *board, uint32_t cycle, unsigned reg,
+                                       uint8_t value) {
+    return make_write(cycle, reg, value & board->rom->logged_bits[reg]);
 }
 
 void board_set_standard(Board *board, bool pal, int first_line, int height);

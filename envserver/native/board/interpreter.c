@@ -234,7 +234,9 @@ static void interpret(Board *board, unsigned stop_size) {
     update_view(&run);
     do {
         run.left--;
-        switch (fetch(&run)) { CASES_64(0) CASES_64(64) CASES_64(128) CASES_64(192) }
+        switch (board->machine.opcode = fetch(&run)) {
+            CASES_64(0) CASES_64(64) CASES_64(128) CASES_64(192)
+        }
     } while (run.left > run.stop_at && offset_in_plain_rom(&run, run.cpu.pc) >= stop_size);
     board->machine.cpu = run.cpu;
     board->machine.cycle = run.cycle;

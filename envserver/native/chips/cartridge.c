@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An E0 view is four slices. The last is fixed, and three bits of the mapping pick each of the
- * others. */
-enum { SLICE_SIZE = 0x400, SLICE_BITS = 3, SLICES = 1 << SLICE_BITS, LAST_SLICE = SLICES - 1 };
+#include "tia.h"
+
+enum { SLICE_SIZE = 0x400, SLICES = LAST_SLICE + 1 };
 enum { E0_FIRST_MAPPING = 4 | 5 << SLICE_BITS | 6 << 2 * SLICE_BITS };
 enum { RAM_END = CARTRIDGE_RAM_READ_PORT + CARTRIDGE_RAM_SIZE };
 enum { DPC_PROGRAM_BYTES = 2 * VIEW_SIZE, DPC_SNOOP_START = 0xfc0 };
@@ -48,6 +48,7 @@ bool rom_open(Rom *rom, Banking banking, const uint8_t *image, size_t size) {
         .hotspot_start = hotspot_start,
         .hotspot_end = hotspot_start + LAYOUTS[banking].hotspots,
         .has_ram = LAYOUTS[banking].plain_start == RAM_END,
+        .logged_bits = TIA_VISIBLE_BITS,
         .image = malloc(size < VIEW_SIZE ? VIEW_SIZE : size),
         .views = banking == BANKING_E0 ? malloc(MOST_MAPPINGS * VIEW_SIZE) : NULL,
     };
@@ -100,10 +101,17 @@ unsigned rom_mapping_after(const Rom *rom, unsigned mapping, unsigned offset) {
 
 void cartridge_reset(Cartridge *cartridge, const Rom *rom, Twister *random) {
     cartridge->mapping = rom->first_mapping;
+    cartridge->unmapped = 0;
     cartridge->dpc.music_cycle = 0;
     cartridge->dpc.music_fraction = 0;
     for (int index = 0; rom->has_ram && index < CARTRIDGE_RAM_SIZE; index++)
         cartridge->ram[index] = (uint8_t)twister_draw(random);
+}
+
+static void switch_banks(Cartridge *cartridge, const Rom *rom, unsigned offset) {
+    unsigned chosen = rom_mapping_after(rom, cartridge->mapping ^ cartridge->unmapped, offset);
+    cartridge->mapping = rom_mapping_after(rom, cartridge->mapping, offset);
+    cartridge->unmapped = cartridge->mapping ^ chosen;
 }
 
 uint8_t cartridge_read(Cartridge *cartridge, Rom *rom, unsigned address, uint32_t cycle) {
@@ -116,7 +124,7 @@ uint8_t cartridge_read(Cartridge *cartridge, Rom *rom, unsigned address, uint32_
             return dpc_read(&cartridge->dpc, rom->image + DPC_PROGRAM_BYTES, offset, cycle);
     }
     if (rom_is_hotspot(rom, offset))
-        cartridge->mapping = rom_mapping_after(rom, cartridge->mapping, offset);
+        switch_banks(cartridge, rom, offset);
     return rom_view(rom, cartridge_mapping(cartridge, rom, address))[offset];
 }
 
@@ -130,5 +138,5 @@ void cartridge_write(Cartridge *cartridge, const Rom *rom, unsigned address, uin
             dpc_write(&cartridge->dpc, offset, value);
     }
     if (rom_is_hotspot(rom, offset))
-        cartridge->mapping = rom_mapping_after(rom, cartridge->mapping, offset);
+        switch_banks(cartridge, rom, offset);
 }

@@ -19,11 +19,17 @@ enum {
     FE_VIEW_BIT = 0x2000, /* an FE cartridge has no hotspots: this address bit picks the view */
 };
 
+/* An E0 view is four slices. The last is fixed, and three bits of the mapping pick each of the
+ * others. */
+enum { SLICE_BITS = 3, LAST_SLICE = 7, SWITCHED_SLICES = 3 };
+
 typedef struct {
     Dpc dpc;
     uint8_t ram[CARTRIDGE_RAM_SIZE];
     uint32_t mapping;
-    uint32_t unused;
+    /* ALE restores which slices an E0 cartridge has chosen, but does not map them. Until the game
+     * chooses again, these are the bits in which its choice differs from `mapping`. */
+    uint32_t unmapped;
 } Cartridge;
 
 /* What the consoles of one game share. */
@@ -33,6 +39,7 @@ typedef struct {
     unsigned plain_start, plain_end;     /* offsets of plain ROM, where a read has no side effect */
     unsigned hotspot_start, hotspot_end; /* offsets where any access changes the mapping */
     bool has_ram;
+    const uint8_t *logged_bits; /* of a write to each of the TIA's registers */
     uint8_t *image;
     uint8_t *views; /* E0 only: each view, assembled on first use. Other views are in `image` */
     atomic_uchar assembly[MOST_MAPPINGS]; /* how far each of those has got */

@@ -19,8 +19,14 @@ static unsigned direction_of(int action) {
     return action >= FIRST_MOVE && action < ACTIONS ? moves[(action - FIRST_MOVE) % MOVES] : 0;
 }
 
-static int32_t centre_of(const CartridgeProperties *facts) {
-    return (facts->paddle_min + facts->paddle_max) / 2;
+static int32_t centre_of(const Paddles *paddles) {
+    return (int32_t)(((int64_t)paddles->min + paddles->max) / 2);
+}
+
+Paddles paddles_of(const CartridgeProperties *facts) {
+    Paddles paddles = {facts->paddle_min, facts->paddle_max, 0};
+    paddles.other = centre_of(&paddles);
+    return paddles;
 }
 
 void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeProperties *facts) {
@@ -34,26 +40,32 @@ void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgePr
     riot->switches = AT_REST | (facts->starts_at_a ? BOTH_AT_A << DIFFICULTY_SHIFT : 0);
 }
 
-void controllers_centre(Controllers *controllers, const CartridgeProperties *facts) {
-    controllers->paddle = centre_of(facts);
+void controllers_centre(Controllers *controllers, Paddles *paddles) {
+    controllers->paddle = paddles->other = centre_of(paddles);
+}
+
+/* As on x86-64, a step that is too large for 32 bits, or not a number, becomes the lowest. */
+static uint32_t paddle_step(float strength) {
+    double step = PADDLE_STEP * (double)__builtin_fabsf(strength);
+    return step < INT32_MAX ? (uint32_t)step : (uint32_t)INT32_MIN;
 }
 
 static void turn_paddle(Controllers *controllers, const CartridgeProperties *facts,
-                        unsigned direction) {
-    int64_t position = controllers->paddle;
-    position += direction & LEFT ? PADDLE_STEP : direction & RIGHT ? -PADDLE_STEP : 0;
-    position = position < facts->paddle_min ? facts->paddle_min : position;
-    controllers->paddle = (int32_t)(position > facts->paddle_max ? facts->paddle_max : position);
+                        const Paddles *paddles, unsigned direction, float strength) {
+    uint32_t step = direction & (LEFT | RIGHT) ? paddle_step(strength) : 0;
+    int32_t position = (int32_t)((uint32_t)controllers->paddle + (direction & LEFT ? step : -step));
+    position = position < paddles->min ? paddles->min : position;
+    controllers->paddle = position > paddles->max ? paddles->max : position;
     int32_t *pair = controllers->resistances + 2 * facts->swap_ports;
     pair[facts->swap_paddles] = controllers->paddle;
-    pair[!facts->swap_paddles] = centre_of(facts);
+    pair[!facts->swap_paddles] = paddles->other;
 }
 
 void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeProperties *facts,
-                       int action, int difficulty) {
+                       const Paddles *paddles, int action, float strength, int difficulty) {
     unsigned pressed = direction_of(action);
     if (facts->left_paddles) {
-        turn_paddle(controllers, facts, pressed);
+        turn_paddle(controllers, facts, paddles, pressed, strength);
         pressed = !fires(action) ? 0 : facts->swap_paddles ? LEFT : RIGHT;
     } else {
         controllers->triggers[facts->swap_ports] = fires(action);

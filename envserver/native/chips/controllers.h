@@ -16,13 +16,22 @@ typedef struct {
     uint8_t unused[2];
 } Controllers;
 
+/* What ALE keeps of the paddles besides the player's position. */
+typedef struct {
+    int32_t min, max;
+    int32_t other; /* the position of the second player's */
+} Paddles;
+
+Paddles paddles_of(const CartridgeProperties *facts);
+
 /* Sets the pins as they are before ALE has applied any input. */
 void controllers_plug_in(Controllers *controllers, Riot *riot, const CartridgeProperties *facts);
-void controllers_centre(Controllers *controllers, const CartridgeProperties *facts);
+void controllers_centre(Controllers *controllers, Paddles *paddles);
 
-/* Sets every pin for one frame of an action, ACTION_RESET or ACTION_SELECT. */
+/* Sets every pin for one frame of an action, ACTION_RESET or ACTION_SELECT. A paddle
+ * turns in proportion to the strength. */
 void controllers_apply(Controllers *controllers, Riot *riot, const CartridgeProperties *facts,
-                       int action, int difficulty);
+                       const Paddles *paddles, int action, float strength, int difficulty);
 
 /* How many cycles a paddle's pin takes to go high. */
 uint32_t paddle_charge_cycles(int32_t resistance);

@@ -35,6 +35,9 @@ enum { VSYNC_ON = 0x02, VBLANK_GROUNDS_PADDLES = 0x80 };
 
 /* The bits of each register that can change a picture. The log keeps no others. */
 extern const uint8_t TIA_VISIBLE_BITS[TIA_REGISTERS];
+/* The same, with every bit of the registers that video/written.h follows. */
+extern const uint8_t TIA_WRITTEN_BITS[TIA_REGISTERS];
+enum { WRITTEN_REGISTERS = 1 << VSYNC | 1 << VBLANK | 1 << NUSIZ0 | 1 << NUSIZ1 | 1 << CTRLPF };
 
 /* A logged write: its cycle, its register and its value, from the high bits to the low. So
  * comparing two writes as numbers compares their times. */
@@ -42,8 +45,7 @@ typedef uint32_t Write;
 enum { WRITE_REGISTER_SHIFT = 8, WRITE_CYCLE_SHIFT = 16 };
 
 static inline Write make_write(uint32_t cycle, unsigned reg, uint8_t value) {
-    return cycle << WRITE_CYCLE_SHIFT | reg << WRITE_REGISTER_SHIFT |
-           (value & TIA_VISIBLE_BITS[reg]);
+    return cycle << WRITE_CYCLE_SHIFT | reg << WRITE_REGISTER_SHIFT | value;
 }
 
 static inline int write_cycle(Write write) {

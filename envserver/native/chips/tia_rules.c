@@ -1,11 +1,14 @@
 #include "tia_rules.h"
 
+#define OTHER_BITS                                                                                 \
+    [COLUP0... COLUBK] = 0xfe, [REFP0... REFP1] = 0x08, [PF0] = 0xf0, [PF1... PF2] = 0xff,         \
+               [GRP0... GRP1] = 0xff, [ENAM0... ENABL] = 0x02, [HMP0... HMBL] = 0xf0,              \
+               [VDELP0... VDELBL] = 0x01, [RESMP0... RESMP1] = 0x02
+
 const uint8_t TIA_VISIBLE_BITS[TIA_REGISTERS] = {
-    [VBLANK] = 0x02,       [NUSIZ0... NUSIZ1] = 0x37, [COLUP0... COLUBK] = 0xfe,
-    [CTRLPF] = 0x37,       [REFP0... REFP1] = 0x08,   [PF0] = 0xf0,
-    [PF1... PF2] = 0xff,   [GRP0... GRP1] = 0xff,     [ENAM0... ENABL] = 0x02,
-    [HMP0... HMBL] = 0xf0, [VDELP0... VDELBL] = 0x01, [RESMP0... RESMP1] = 0x02,
-};
+    [VBLANK] = 0x02, [NUSIZ0... NUSIZ1] = 0x37, [CTRLPF] = 0x37, OTHER_BITS};
+const uint8_t TIA_WRITTEN_BITS[TIA_REGISTERS] = {
+    [VSYNC... VBLANK] = 0xff, [NUSIZ0... NUSIZ1] = 0xff, [CTRLPF] = 0xff, OTHER_BITS};
 
 uint8_t tia_moves[LINE_CYCLES][MOTIONS];
 uint8_t tia_effect_clocks[TIA_REGISTERS][LINE_CYCLES + 1];

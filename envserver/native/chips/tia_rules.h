@@ -150,7 +150,7 @@ TIA_RULE unsigned apply_hmove(Tia *tia, int cycle, bool hmove_blanks) {
     if (hmove_blanks && (cycle <= LAST_HMOVE_BLANK_CYCLE || cycle >= LINE_CYCLES - 1))
         registers->hmove_blank = true;
     registers->first_copy_hidden[0] = registers->first_copy_hidden[1] = false;
-    registers->starfield = registers->star_phase = registers->star_shape = 0;
+    registers->starfield = registers->star_shape = 0;
     registers->hmove_cycle = (int8_t)cycle;
     return ALL_MOVABLE;
 }

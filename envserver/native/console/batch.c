@@ -61,15 +61,21 @@ void batch_publish(Batch *batch, size_t index) {
     memcpy(batch->ram[index], console->state.board.machine.ram, RAM_SIZE);
 }
 
-size_t batch_run(Batch *batch, const int64_t *indices, const uint8_t *actions, size_t count,
-                 const RunOptions *options, int64_t *flagged) {
+size_t batch_run(Batch *batch, const int64_t *indices, const uint8_t *actions,
+                 const uint8_t *strengths, size_t count, const RunOptions *options,
+                 int64_t *flagged) {
     size_t flagged_count = 0;
     for (size_t turn = 0; turn < count; turn++) {
         int64_t index = indices[turn];
         assert((uint64_t)index < batch->count);
+        float strength = 1;
+        if (strengths)
+            memcpy(&strength, strengths + turn * sizeof strength, sizeof strength);
+        console_set_strength(&batch->consoles[index], strength);
         if (console_run(&batch->consoles[index], actions[turn], batch->frame_limits[index],
                         options))
             flagged[flagged_count++] = index;
+        console_set_strength(&batch->consoles[index], 1);
         batch_publish(batch, index);
     }
     return flagged_count;

@@ -35,7 +35,8 @@ void batch_publish(Batch *batch, size_t index);
 
 /* Writes the indices of the consoles that stopped or lost a life to `flagged`, and returns how
  * many there are. Indices and actions must be in range. */
-size_t batch_run(Batch *batch, const int64_t *indices, const uint8_t *actions, size_t count,
+size_t batch_run(Batch *batch, const int64_t *indices, const uint8_t *actions,
+                 const uint8_t *strengths /* floats, or NULL */, size_t count,
                  const RunOptions *options, int64_t *flagged);
 
 #endif

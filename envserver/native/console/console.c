@@ -6,6 +6,8 @@ static_assert((int)PIXELS_WIDTH == LINE_PIXELS && (int)PIXELS_MAX_ROWS == PICTUR
 
 void console_init(Console *console, GameContext *context) {
     console->context = context;
+    console->paddles = paddles_of(&context->game.cartridge);
+    console->strength = console->state.strength = 1;
     context_connect_board(context, &console->state.board);
 }
 
@@ -38,10 +40,10 @@ GameMemory console_memory(const Console *console) {
     return (GameMemory){.ram = machine->ram, .cartridge_ram = machine->cartridge.ram};
 }
 
-void console_press(Console *console, int action) {
+void console_press(Console *console, int action, float strength) {
     Machine *machine = &console->state.board.machine;
     controllers_apply(&machine->controllers, &machine->riot, &console->context->game.cartridge,
-                      action, console->difficulty);
+                      &console->paddles, action, strength, console->difficulty);
 }
 
 void console_run_frame(Console *console) {
@@ -50,7 +52,7 @@ void console_run_frame(Console *console) {
     workspace_make_room(workspace);
     workspace->log = workspace->logs[workspace->runs++ % LOGS];
     board_begin_run(board, workspace->log);
-    if (console->context->translator)
+    if (console->context->translator && !board->machine.cartridge.unmapped)
         translator_run(console->context->translator, workspace->shard, board);
     else
         cpu_run(board);
@@ -58,13 +60,16 @@ void console_run_frame(Console *console) {
     board_end_run(board);
 }
 
-void console_play(Console *console, int action, int frames) {
+static void play_frame(Console *console, int action, float strength) {
     GameMemory memory = console_memory(console);
-    for (int frame = 0; frame < frames; frame++) {
-        console_press(console, action);
-        console_run_frame(console);
-        game_step(&console->context->game, &console->state.game_state, &memory);
-    }
+    console_press(console, action, strength);
+    console_run_frame(console);
+    game_step(&console->context->game, &console->state.game_state, &memory);
+}
+
+void console_play(Console *console, int action, int frames) {
+    for (int frame = 0; frame < frames; frame++)
+        play_frame(console, action, 1);
 }
 
 /* Sums wrap, since a loaded state may hold any numbers. */
@@ -82,13 +87,15 @@ int32_t console_act(Console *console, int action, bool may_play) {
         console->uses_of_randomness++;
     if (!console->sticky_threshold)
         console_skip_random(console);
-    if (!console->sticky_threshold || console_random(console) >= console->sticky_threshold)
+    if (!console->sticky_threshold || console_random(console) >= console->sticky_threshold) {
         console->state.action = action;
+        console->state.strength = console->strength;
+    }
     console_skip_random(console); /* for the second player, who never moves */
     if (!may_play || console->state.game_state.over)
         return 0;
     bool allowed = game_allows(&console->context->game, console->state.action);
-    console_play(console, allowed ? console->state.action : ACTION_NOOP, 1);
+    play_frame(console, allowed ? console->state.action : ACTION_NOOP, console->state.strength);
     console_count_frame(console);
     return console->state.game_state.reward;
 }

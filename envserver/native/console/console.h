@@ -18,6 +18,8 @@ typedef struct {
     GameContext *context;
     Workspace *workspace;
     int mode, difficulty;
+    Paddles paddles;
+    float strength;              /* of the actions that it is being given */
     uint64_t sticky_threshold;   /* a random number below this repeats the last action */
     uint64_t sticky_draws;       /* how many numbers have ever been taken from the sticky stream */
     uint64_t uses_of_randomness; /* how many of them may have made a difference */
@@ -43,6 +45,11 @@ bool console_enter(Console *console, Workspace *workspace);
 /* Plays the frames of one step. Returns whether the console stopped or lost a life. */
 bool console_run(Console *console, int action, int64_t frame_limit, const RunOptions *options);
 
+/* For the next actions. Whoever sets it puts it back to 1. A joystick has no strength. */
+static inline void console_set_strength(Console *console, float strength) {
+    console->strength = console->context->game.cartridge.left_paddles ? strength : 1;
+}
+
 void console_poke(Console *console, unsigned address, uint8_t value);
 
 Picture *console_picture(Console *console, PictureSlot slot);
@@ -65,7 +72,7 @@ void console_skip_random(Console *console);
 GameMemory console_memory(const Console *console);
 
 /* Sets the controllers and switches for an action. */
-void console_press(Console *console, int action);
+void console_press(Console *console, int action, float strength);
 
 /* Runs the board until its frame ends, or for as long as ALE would. */
 void console_run_frame(Console *console);

@@ -16,6 +16,7 @@ typedef struct {
     GameState game_state;
     Status status;
     int64_t action;   /* the action in force, which a sticky frame repeats */
+    float strength;   /* likewise */
     Twister sticky;   /* decides which actions stick */
     Twister power_on; /* gives the random contents of the chips at a reset */
 } ConsoleState;

@@ -6,7 +6,7 @@ enum { SETTLING_FRAMES = 60, CHECKPOINT_FRAMES = 3, RESET_FRAMES = 4 };
 
 static void press_select(void *context, int frames) {
     Console *console = context;
-    console_press(console, ACTION_SELECT);
+    console_press(console, ACTION_SELECT, 1);
     for (int frame = 0; frame < frames; frame++)
         console_run_frame(console);
     console_play(console, ACTION_NOOP, 1);
@@ -75,7 +75,8 @@ bool console_new_game(Console *console) {
     ConsoleState *state = &console->state;
     uint64_t earlier_frames = state->status.frame_number;
     state->status = (Status){0};
-    controllers_centre(&state->board.machine.controllers, &console->context->game.cartridge);
+    state->strength = 1;
+    controllers_centre(&state->board.machine.controllers, &console->paddles);
     board_reset(&state->board, &state->power_on);
     console_play(console, ACTION_NOOP, CHECKPOINT_FRAMES);
     bool selected = finish_reset_with_cache(console);

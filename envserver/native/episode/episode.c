@@ -165,7 +165,7 @@ static void check_end(Env *env) {
         env->episode.last_game_frames = game_frames(env);
 }
 
-void env_step(Env *env, size_t action) {
+void env_step(Env *env, size_t action, float strength) {
     const Rules *rules = env->rules;
     const Status *status = status_of(env);
     Episode *episode = &env->episode;
@@ -173,7 +173,9 @@ void env_step(Env *env, size_t action) {
     assert(action < ACTIONS && env->actions[action] < ACTIONS);
     env->shows_spare = false;
     LifeStop stop = episode->episodic_life ? rules->life_stop : STOP_NEVER;
+    console_set_strength(env->console, strength);
     play(env, env->actions[action], rules->frame_skip, stop, PICTURE_SHOWN);
+    console_set_strength(env->console, 1);
 
     int64_t earned = results[FIELD_RAW_REWARD] = minus(status->score, score);
     double reward = (double)(episode->clip_rewards ? (earned > 0) - (earned < 0) : earned);

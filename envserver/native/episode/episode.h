@@ -67,7 +67,7 @@ void env_open(Env *env, const Seed *seed);
 void env_close(Env *env);
 
 /* Steps a running env, with one of the learner's actions. */
-void env_step(Env *env, size_t action);
+void env_step(Env *env, size_t action, float strength);
 
 /* Starts an episode. `seed` may be NULL. */
 void env_reset(Env *env, ResetRule rule, const Seed *seed);

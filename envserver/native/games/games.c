@@ -76,12 +76,38 @@ void game_step(const GameSpec *game, GameState *game_state, const GameMemory *me
     game->rules->step(game_state, memory);
 }
 
-void game_copy_unsaved(const GameSpec *game, GameState *to, const GameState *from) {
-    if (game->rules->unsaved_lives) {
-        to->lives = from->lives;
+static int32_t *word_named(GameState *game_state, char name) {
+    switch (name) {
+    case 'r': return &game_state->reward;
+    case 's': return &game_state->score;
+    case 'o': return &game_state->over;
+    case 'l': return &game_state->lives;
+    default:
+        assert(name >= '0' && name < '0' + GAME_MEMO_WORDS);
+        return &game_state->memo[name - '0'];
     }
-    if (game->rules->unsaved_memo) {
-        memcpy(to->memo, from->memo, sizeof to->memo);
+}
+
+int game_begin_saving(const GameSpec *game, GameState *game_state, SavedVariable *variables) {
+    const GameRules *rules = game->rules;
+    if (rules->to_saved) {
+        rules->to_saved(game_state);
+    }
+    int count = 0;
+    for (const char *name = rules->saved ? rules->saved : "rsol"; *name; name++) {
+        SavedForm form = *name == '!'                   ? SAVED_AS_FLAG_READ_AS_NUMBER
+                         : *name == '?' || *name == 'o' ? SAVED_AS_FLAG
+                                                        : SAVED_AS_NUMBER;
+        name += *name == '!' || *name == '?';
+        assert(count < MOST_SAVED_VARIABLES);
+        variables[count++] = (SavedVariable){word_named(game_state, *name), form};
+    }
+    return count;
+}
+
+void game_end_saving(const GameSpec *game, GameState *game_state) {
+    if (game->rules->from_saved) {
+        game->rules->from_saved(game_state);
     }
 }
 

@@ -87,8 +87,18 @@ bool game_select_mode(const GameSpec *game, GameState *game_state, const GameCon
 /* Bring the game state up to date after a frame. */
 void game_step(const GameSpec *game, GameState *game_state, const GameMemory *memory);
 
-/* Copy the variables that ALE's saved states leave out. */
-void game_copy_unsaved(const GameSpec *game, GameState *to, const GameState *from);
+/* ALE writes a few of Miniature Golf's numbers as flags, and reads their patterns as numbers. */
+typedef enum { SAVED_AS_NUMBER, SAVED_AS_FLAG, SAVED_AS_FLAG_READ_AS_NUMBER } SavedForm;
+typedef struct {
+    int32_t *word;
+    SavedForm form;
+} SavedVariable;
+enum { MOST_SAVED_VARIABLES = 8 };
+
+/* Lists the words that ALE's states hold, in order, and returns how many they are. Until the second
+ * call, the words have ALE's meanings. */
+int game_begin_saving(const GameSpec *game, GameState *game_state, SavedVariable *variables);
+void game_end_saving(const GameSpec *game, GameState *game_state);
 
 /* What ALE's `lives` reports. */
 int32_t game_lives(const GameSpec *game, const GameState *game_state);

@@ -112,11 +112,10 @@ static bool cube_shows(Memory m, int variant) {
 
 /* A mode's hundreds pick one of 50 cubes, and the rest of it one of three variants. */
 bool select_video_cube(const GameControls *c, GameState *t, int mode) {
-    (void)t;
     if (!select_by_menu(c, &(Menu){.shows = cube_shows, .press = 2}, mode % 100)) {
         return false;
     }
-    int cube = mode < 100 ? 1 : mode / 100;
+    int cube = t->memo[CUBE_NUMBER] = mode < 100 ? 1 : mode / 100;
     for (int moves = 0; bcd2(&c->memory, 0x9F) != cube; moves++) {
         if (moves == MOST_MOVES) {
             return false;

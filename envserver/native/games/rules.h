@@ -33,8 +33,12 @@ struct GameRules {
     GameState start;         /* only what `step` does not overwrite on every frame */
     bool keeps_lives_at_end; /* otherwise a game that is over reports no lives */
     bool fire_forbidden;
-    bool unsaved_lives, unsaved_memo; /* ALE's states leave these out */
     StartingAction starting_actions[STARTING_ACTIONS];
+
+    /* What ALE's states hold: the reward, score, over, lives, or a word of the memo by its digit. A
+     * ? or ! before one gives its SavedForm. NULL stands for "rsol". */
+    const char *saved;
+    void (*to_saved)(GameState *t), (*from_saved)(GameState *t);
 
     int default_mode;
     Menu menu;
@@ -66,7 +70,9 @@ bool select_video_cube(const GameControls *c, GameState *t, int mode);
 
 /* The memo word in which `select_video_checkers` notes that the aim is to lose every piece. */
 enum { CHECKERS_GIVEAWAY = 0 };
-static_assert((int)CHECKERS_GIVEAWAY < GAME_MEMO_WORDS, "the word must exist");
+/* The one in which `select_video_cube` notes the cube. */
+enum { CUBE_NUMBER = 1 };
+static_assert((int)CUBE_NUMBER < GAME_MEMO_WORDS, "both words must exist");
 
 static inline int peek(Memory m, int address) {
     assert(address >= 0x80 && address <= 0xFF);

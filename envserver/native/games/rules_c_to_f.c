@@ -45,7 +45,7 @@ static void crossbow(GameState *t, Memory m) {
 
 /* The game goes round for ever, so a fall in the level or in the score counts as its end. */
 static void darkchambers(GameState *t, Memory m) {
-    enum { LEVEL };
+    enum { LEVEL, HEALTH };
     int level = peek(m, 0xD5), points = 10 * bcd4(m, 0xCF, 0xCC);
     t->reward = 0;
     if (level < t->memo[LEVEL]) {
@@ -58,7 +58,8 @@ static void darkchambers(GameState *t, Memory m) {
     } else {
         score(t, points);
     }
-    t->over |= (peek(m, 0xCA) & 0x1F) == 0;
+    t->memo[HEALTH] = peek(m, 0xCA) & 0x1F;
+    t->over |= t->memo[HEALTH] == 0;
 }
 
 static void defender(GameState *t, Memory m) {
@@ -144,38 +145,39 @@ static void frostbite(GameState *t, Memory m) {
 
 // clang-format off
 const GameRules GAMES_C_TO_F[] = {
-    {.id = "carnival", .step = carnival, .first_line = 26, .height = 214},
+    {.id = "carnival", .step = carnival, .first_line = 26, .height = 214, .saved = "rso"},
     {.id = "casino", .step = casino, .paddle_pairs = 1, .start.lives = 1,
-     .starting_actions = {{NOOP, 60}, {FIRE, 2}}, .menu = {.address = 0xD4, .press = 2}},
+     .starting_actions = {{NOOP, 60}, {FIRE, 2}}, .menu = {.address = 0xD4, .press = 2},
+     .saved = "rso"},
     {.id = "centipede", .step = centipede, .banking = BANKING_F8,
      .menu = {.address = 0xA7, .press = 2}, .default_mode = 22},
-    {.id = "chopper_command", .step = chopper_command, .menu = {.address = 0xE0, .press = 2},
-     .unsaved_memo = true},
+    {.id = "chopper_command", .step = chopper_command, .menu = {.address = 0xE0, .press = 2}},
     {.id = "crazy_climber", .step = crazy_climber, .banking = BANKING_F8,
      .menu = {.address = 0x80, .press = 2}},
     {.id = "crossbow", .step = crossbow, .banking = BANKING_F6, .start.lives = 1,
-     .menu = {.address = 0x8D, .press = 2, .offset = 1}},
+     .menu = {.address = 0x8D, .press = 2, .offset = 1}, .saved = "rso"},
     {.id = "darkchambers", .step = darkchambers, .banking = BANKING_F6SC, .no_hmove_blanks = true,
-     .start.lives = 1, .starting_actions = {{NOOP, 486}}},
+     .start.lives = 1, .starting_actions = {{NOOP, 486}}, .saved = "ro10s"},
     {.id = "defender", .step = defender, .menu = {.address = 0x9B, .press = 2}, .default_mode = 1},
     {.id = "demon_attack", .step = demon_attack, .menu = {.address = 0xEA, .press = 1},
      .default_mode = 1},
     {.id = "donkey_kong", .step = donkey_kong},
     {.id = "double_dunk", .step = double_dunk, .banking = BANKING_F6,
-     .starting_actions = {{UP_FIRE, 1}}, .select = select_double_dunk},
-    {.id = "earthworld", .step = earthworld, .banking = BANKING_F8, .start.lives = 1},
+     .starting_actions = {{UP_FIRE, 1}}, .select = select_double_dunk, .saved = "rso"},
+    {.id = "earthworld", .step = earthworld, .banking = BANKING_F8, .start.lives = 1,
+     .saved = "rso"},
     {.id = "elevator_action", .step = elevator_action, .banking = BANKING_F8SC,
      .starting_actions = {{FIRE, 16}}},
-    {.id = "enduro", .step = enduro, .starting_actions = {{FIRE, 1}}},
+    {.id = "enduro", .step = enduro, .starting_actions = {{FIRE, 1}}, .saved = "rso"},
     {.id = "entombed", .step = entombed, .start.lives = 1,
-     .starting_actions = {{FIRE, 1}, {NOOP, 5}}},
+     .starting_actions = {{FIRE, 1}, {NOOP, 5}}, .saved = "rso"},
     {.id = "et", .step = et, .banking = BANKING_F8,
-     .menu = {.address = 0xEA, .press = 25, .offset = 1}},
-    {.id = "fishing_derby", .step = fishing_derby, .banking = BANKING_2K},
+     .menu = {.address = 0xEA, .press = 25, .offset = 1}, .saved = "rslo"},
+    {.id = "fishing_derby", .step = fishing_derby, .banking = BANKING_2K, .saved = "rso"},
     {.id = "flag_capture", .step = flag_capture, .banking = BANKING_2K, .start.lives = 1,
-     .menu = {.address = 0xD6, .press = 2}, .default_mode = 8},
+     .menu = {.address = 0xD6, .press = 2}, .default_mode = 8, .saved = "rso"},
     {.id = "freeway", .step = freeway, .banking = BANKING_2K,
-     .menu = {.address = 0x80, .press = 1}},
+     .menu = {.address = 0x80, .press = 1}, .saved = "rso"},
     {.id = "frogger", .step = frogger,
      .menu = {.address = 0xDD, .press = 2, .stride = 2, .offset = 1}},
     {.id = "frostbite", .step = frostbite, .menu = {.address = 0x80, .press = 1}},

@@ -3,8 +3,8 @@
 
 static void galaxian(GameState *t, Memory m) {
     score_with_rollover(t, bcd6(m, 0xAC, 0xAD, 0xAE), 1000000);
-    t->lives = peek(m, 0xB9) + 1;
     t->over = peek(m, 0xBF) & 0x80;
+    t->lives = t->over ? 0 : peek(m, 0xB9) + 1;
 }
 
 static void gopher(GameState *t, Memory m) {
@@ -20,10 +20,20 @@ static void gravitar(GameState *t, Memory m) {
     t->over = scene == 1;
 }
 
+enum { HANGMAN_CLOCK, HANGMAN_THEIRS, HANGMAN_OURS };
+
 static void hangman(GameState *t, Memory m) {
-    enum { CLOCK };
-    score(t, bcd2(m, 0xEB) - bcd2(m, 0xEC));
-    t->over = rolled_over(&t->memo[CLOCK], peek(m, 0xF1)) || t->reward != 0;
+    t->memo[HANGMAN_THEIRS] = bcd2(m, 0xEC);
+    score(t, bcd2(m, 0xEB) - t->memo[HANGMAN_THEIRS]);
+    t->over = rolled_over(&t->memo[HANGMAN_CLOCK], peek(m, 0xF1)) || t->reward != 0;
+}
+
+static void hangman_to_saved(GameState *t) {
+    t->memo[HANGMAN_OURS] = wrapping_add(t->score, t->memo[HANGMAN_THEIRS]);
+}
+
+static void hangman_from_saved(GameState *t) {
+    t->score = wrapping_subtract(t->memo[HANGMAN_OURS], t->memo[HANGMAN_THEIRS]);
 }
 
 static void haunted_house(GameState *t, Memory m) {
@@ -46,8 +56,10 @@ static bool human_cannonball_shows(Memory m, int mode) {
 }
 
 static void human_cannonball(GameState *t, Memory m) {
+    enum { MISSES };
     score(t, bcd2(m, 0xB6));
-    t->over = t->score == 7 || bcd2(m, 0xB7) == 7;
+    t->memo[MISSES] = bcd2(m, 0xB7);
+    t->over = t->score == 7 || t->memo[MISSES] == 7;
 }
 
 static void ice_hockey(GameState *t, Memory m) {
@@ -166,18 +178,21 @@ const GameRules GAMES_G_TO_L[] = {
     {.id = "gopher", .step = gopher, .starting_actions = {{FIRE, 1}}, .select = select_gopher},
     {.id = "gravitar", .step = gravitar, .banking = BANKING_F8, .starting_actions = {{FIRE, 16}},
      .menu = {.address = 0x80, .press = 10}},
-    {.id = "hangman", .step = hangman, .start.lives = 1, .menu = {.address = 0xEE, .press = 2}},
-    {.id = "haunted_house", .step = haunted_house, .menu = {.address = 0xCC, .press = 2}},
+    {.id = "hangman", .step = hangman, .start.lives = 1, .menu = {.address = 0xEE, .press = 2},
+     .saved = "r12o", .to_saved = hangman_to_saved,
+     .from_saved = hangman_from_saved},
+    {.id = "haunted_house", .step = haunted_house, .menu = {.address = 0xCC, .press = 2},
+     .saved = "r0lo"},
     {.id = "hero", .step = hero, .banking = BANKING_F8, .menu = {.address = 0x80, .press = 1}},
     {.id = "human_cannonball", .step = human_cannonball, .banking = BANKING_2K, .start.lives = 1,
-     .menu = {.shows = human_cannonball_shows, .press = 2}},
-    {.id = "ice_hockey", .step = ice_hockey, .menu = {.address = 0x80, .press = 2}},
+     .menu = {.shows = human_cannonball_shows, .press = 2}, .saved = "rs0o"},
+    {.id = "ice_hockey", .step = ice_hockey, .menu = {.address = 0x80, .press = 2}, .saved = "rso"},
     {.id = "jamesbond", .step = jamesbond, .banking = BANKING_E0,
      .menu = {.shows = jamesbond_shows, .press = 20}},
     {.id = "journey_escape", .step = journey_escape, .height = 230,
-     .starting_actions = {{FIRE, 1}}},
+     .starting_actions = {{FIRE, 1}}, .saved = "rso"},
     {.id = "kaboom", .step = kaboom, .banking = BANKING_2K, .paddle_pairs = 1, .start.lives = 1,
-     .starting_actions = {{FIRE, 1}}},
+     .starting_actions = {{FIRE, 1}}, .saved = "rso"},
     {.id = "kangaroo", .step = kangaroo, .banking = BANKING_F8,
      .menu = {.shows = kangaroo_shows, .press = 2}},
     {.id = "keystone_kapers", .step = keystone_kapers, .pal = true,
@@ -185,12 +200,13 @@ const GameRules GAMES_G_TO_L[] = {
     {.id = "king_kong", .step = king_kong, .pal = true,
      .menu = {.address = 0xEC, .press = 2, .stride = 2}},
     {.id = "klax", .step = klax, .banking = BANKING_F6SC, .pal = true, .start.lives = 1,
-     .starting_actions = {{FIRE, 1}, {NOOP, 1}}, .menu = {.shows = klax_shows, .press = 2}},
-    {.id = "koolaid", .step = koolaid},
+     .starting_actions = {{FIRE, 1}, {NOOP, 1}}, .menu = {.shows = klax_shows, .press = 2},
+     .saved = "rso"},
+    {.id = "koolaid", .step = koolaid, .saved = "rso"},
     {.id = "krull", .step = krull, .banking = BANKING_F8},
     {.id = "kung_fu_master", .step = kung_fu_master, .banking = BANKING_F8},
     {.id = "laser_gates", .step = laser_gates, .pal = true,
-     .starting_actions = {{ACTION_RESET, 1}}},
+     .starting_actions = {{ACTION_RESET, 1}}, .saved = "rso"},
     {.id = "lost_luggage", .step = lost_luggage, .fire_forbidden = true,
      .starting_actions = {{FIRE, 1}}, .menu = {.address = 0x94, .press = 2, .stride = 3,
      .offset = 1}},

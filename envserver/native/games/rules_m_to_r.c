@@ -6,10 +6,12 @@ static void mario_bros(GameState *t, Memory m) {
     end_at_zero_lives(t, peek(m, 0x87));
 }
 
+enum { HOLE, PAR, COUNTER, CARRIED };
+
 /* A hole pays its par less its strokes when the next comes up. The left counter shows the round's
- * strokes, and rolls over at 100; the right one shows the par, between holes only. */
+ * strokes, and rolls over at 100; the right one shows the par, between holes only. The score
+ * is the counter at the hole's start, which ALE keeps apart from what is carried. */
 static void miniature_golf(GameState *t, Memory m) {
-    enum { HOLE, PAR, COUNTER, CARRIED };
     int hole = bcd2(m, 0xAF), counter = bcd2(m, 0x87), par = bcd2(m, 0x88);
     int32_t *memo = t->memo;
     t->reward = 0;
@@ -17,7 +19,8 @@ static void miniature_golf(GameState *t, Memory m) {
         int32_t strokes = wrapping_add(memo[COUNTER], memo[CARRIED]);
         t->reward = strokes > 0 ? wrapping_subtract(memo[PAR], strokes) : 0;
         t->over |= hole == 0;
-        memo[CARRIED] = wrapping_subtract(0, memo[COUNTER]);
+        t->score = memo[COUNTER];
+        memo[CARRIED] = wrapping_subtract(0, t->score);
     }
     if (par != 0) {
         memo[PAR] = par;
@@ -27,6 +30,14 @@ static void miniature_golf(GameState *t, Memory m) {
         memo[CARRIED] = wrapping_add(memo[CARRIED], memo[COUNTER]);
     }
     memo[COUNTER] = counter;
+}
+
+static void golf_to_saved(GameState *t) {
+    t->memo[CARRIED] = wrapping_add(t->memo[CARRIED], t->score);
+}
+
+static void golf_from_saved(GameState *t) {
+    t->memo[CARRIED] = wrapping_subtract(t->memo[CARRIED], t->score);
 }
 
 static void montezuma_revenge(GameState *t, Memory m) {
@@ -112,17 +123,23 @@ static void private_eye(GameState *t, Memory m) {
 /* The counter runs 2, 1, 0, -1, -2. Only its falls are followed, so a bonus life goes unreported.
  */
 static void qbert(GameState *t, Memory m) {
-    enum { COUNTER };
+    enum { LAST_SEEN };
     int byte = peek(m, 0x88);
-    int32_t before = exchange(&t->memo[COUNTER], (int8_t)byte);
+    int32_t before = exchange(&t->memo[LAST_SEEN], (int8_t)byte);
     t->over = byte == 0xFE || (byte == 2 && before == -1);
     t->lives = wrapping_subtract(t->lives, before == (int8_t)byte + 1);
     score(t, t->over ? t->score : bcd6(m, 0xD9, 0xDA, 0xDB));
 }
 
+enum { GLYPH, NO_GAME = 0x58, LAST_PLANE = 0x59 };
+
+static void count_planes(GameState *t) {
+    int32_t planes = t->memo[GLYPH];
+    t->lives = planes == NO_GAME ? 4 : planes == LAST_PLANE ? 1 : planes / 8 + 1;
+}
+
 /* The score and the spare planes are offsets into a font with 8 bytes to a digit. */
 static void riverraid(GameState *t, Memory m) {
-    enum { GLYPH, NO_GAME = 0x58, LAST_PLANE = 0x59 };
     int points = 0;
     for (int address = 0xCD; address <= 0xD7; address += 2) {
         int glyph = peek(m, address);
@@ -130,8 +147,8 @@ static void riverraid(GameState *t, Memory m) {
     }
     score(t, points);
     int planes = peek(m, 0xC0);
-    t->lives = planes == NO_GAME ? 4 : planes == LAST_PLANE ? 1 : planes / 8 + 1;
     t->over = exchange(&t->memo[GLYPH], planes) == LAST_PLANE && planes == NO_GAME;
+    count_planes(t);
 }
 
 static void road_runner(GameState *t, Memory m) {
@@ -149,8 +166,11 @@ static void robotank(GameState *t, Memory m) {
 // clang-format off
 const GameRules GAMES_M_TO_R[] = {
     {.id = "mario_bros", .step = mario_bros, .banking = BANKING_F8,
-     .starting_actions = {{NOOP, 10}, {FIRE, 7}}, .menu = {.address = 0x80, .press = 5}},
-    {.id = "miniature_golf", .step = miniature_golf, .banking = BANKING_2K, .start.lives = 1},
+     .starting_actions = {{NOOP, 10}, {FIRE, 7}}, .menu = {.address = 0x80, .press = 5},
+     .saved = "rslo"},
+    {.id = "miniature_golf", .step = miniature_golf, .banking = BANKING_2K, .start.lives = 1,
+     .saved = "ro!0!1!3!2!s",
+     .to_saved = golf_to_saved, .from_saved = golf_from_saved},
     {.id = "montezuma_revenge", .step = montezuma_revenge, .banking = BANKING_E0},
     {.id = "mr_do", .step = mr_do, .banking = BANKING_F8, .pal = true,
      .starting_actions = {{FIRE, 1}}, .menu = {.address = 0x80, .press = 5}},
@@ -159,20 +179,21 @@ const GameRules GAMES_M_TO_R[] = {
     {.id = "name_this_game", .step = name_this_game, .menu = {.address = 0xDE, .press = 2},
      .default_mode = 8},
     {.id = "othello", .step = othello, .banking = BANKING_2K, .start.lives = 1,
-     .menu = {.address = 0xDE, .press = 2, .offset = 1}},
+     .menu = {.address = 0xDE, .press = 2, .offset = 1}, .saved = "rso0"},
     {.id = "pacman", .step = pacman, .pal = true, .menu = {.shows = pacman_shows, .press = 2}},
     {.id = "phoenix", .step = phoenix, .banking = BANKING_F8},
     {.id = "pitfall", .step = pitfall, .starting_actions = {{UP, 1}}},
     {.id = "pitfall2", .step = pitfall2, .banking = BANKING_DPC, .start.lives = 1,
      .starting_actions = {{UP, 1}}},
     {.id = "pong", .step = pong, .banking = BANKING_2K, .paddle_pairs = 2, .swap_paddles = true,
-     .menu = {.address = 0x96, .press = 2}},
+     .menu = {.address = 0x96, .press = 2}, .saved = "rso"},
     {.id = "pooyan", .step = pooyan, .first_line = 26, .height = 220,
      .menu = {.address = 0xBD, .press = 2, .first_press = 2}, .default_mode = 10},
     {.id = "private_eye", .step = private_eye, .banking = BANKING_F8, .starting_actions = {{UP, 1}},
-     .menu = {.address = 0x80, .press = 2}},
-    {.id = "qbert", .step = qbert, .first_line = 40, .start = {.lives = 4, .memo = {2}}},
-    {.id = "riverraid", .step = riverraid},
+     .menu = {.address = 0x80, .press = 2}, .saved = "rso"},
+    {.id = "qbert", .step = qbert, .first_line = 40, .start = {.lives = 4, .memo = {2}},
+     .saved = "rso0l"},
+    {.id = "riverraid", .step = riverraid, .saved = "rso0", .from_saved = count_planes},
     {.id = "road_runner", .step = road_runner, .banking = BANKING_F6},
     {.id = "robotank", .step = robotank, .banking = BANKING_FE},
     {.id = NULL},

@@ -19,6 +19,10 @@ static void skiing(GameState *t, Memory m) {
     t->over = peek(m, 0x91) == 0xFF;
 }
 
+static void negate_score(GameState *t) {
+    t->score = wrapping_subtract(0, t->score);
+}
+
 static void solaris(GameState *t, Memory m) {
     score(t, 10 * bcd6(m, 0xDE, 0xDD, 0xDC));
     t->lives = low_nibble(m, 0xD9);
@@ -51,9 +55,10 @@ static void star_gunner(GameState *t, Memory m) {
 
 /* The one reward is the time left on a 99:59 clock when Clark Kent is back at his newspaper. */
 static void superman(GameState *t, Memory m) {
-    int seconds = 60 * bcd2(m, 0xE3) + bcd2(m, 0xE2);
+    enum { SECONDS };
+    t->memo[SECONDS] = 60 * bcd2(m, 0xE3) + bcd2(m, 0xE2);
     t->over = peek(m, 0x9F) & 0x40 && peek(m, 0x81) == 0xF2 && peek(m, 0x80) == 0xAC;
-    t->reward = t->over ? 99 * 60 + 59 - seconds : 0;
+    t->reward = t->over ? 99 * 60 + 59 - t->memo[SECONDS] : 0;
 }
 
 static void surround(GameState *t, Memory m) {
@@ -84,6 +89,11 @@ static void tetris(GameState *t, Memory m) {
     if (t->over) {
         t->score = 0;
     }
+}
+
+static void tetris_to_saved(GameState *t) {
+    enum { BEGUN };
+    t->memo[BEGUN] = !t->over;
 }
 
 /* A win shows as a return address on top of the stack. A full board is a draw. */
@@ -127,19 +137,23 @@ const GameRules GAMES_S_TO_T[] = {
     {.id = "sir_lancelot", .step = sir_lancelot, .banking = BANKING_F8, .pal = true,
      .starting_actions = {{ACTION_RESET, 1}, {LEFT, 1}}},
     {.id = "skiing", .step = skiing, .banking = BANKING_2K, .fire_forbidden = true,
-     .starting_actions = {{DOWN, 16}}},
+     .starting_actions = {{DOWN, 16}},
+     .saved = "rso", .to_saved = negate_score, .from_saved = negate_score},
     {.id = "solaris", .step = solaris, .banking = BANKING_F6},
     {.id = "space_invaders", .step = space_invaders, .menu = {.address = 0xDC, .press = 2}},
     {.id = "space_war", .step = space_war, .banking = BANKING_2K, .pal = true, .start.lives = 1,
-     .menu = {.shows = space_war_shows, .press = 2}, .default_mode = 6},
-    {.id = "star_gunner", .step = star_gunner, .menu = {.address = 0xF4, .press = 15}},
-    {.id = "superman", .step = superman, .start.lives = 1},
+     .menu = {.shows = space_war_shows, .press = 2}, .default_mode = 6, .saved = "rso"},
+    {.id = "star_gunner", .step = star_gunner, .menu = {.address = 0xF4, .press = 15},
+     .saved = "rsol?0"},
+    {.id = "superman", .step = superman, .start.lives = 1, .saved = "r0o"},
     {.id = "surround", .step = surround, .banking = BANKING_2K, .swap_ports = true,
-     .start.lives = 1, .menu = {.address = 0xF9, .press = 2, .offset = 1}},
-    {.id = "tennis", .step = tennis, .banking = BANKING_2K, .menu = {.address = 0x80, .press = 2}},
-    {.id = "tetris", .step = tetris, .banking = BANKING_2K},
+     .start.lives = 1, .menu = {.address = 0xF9, .press = 2, .offset = 1}, .saved = "rso"},
+    {.id = "tennis", .step = tennis, .banking = BANKING_2K, .menu = {.address = 0x80, .press = 2},
+     .saved = "ro0s"},
+    {.id = "tetris", .step = tetris, .banking = BANKING_2K,
+     .saved = "rso?0l", .to_saved = tetris_to_saved},
     {.id = "tic_tac_toe_3d", .step = tic_tac_toe_3d, .banking = BANKING_2K, .start.lives = 1,
-     .menu = {.address = 0x88, .press = 2}},
+     .menu = {.address = 0x88, .press = 2}, .saved = "ro"},
     {.id = "time_pilot", .step = time_pilot, .banking = BANKING_F8, .start.lives = 5},
     {.id = "trondead", .step = trondead},
     {.id = "turmoil", .step = turmoil, .starting_actions = {{FIRE, 1}},

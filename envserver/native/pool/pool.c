@@ -68,11 +68,11 @@ static size_t reset_in_same_step(Pool *pool, size_t env) {
     return RESET_FRAMES + pool->rules.noop_max;
 }
 
-static size_t step(Pool *pool, size_t env, size_t action) {
+static size_t step(Pool *pool, size_t env, size_t action, float strength) {
     const int64_t *results = pool->slots[env].env.episode.results;
     if (results[FIELD_PHASE] == PHASE_ENDED)
         return reset(pool, env, RESET_AFTER_LOST_LIFE, NULL);
-    env_step(&pool->slots[env].env, action);
+    env_step(&pool->slots[env].env, action, strength);
     push_frame(pool, env, 0);
     size_t frames = (size_t)pool->rules.frame_skip * pool->rules.least_env_skip;
     if (results[FIELD_PHASE] == PHASE_ENDED && pool->rules.autoreset == AUTORESET_SAME_STEP)
@@ -94,7 +94,7 @@ static size_t carry_out(void *given, const Order *order) {
         return 1;
     }
     if (order->kind == ORDER_STEP)
-        frames = step(pool, row, order->choice);
+        frames = step(pool, row, order->choice, order->has_strength ? slot->strength : 1);
     else if (order->kind == ORDER_RESET)
         frames = reset(pool, row, order->choice, seed);
     else if (order->kind == ORDER_OPEN)

@@ -31,6 +31,7 @@ enum { MOST_PUSHES = 2 };
 
 typedef struct {
     _Alignas(CACHE_LINE_PAIR) Seed seed; /* of an order that has one */
+    float strength;                      /* likewise */
     uint8_t *state; /* what to check or load. A save makes one, which the caller frees */
     size_t state_size;
     const char *fault;               /* of the latest move. Saving or checking a state leaves it */

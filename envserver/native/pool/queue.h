@@ -18,9 +18,9 @@ typedef struct {
     uint8_t *out; /* where the stack goes afterwards, or NULL */
     uint32_t env;
     uint8_t kind;
-    uint8_t choice; /* a step's action, or a reset's rule */
+    uint8_t choice;       /* a step's action, or a reset's rule */
     bool newest_only : 1; /* whether `out` is for one frame */
-    bool has_seed : 1;
+    bool has_seed : 1, has_strength : 1;
     bool may_move : 1; /* it takes long enough for another shard to gain by taking the env */
 } Order;
 

@@ -183,13 +183,14 @@ static PyObject *list_of(const int64_t *numbers, size_t count) {
 
 /* `indices` is a copy, and is overwritten with the consoles that stopped or lost a life. */
 static PyObject *run_checked(BatchObject *self, int64_t *indices, const uint8_t *actions,
-                             size_t count, const RunOptions *options) {
+                             const uint8_t *strengths, size_t count, const RunOptions *options) {
     for (size_t turn = 0; turn < count; turn++)
         if (!has_console(self, indices[turn]) ||
             !require(actions[turn] < ACTIONS, PyExc_ValueError, "an action must be from 0 to 17"))
             return NULL;
     PyThreadState *thread = begin_work(self);
-    size_t flagged_count = batch_run(&self->batch, indices, actions, count, options, indices);
+    size_t flagged_count =
+        batch_run(&self->batch, indices, actions, strengths, count, options, indices);
     end_work(self, thread);
     return list_of(indices, flagged_count);
 }
@@ -200,14 +201,15 @@ bool run_options_fit(int frames, int life_stop) {
 }
 
 static PyObject *run(BatchObject *self, PyObject *args) {
-    const char *indices, *actions;
-    Py_ssize_t index_bytes, count;
+    const char *indices, *actions, *strengths = NULL;
+    Py_ssize_t index_bytes, count, strength_bytes = 0;
     int frames, life_stop, capture;
-    if (!PyArg_ParseTuple(args, "y#y#iip", &indices, &index_bytes, &actions, &count, &frames,
-                          &life_stop, &capture) ||
+    if (!PyArg_ParseTuple(args, "y#y#iip|z#", &indices, &index_bytes, &actions, &count, &frames,
+                          &life_stop, &capture, &strengths, &strength_bytes) ||
         !is_idle(self) ||
-        !require((size_t)index_bytes == count * sizeof(int64_t), PyExc_ValueError,
-                 "each console needs one action") ||
+        !require((size_t)index_bytes == count * sizeof(int64_t) &&
+                     (!strengths || (size_t)strength_bytes == count * sizeof(float)),
+                 PyExc_ValueError, "each console needs one action") ||
         !run_options_fit(frames, life_stop))
         return NULL;
     int64_t *copy = PyMem_Malloc(index_bytes);
@@ -215,7 +217,8 @@ static PyObject *run(BatchObject *self, PyObject *args) {
         return NULL;
     memcpy(copy, indices, index_bytes);
     RunOptions options = {frames, life_stop, capture};
-    PyObject *flagged = run_checked(self, copy, (const uint8_t *)actions, count, &options);
+    PyObject *flagged = run_checked(self, copy, (const uint8_t *)actions,
+                                    (const uint8_t *)strengths, count, &options);
     PyMem_Free(copy);
     return flagged;
 }

@@ -198,11 +198,13 @@ static uint64_t action_at(const Py_buffer *actions, size_t turn) {
     return action;
 }
 
-static bool can_step(const Pool *pool, Envs envs, const Py_buffer *actions) {
+/* With strengths, each action has one in its upper half, as a float. */
+static bool can_step(const Pool *pool, Envs envs, const Py_buffer *actions, bool strengths) {
+    uint64_t mask = strengths ? UINT32_MAX : UINT64_MAX;
     bool fit = actions->obj && actions->ndim == 1 && actions->itemsize == sizeof(int64_t) &&
                (size_t)actions->shape[0] == envs.count;
     for (size_t turn = 0; fit && turn < envs.count; turn++)
-        fit = pool_can_step(pool, env_at(envs, turn), action_at(actions, turn));
+        fit = pool_can_step(pool, env_at(envs, turn), action_at(actions, turn) & mask);
     return require(fit, PyExc_ValueError, "an action is out of range, or its env needs a reset");
 }
 
@@ -220,7 +222,8 @@ static bool give_seed(Slot *slot, const Py_buffer *seeds, size_t turn) {
     return has_seed;
 }
 
-/* `kind` is ORDER_STEP, with actions; or ORDER_RESET or ORDER_OPEN, with seeds. */
+/* `kind` is ORDER_STEP, with actions, and a `rule` of 1 if they have strengths; or ORDER_RESET or
+ * ORDER_OPEN, with seeds. */
 static PyObject *send_orders(PoolObject *self, PyObject *args) {
     Pool *pool = &self->pool;
     PyObject *ids, *given, *array, *result = NULL;
@@ -233,19 +236,23 @@ static PyObject *send_orders(PoolObject *self, PyObject *args) {
         require(kind >= 0 && kind <= ORDER_OPEN, PyExc_ValueError, "no such order") &&
         read_envs(self, ids, &envs, true) && collect(self) &&
         optional_buffer(given, &data, kind == ORDER_STEP ? PyBUF_STRIDES : PyBUF_SIMPLE) &&
-        (kind == ORDER_STEP ? can_step(pool, envs, &data) : seeds_fit(envs, &data)) &&
+        (kind == ORDER_STEP ? can_step(pool, envs, &data, rule) : seeds_fit(envs, &data)) &&
         (array == Py_None || take_out(pool, array, envs, &out))) {
         for (size_t turn = 0; turn < envs.count; turn++) {
             Order order = new_order(pool, kind, envs, turn, out);
             order.choice = kind == ORDER_STEP ? (uint8_t)action_at(&data, turn) : rule;
             order.has_seed = kind != ORDER_STEP && give_seed(&pool->slots[order.env], &data, turn);
+            if ((order.has_strength = kind == ORDER_STEP && rule))
+                memcpy(&pool->slots[order.env].strength, &(uint32_t){action_at(&data, turn) >> 32},
+                       sizeof(float));
             pool_add(pool, order, how == SENT_TO_COLLECT);
         }
         self->last_move = number;
         self->steps += kind == ORDER_STEP ? envs.count : 0;
         if (how < SENT_AND_AWAITED)
             threads_post(&pool->threads, false);
-        bool done = how >= SENT_AND_AWAITED && run(self, envs, CALLER_HELPS, how == SENT_AND_FINISHED);
+        bool done =
+            how >= SENT_AND_AWAITED && run(self, envs, CALLER_HELPS, how == SENT_AND_FINISHED);
         for (size_t turn = 0; out.view && !done && turn < envs.count; turn++) {
             Py_XDECREF(self->outs[env_at(envs, turn)]);
             self->outs[env_at(envs, turn)] = Py_NewRef(out.view);
@@ -259,8 +266,7 @@ static PyObject *send_orders(PoolObject *self, PyObject *args) {
 
 /* Gives all of the envs this kind of order, and waits for them. On a fault it raises ValueError,
  * with the reason and the env. */
-static bool run_all(PoolObject *self, Envs envs, OrderKind kind, Out out,
-                    const Py_buffer *seeds) {
+static bool run_all(PoolObject *self, Envs envs, OrderKind kind, Out out, const Py_buffer *seeds) {
     Pool *pool = &self->pool;
     if (!collect(self))
         return false;
@@ -301,7 +307,8 @@ static PyObject *save(PoolObject *self, PyObject *ids) {
         return leave(envs, NULL);
     for (size_t turn = 0; turn < envs.count; turn++)
         self->pool.slots[env_at(envs, turn)].state = NULL;
-    PyObject *states = run_all(self, envs, ORDER_SAVE, (Out){0}, NULL) ? PyList_New(envs.count) : NULL;
+    PyObject *states =
+        run_all(self, envs, ORDER_SAVE, (Out){0}, NULL) ? PyList_New(envs.count) : NULL;
     for (size_t turn = 0; turn < envs.count; turn++) {
         const Slot *slot = &self->pool.slots[env_at(envs, turn)];
         PyObject *state =

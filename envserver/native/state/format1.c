@@ -86,8 +86,9 @@ static_assert(RAM_SIZE == 128 && CARTRIDGE_RAM_SIZE == 128 && PADDLE_PINS == 4 &
                   TRIGGER_PINS == 2 && DPC_FETCHERS == 8 && GAME_MEMO_WORDS == 4 &&
                   TWISTER_WORDS == 624,
               "format 1 holds arrays of these lengths");
-static_assert(sizeof(Machine) == 456 && sizeof(GameState) == 32 && sizeof(Status) == 64,
-              "a saved struct has changed: see that every field is saved, then update these sizes");
+static_assert(sizeof(Machine) == 496 && sizeof(GameState) == 32 && sizeof(Status) == 64,
+              "a saved struct has changed: see that all that affects a pool is saved, then update "
+              "these sizes");
 
 static void transfer_cpu(Transfer io, Cpu *cpu) {
     u16(io, 128, &cpu->pc);
@@ -234,7 +235,7 @@ void format1_read_core(const uint8_t *body, ConsoleState *state) {
     transfer_core((Transfer){(uint8_t *)body, .writing = false}, state);
 }
 
-void format1_write_state(uint8_t *body, const ConsoleState *state) {
+static void write_state(uint8_t *body, const ConsoleState *state) {
     assert(!state->sticky.stale && !state->power_on.stale);
     format1_write_core(body, state);
     transfer_streams((Transfer){body, .writing = true}, (ConsoleState *)state);
@@ -254,7 +255,7 @@ static bool same_row(const uint8_t *one, const uint8_t *other) {
 }
 
 size_t format1_write(uint8_t *body, const ConsoleState *state, const SavedRows *rows) {
-    format1_write_state(body, state);
+    write_state(body, state);
     uint8_t *out = body + FORMAT1_STATE_BYTES;
     uint32_t height = state->board.video.height;
     for (int index = 0; index < SAVED_PICTURES; index++)

@@ -24,7 +24,6 @@ void format1_write_core(uint8_t *body, const ConsoleState *state);
 void format1_read_core(const uint8_t *body, ConsoleState *state);
 
 /* The first FORMAT1_STATE_BYTES of a body, which hold all but the pictures. */
-void format1_write_state(uint8_t *body, const ConsoleState *state);
 void format1_read_state(const uint8_t *body, ConsoleState *state);
 
 /* Returns how many bytes it wrote. */

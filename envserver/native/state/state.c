@@ -22,6 +22,7 @@ typedef enum {
     /* A state that was in format 1 has these in place of TAG_GAME and the last four. */
     TAG_CONSOLE_FILE,
     TAG_WHOLE_STACK,
+    TAG_STRENGTH,
     TAGS
 } Tag;
 
@@ -163,7 +164,14 @@ static uint8_t *write_content(uint8_t *out, Tag tag, Env *env, const Stacks *sta
     }
     case TAG_STICKY: return write_stream(out, &console->state.sticky, !console->sticky_threshold);
     case TAG_POWER_ON: return write_stream(out, &console->state.power_on, false);
-    default: return write_pictures(out, console, stacks, row);
+    case TAG_PICTURES: return write_pictures(out, console, stacks, row);
+    case TAG_STRENGTH: {
+        uint32_t bits;
+        memcpy(&bits, &console->state.strength, sizeof bits);
+        write_le32(out, bits);
+        return console->state.strength == 1 ? out : out + sizeof bits;
+    }
+    default: return out;
     }
 }
 
@@ -176,7 +184,7 @@ uint8_t *state_save(Env *env, const Stacks *stacks, size_t row, size_t *size) {
     uint8_t *room = malloc(most), *bytes = NULL;
     if (room) {
         uint8_t *out = room + HEADER_BYTES;
-        for (Tag tag = TAG_GAME; tag <= TAG_PICTURES; tag++) {
+        for (Tag tag = TAG_GAME; tag < TAGS; tag++) {
             uint8_t *content = out + 1 + LENGTH_BYTES;
             size_t length = write_content(content, tag, env, stacks, row) - content;
             if (length) {
@@ -347,6 +355,14 @@ static const char *read_console_file(const Reader *sections, Console *console, c
     return fault;
 }
 
+static float read_strength(Reader in) {
+    const uint8_t *bytes = read_bytes(&in, sizeof(uint32_t));
+    float strength = 1;
+    if (bytes)
+        memcpy(&strength, &(uint32_t){read_le32(bytes)}, sizeof strength);
+    return strength;
+}
+
 void state_read(const uint8_t *bytes, size_t size, Env *env, const Stacks *stacks, size_t row,
                 bool loads) {
     Reader sections[TAGS];
@@ -359,6 +375,8 @@ void state_read(const uint8_t *bytes, size_t size, Env *env, const Stacks *stack
         fault = read_console_file(sections, env->console, stacks, row, loads);
     else if (!fault)
         fault = read_console(sections, env->console, stacks, row, loads);
-    if (!(env->fault = fault) && loads)
-        load_episode(sections, &env->episode);
+    if ((env->fault = fault) || !loads)
+        return;
+    load_episode(sections, &env->episode);
+    env->console->state.strength = read_strength(sections[TAG_STRENGTH]);
 }

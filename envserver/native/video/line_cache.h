@@ -44,6 +44,7 @@ typedef struct {
     uint64_t results_made; /* by lookups, ever */
     bool enabled;          /* if not, every line is swept, and the arena only stores pixels */
     bool avx2, hmove_blanks;
+    bool follows_written; /* whether its consoles do: see written.h */
     Sweep *sweep;
     int drawn_count;
     DrawnRow drawn[MOST_DRAWN_ROWS];

@@ -3,8 +3,8 @@
 #ifndef ENVSERVER_SWEEP_H
 #define ENVSERVER_SWEEP_H
 
-#include "../chips/tia.h"
 #include "../cpu_features.h"
+#include "stale_masks.h"
 
 enum {
     WHOLE_LINE = LINE_CLOCKS + 1, /* a clock past the end, which closes the line */
@@ -20,6 +20,7 @@ typedef struct {
     int from, to;      /* clocks; a write that takes effect after `to` moves the beam further */
     bool hmove_blanks; /* whether an HMOVE blacks out pixels in this game */
     bool is_last;      /* the picture's last line is never closed */
+    StaleMasks *stale_masks; /* NULL if there are none. The sweep keeps them up to date */
 } Segment;
 
 /* Returns the clock that the beam stops on. `row` is NULL if no pixels are wanted; those that the

@@ -21,6 +21,7 @@ typedef struct {
     int clock;
     int blanked_to;                   /* not zero if this line has an HMOVE blank */
     int overdraw_to, overdraw_colour; /* see `note_overdraw` */
+    StaleMasks *stale_masks;
 } Beam;
 
 KERNEL int pixel_at(int clock) {
@@ -92,12 +93,14 @@ KERNEL void update_modes(Planes *planes, const TiaRegisters *registers, int x, b
     splice_flag(&planes->in_front, in_front, x, fresh);
 }
 
-KERNEL void update_objects(Planes *planes, const Tia *tia, unsigned changed, int x, bool fresh) {
+KERNEL void update_objects(Planes *planes, const Tia *tia, const StaleMasks *stale,
+                           unsigned changed, int x, bool fresh) {
 #pragma GCC unroll 6
     for (int object = 0; object < OBJECTS; object++)
         if (changed >> object & 1) {
             Mask mask;
-            object_mask(tia, object, &mask);
+            Tia room;
+            object_mask(as_drawn(tia, stale, object, &room), object, &mask);
             splice(&planes->objects[object], &mask, x, fresh);
         }
     if (changed & CHANGED_VBLANK)
@@ -107,7 +110,7 @@ KERNEL void update_objects(Planes *planes, const Tia *tia, unsigned changed, int
 KERNEL void update_colour(Planes *planes, const Tia *tia, ColourRegister colour, int x) {
     typedef uint8_t Lane __attribute__((vector_size(LANE_PIXELS)));
     Lane lane_of_colour =
-        (Lane){0} + (uint8_t)(tia->objects.colours[colour] | tia->registers.colour_loss);
+        (Lane){0} + (uint8_t)(tia->objects.colours[colour] ^ tia->registers.colour_loss);
 #pragma GCC unroll 5
     for (int lane = 0; lane < USED_LANES; lane++)
         memcpy(planes->colours[colour] + x + lane * LANE_PIXELS, &lane_of_colour,
@@ -168,8 +171,11 @@ KERNEL void note_overdraw(const Tia *tia, Beam *beam, int x) {
                              on == (BL | M0) || on == (BL | M1) || on == (BL | P1);
     Mask pixels = sweep_tables.from[group] & ~sweep_tables.from[group + GROUP], mask;
     for (int object = 0; object < MOVABLE_OBJECTS; object++) {
-        object_mask(tia, object, &mask);
-        if (on >> object & 1 && overlap(&pixels, object < 2 ? player_coverage(tia, object) : &mask))
+        Tia room;
+        const Tia *drawn = as_drawn(tia, beam->stale_masks, object, &room);
+        object_mask(drawn, object, &mask);
+        if (on >> object & 1 &&
+            overlap(&pixels, object < 2 ? player_coverage(drawn, object) : &mask))
             return;
     }
     if (!grouped)
@@ -179,7 +185,7 @@ KERNEL void note_overdraw(const Tia *tia, Beam *beam, int x) {
                             : !scores                ? COLOUR_PLAYFIELD
                                                      : COLOUR_PLAYER0 + (group >= LINE_PIXELS / 2);
     beam->overdraw_to = group + GROUP;
-    beam->overdraw_colour = tia->objects.colours[colour] | registers->colour_loss;
+    beam->overdraw_colour = tia->objects.colours[colour] ^ registers->colour_loss;
 }
 
 KERNEL void move_beam(Tia *tia, Beam *beam, int clock, const Segment *segment, bool overdraws) {
@@ -197,9 +203,18 @@ KERNEL void move_beam(Tia *tia, Beam *beam, int clock, const Segment *segment, b
             beam->blanked_to = clock < HBLANK_CLOCKS ? HMOVE_BLANK_END - clock : HMOVE_BLANK_PIXELS;
         tia->registers.hmove_blank = clock < HMOVE_BLANK_END;
     }
-    if (clock > LINE_CLOCKS && beam->clock <= LINE_CLOCKS)
+    if (clock > LINE_CLOCKS && beam->clock <= LINE_CLOCKS) {
         tia_close_line(tia);
+        if (beam->stale_masks)
+            stale_masks_close_line(beam->stale_masks, &tia->registers);
+    }
     beam->clock = clock;
+}
+
+KERNEL unsigned apply_write(Tia *tia, const Beam *beam, Write write, const Segment *segment) {
+    if (beam->stale_masks)
+        stale_masks_write(beam->stale_masks, &tia->registers, write);
+    return tia_apply(tia, write, segment->hmove_blanks);
 }
 
 /* Paints only the pixels that the beam has passed, and those that ALE draws ahead of it. */
@@ -225,14 +240,14 @@ KERNEL void update_colours_and_modes(Planes *planes, const Tia *tia, Write write
 
 KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool draws, bool partly) {
     const Write *write = segment->writes, *end = write + segment->count;
-    Beam beam = {.clock = segment->from};
+    Beam beam = {.clock = segment->from, .stale_masks = partly ? segment->stale_masks : NULL};
     int clock, counted_from = pixel_at(segment->from);
     for (; write < end && (clock = write_clock(tia, *write)) <= HBLANK_CLOCKS; write++) {
         move_beam(tia, &beam, clock, segment, false);
-        tia_apply(tia, *write, segment->hmove_blanks);
+        apply_write(tia, &beam, *write, segment);
     }
     Planes planes;
-    update_objects(&planes, tia, ~0u, 0, true);
+    update_objects(&planes, tia, beam.stale_masks, ~0u, 0, true);
     if (draws) {
         update_modes(&planes, &tia->registers, 0, true);
         for (int colour = 0; colour < COLOUR_REGISTERS; colour++)
@@ -241,8 +256,8 @@ KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool dr
     for (; write < end; write++) {
         move_beam(tia, &beam, write_clock(tia, *write), segment, partly);
         int x = pixel_at(beam.clock);
-        unsigned changed = tia_apply(tia, *write, segment->hmove_blanks);
-        update_objects(&planes, tia, changed, x, false);
+        unsigned changed = apply_write(tia, &beam, *write, segment);
+        update_objects(&planes, tia, beam.stale_masks, changed, x, false);
         if (draws)
             update_colours_and_modes(&planes, tia, *write, changed, x);
         if (changed & CHANGED_COLLISIONS)
@@ -260,9 +275,10 @@ KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool dr
 /* Each call passes constants, so the compiler makes a version without the work that it skips. */
 KERNEL int sweep(Tia *tia, const Segment *segment, uint8_t *row) {
     assert(segment->from >= 0 && segment->from <= LINE_CLOCKS + RESET_OVERRUN);
-    if (!row)
+    if (!row && !segment->stale_masks)
         return sweep_segment(tia, segment, NULL, false, false);
-    if (segment->from == 0 && segment->to == WHOLE_LINE)
+    if (segment->from == 0 && segment->to == WHOLE_LINE && !segment->stale_masks)
         return sweep_segment(tia, segment, row, true, false);
-    return sweep_segment(tia, segment, row, true, true);
+    uint8_t unwanted[LINE_PIXELS];
+    return sweep_segment(tia, segment, row ? row : unwanted, true, true);
 }

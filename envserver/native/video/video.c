@@ -75,16 +75,20 @@ static void go_to_line(Raster *raster, uint32_t line) {
 void video_start_frame(Raster *raster, uint32_t lines, bool colour_loss) {
     go_to_line(raster, lines);
     raster->tia.registers.colour_loss = colour_loss;
+    for (int colour = 0; colour < COLOUR_REGISTERS; colour++)
+        raster->tia.objects.colours[colour] &= TIA_VISIBLE_BITS[COLUBK];
     raster->line = raster->clock = 0;
     raster->front ^= 1;
     raster->shifted = false;
+    raster->displacement = 0;
+    raster->written.hmove_clock -= lines * LINE_CLOCKS;
 }
 
 void video_open_log(Video *video, const Raster *raster, Write *log) {
     video->underneath = video->skipped[raster->front];
     video->skipped[raster->front].covered = video->skipped[raster->front].end = 0;
     assert(video->height <= MOST_PICTURE_HEIGHT);
-    video->unread = video->log_end = log;
+    video->unread = video->unfollowed = video->log_end = log;
     video->last_access = video->registers = 0;
     memset(video->read_cycles, 0, sizeof video->read_cycles);
     if (video->frame_use != FRAME_SKIPPED)
@@ -96,7 +100,7 @@ void video_open_log(Video *video, const Raster *raster, Write *log) {
  * only if the frame ends there. */
 static void blank_first_row(Video *video, const Raster *raster, Write write) {
     int clock = write_clock(&raster->tia, write) - LINE_CLOCKS;
-    if (clock <= 0 || !raster->tia.registers.hmove_blank || raster->shifted)
+    if (clock <= 0 || !raster->tia.registers.hmove_blank || raster->shifted || raster->displacement)
         return;
     uint8_t pixels[LINE_PIXELS];
     read_row(video, raster, 0, pixels);
@@ -110,6 +114,8 @@ static void apply_offscreen(Video *video, Raster *raster, uint32_t cycle, Write 
     write = cycle << WRITE_CYCLE_SHIFT | (uint16_t)write;
     if (raster->line + 1 == video->first_line)
         blank_first_row(video, raster, write);
+    if (raster->stale_masks.objects)
+        stale_masks_write(&raster->stale_masks, &raster->tia.registers, write);
     tia_apply(&raster->tia, write, video->cache->hmove_blanks);
 }
 
@@ -121,9 +127,26 @@ static void apply_offscreen_writes(Video *video, Raster *raster, uint32_t end) {
     video->unread = write;
 }
 
+/* A line of a displaced frame lies across two rows. */
+static int sweep_displaced(Video *video, Raster *raster, const Segment *segment, uint32_t y) {
+    int64_t start = (int64_t)y * LINE_PIXELS + raster->displacement;
+    int64_t x = (start % LINE_PIXELS + LINE_PIXELS) % LINE_PIXELS, top = (start - x) / LINE_PIXELS;
+    uint8_t pixels[2 * LINE_PIXELS] = {0};
+    for (int row = 0; row < 2; row++)
+        if ((uint64_t)(top + row) < video->height)
+            read_row(video, raster, (uint32_t)(top + row), pixels + row * LINE_PIXELS);
+    int clock = video->cache->sweep(&raster->tia, segment, pixels + x);
+    for (int row = 0; row < 2; row++)
+        if ((uint64_t)(top + row) < video->height)
+            write_row(video, raster, (uint32_t)(top + row), pixels + row * LINE_PIXELS);
+    return clock;
+}
+
 /* Sweeps a segment into a row of the front picture, without a cache lookup. */
 static int sweep_row(Video *video, Raster *raster, const Segment *segment, uint32_t y) {
     LineCache *cache = video->cache;
+    if (raster->displacement)
+        return sweep_displaced(video, raster, segment, y);
     if (y >= video->height)
         return cache->sweep(&raster->tia, segment, NULL);
     uint8_t pixels[LINE_PIXELS];
@@ -133,7 +156,11 @@ static int sweep_row(Video *video, Raster *raster, const Segment *segment, uint3
     return clock;
 }
 
-static Segment current_segment(const Video *video, const Raster *raster, int to, Write *writes) {
+static StaleMasks *if_any(StaleMasks *masks) {
+    return masks->objects ? masks : NULL;
+}
+
+static Segment current_segment(const Video *video, Raster *raster, int to, Write *writes) {
     return (Segment){
         .writes = writes,
         .count = gather_line(video->unread, raster->line, writes),
@@ -141,6 +168,7 @@ static Segment current_segment(const Video *video, const Raster *raster, int to,
         .to = to,
         .hmove_blanks = video->cache->hmove_blanks,
         .is_last = raster->line + 1 == end_line(video),
+        .stale_masks = if_any(&raster->stale_masks),
     };
 }
 
@@ -175,7 +203,8 @@ static void sweep_current_line(Video *video, Raster *raster, int to) {
 
 static void enter_picture(Video *video, Raster *raster) {
     go_to_line(raster, video->first_line);
-    Segment blank = {.writes = video->unread, .to = WHOLE_LINE};
+    Segment blank = {
+        .writes = video->unread, .to = WHOLE_LINE, .stale_masks = if_any(&raster->stale_masks)};
     for (uint32_t y = 0; raster->shifted && y < video->first_line; y++)
         sweep_row(video, raster, &blank, y);
 }
@@ -216,6 +245,10 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
 /* Finishes the lines above `line`. If that is outside the picture, its writes are applied too. */
 static void catch_up(Video *video, Raster *raster, uint32_t line) {
     assert(video->unread <= video->log_end);
+    if (video->cache->follows_written) {
+        written_follow(&raster->written, video->unfollowed, video->log_end);
+        video->unfollowed = video->log_end;
+    }
     for (int index = 0; index < WRITE_GROUP; index++)
         video->log_end[index] = END_OF_LOG;
     if (raster->line < video->first_line) {
@@ -226,7 +259,7 @@ static void catch_up(Video *video, Raster *raster, uint32_t line) {
     while (raster->line < line && in_picture(video, raster->line)) {
         uint32_t cached_end = smaller(line, end_line(video) - 1);
         if (raster->line < cached_end && !raster->clock && !raster->shifted &&
-            video->cache->enabled) {
+            !raster->displacement && !raster->stale_masks.objects && video->cache->enabled) {
             replay_until(video, raster, cached_end);
         } else {
             sweep_current_line(video, raster, WHOLE_LINE);
@@ -266,10 +299,10 @@ unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t c
     if (!in_picture(video, raster->line) || !current_line_matters(video, &raster->tia, reg, clock))
         return register_bits(&raster->tia, reg);
     Write writes[MOST_PADDED_WRITES];
-    Segment segment = current_segment(video, raster, clock, writes);
-    Tia tia = raster->tia;
-    video->cache->sweep(&tia, &segment, NULL);
-    return register_bits(&tia, reg);
+    Raster copy = *raster;
+    Segment segment = current_segment(video, &copy, clock, writes);
+    video->cache->sweep(&copy.tia, &segment, NULL);
+    return register_bits(&copy.tia, reg);
 }
 
 void video_flush(Video *video, Raster *raster) {
@@ -296,7 +329,24 @@ void video_close_log(Video *video, const Raster *raster, bool frame_ended) {
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value) {
     video->last_access = cycle;
     video_flush(video, raster);
-    apply_offscreen(video, raster, cycle, make_write(0, reg, value));
+    if (video->cache->follows_written)
+        written_note(&raster->written, cycle, reg, value);
+    apply_offscreen(video, raster, cycle, make_write(0, reg, value & TIA_VISIBLE_BITS[reg]));
+}
+
+static int32_t pixels_drawn(const Video *video, const Raster *raster) {
+    if (raster->line < video->first_line)
+        return 0;
+    uint32_t rows =
+        smaller(raster->line, end_line(video)) - (raster->shifted ? 0 : video->first_line);
+    uint32_t clock = in_picture(video, raster->line) ? smaller(raster->clock, LINE_CLOCKS) : 0;
+    return (int32_t)(rows * LINE_PIXELS + clock - smaller(clock, HBLANK_CLOCKS));
+}
+
+void video_keep_next_pixel(const Video *video, const Raster *before, Raster *restored) {
+    enum { FAR_BELOW = 2 * PICTURE_ROWS * LINE_PIXELS };
+    int32_t next = before->displacement + pixels_drawn(video, before);
+    restored->displacement = (next < FAR_BELOW ? next : FAR_BELOW) - pixels_drawn(video, restored);
 }
 
 void video_dim(Video *video, const Raster *raster, uint32_t cycle) {

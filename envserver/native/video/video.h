@@ -8,6 +8,7 @@
 #define ENVSERVER_VIDEO_H
 
 #include "replay.h"
+#include "written.h"
 
 enum {
     MOST_FRAME_LINES = 343, /* a write after this many ends the frame, and is not logged */
@@ -27,6 +28,10 @@ typedef struct {
     uint8_t front;   /* which picture is being drawn: 0 or 1 */
     uint8_t shifted; /* a reset in mid-frame makes ALE draw the rest of it from line 0 */
     uint8_t unused;
+    /* The rest is only for a console that is played as ALE's own interface. */
+    Written written;
+    StaleMasks stale_masks;
+    int32_t displacement; /* of the rest of this frame in its picture, in pixels */
 } Raster;
 
 /* Rows of a skipped frame that its picture does not hold. Nearly always a later frame covers them
@@ -41,6 +46,7 @@ typedef struct {
 typedef struct {
     Write *log_end;       /* where the next write goes */
     const Write *unread;  /* the first write not yet applied */
+    Write *unfollowed;    /* the first that `Raster.written` has not seen */
     uint32_t last_access; /* the cycle of the last access that was not logged, or 0 */
     Ref registers;        /* the TIA's registers in the cache after a replay; otherwise 0 */
     uint32_t first_line, height;
@@ -84,6 +90,10 @@ void video_end_skipping(Video *video);
 
 /* Applies a write that comes too late in the frame for the log. */
 void video_write_late(Video *video, Raster *raster, uint32_t cycle, unsigned reg, uint8_t value);
+
+/* ALE's states leave out which pixel is drawn next, so an unfinished frame goes on from the same
+ * one, wherever the restored beam is. */
+void video_keep_next_pixel(const Video *video, const Raster *before, Raster *restored);
 
 /* ALE dims the picture from the line on which an unfinished frame stands. */
 void video_dim(Video *video, const Raster *raster, uint32_t cycle);

@@ -175,12 +175,12 @@ class EnvPool:
 
 
 def _unpack(action: Any, env_id: Any) -> tuple[Any, Any]:
-    """EnvPool also takes both in a dict, and rounds float actions towards zero."""
+    """EnvPool also takes both in a dict, takes bools, and rounds float actions towards zero."""
     if isinstance(action, dict):
         if "action" not in action:
             raise ArgumentTypeError(f"A dict of actions needs 'action', and has {list(action)}.")
         action, env_id = action["action"], action.get("env_id") if env_id is None else env_id
-    if isinstance(action, np.ndarray) and action.dtype.kind == "f":
+    if isinstance(action, np.ndarray) and action.dtype.kind in "fb":
         action = action.astype(np.int32)
     return action, env_id
 

@@ -29,7 +29,7 @@ def make_functions(
                 f"A compiled step returns batch_size rows, so env_id must name {rows} envs, "
                 f"not {count}."
             )
-        return as_indices("The actions", action, (count,), "iuf"), env_id
+        return as_indices("The actions", action, (count,), "iufb"), env_id
 
     def recv(handle: Any) -> Any:
         return on_recv()

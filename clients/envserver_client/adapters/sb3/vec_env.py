@@ -170,7 +170,7 @@ class AtariVecEnv(_PoolVecEnv):
         """Stacks with their frames joined along one channel axis, as `VecFrameStack` has them."""
         if observations.ndim == 3:  # RAM
             return observations.reshape(len(observations), -1)
-        stacks = planes(observations)
+        stacks: Bytes = planes(observations)
         if self._channels_first:
             return stacks
         # A view would do, but PyTorch picks its convolution by strides, and they round unalike.

@@ -248,7 +248,7 @@ static void write_to_any_register(Emitter *emitter, const Access *access, Regist
     a64_operate_constant(code, A_AND, ADDRESS, ADDRESS, TIA_REGISTERS - 1);
     a64_compare(code, ADDRESS, FIRST_PASSIVE_REGISTER);
     a64_side_exit(emitter, access->may_log ? IF_BELOW : ALWAYS);
-    a64_constant(code, TEMP, (uintptr_t)TIA_VISIBLE_BITS);
+    a64_constant(code, TEMP, (uintptr_t)access->logged_bits);
     a64_load_indexed(code, BYTE, TEMP, TEMP, ADDRESS);
     a64_operate(code, A_AND, TEMP, TEMP, value, 0);
     a64_operate(code, A_OR, OTHER_TEMP, TEMP, ADDRESS, WRITE_REGISTER_SHIFT);

@@ -90,6 +90,7 @@ static Access classify_indexed(const Fetched *fetched, bool writes) {
         .address = computed_address(fetched),
         .bus = fetched->last_byte,
         .may_log = !fetched->key.overtime,
+        .logged_bits = fetched->rom->logged_bits,
     };
     if (modifies(fetched->operation)) {
         access.kind = ACCESS_COMPUTED_RAM;
@@ -136,7 +137,7 @@ Access classify_write(const Fetched *fetched) {
     return (Access){
         .kind = tia_register == VBLANK ? ACCESS_VBLANK : ACCESS_LOG,
         .number = tia_register,
-        .visible_bits = TIA_VISIBLE_BITS[tia_register],
+        .visible_bits = fetched->rom->logged_bits[tia_register],
     };
 }
 

@@ -108,6 +108,7 @@ typedef struct {
     uint8_t bus;          /* the byte on the data bus before a read */
     uint8_t visible_bits; /* the bits of the value that ACCESS_LOG and ACCESS_VBLANK keep */
     bool may_log;
+    const uint8_t *logged_bits; /* the same for every register, if it `may_log` */
 } Access;
 
 /* Operations on 8 bits. Only a compare and a bit test set GUEST_NZ. After the others, the analysis

@@ -57,7 +57,9 @@ static Instruction set_flag(uint8_t flag, bool value) {
 static Instruction lower_implied(const Fetched *fetched) {
     Operation operation = fetched->operation;
     const Access none = {.kind = ACCESS_NONE}, stack_pointer = {.kind = ACCESS_STACK_POINTER};
-    const Access push = {.kind = ACCESS_PUSH, .may_log = !fetched->key.overtime};
+    const Access push = {.kind = ACCESS_PUSH,
+                         .may_log = !fetched->key.overtime,
+                         .logged_bits = fetched->rom->logged_bits};
     const Access pull = {.kind = ACCESS_PULL, .bus = fetched->opcode};
     switch (operation) {
     case ASL:

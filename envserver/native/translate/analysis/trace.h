@@ -21,10 +21,11 @@ typedef struct {
 
 /* The guard of the block at `key`, on a board whose overtime starts on the given cycle. Before
  * overtime there are too few cycles for the instructions to run out. */
+/* It leaves a run's last instruction to the interpreter, which notes its opcode. */
 static inline BlockGuard block_guard(BlockKey key, uint32_t overtime) {
     assert(overtime > BLOCK_CYCLES);
     if (key.overtime)
-        return (BlockGuard){key.pc, NEEDS_INSTRUCTIONS_LEFT, BLOCK_INSTRUCTIONS};
+        return (BlockGuard){key.pc, NEEDS_INSTRUCTIONS_LEFT, BLOCK_INSTRUCTIONS + 1};
     return (BlockGuard){key.pc, NEEDS_CYCLE_BELOW, (int32_t)(overtime - BLOCK_CYCLES)};
 }
 

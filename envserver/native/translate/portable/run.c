@@ -100,7 +100,7 @@ INLINE bool write_operand(Run *run, const Op *op, const Access *access, uint8_t 
     if (access->kind == ACCESS_VBLANK) {
         if ((value & VBLANK_GROUNDS_PADDLES) != machine->timing.grounded)
             return false;
-        *run->log++ = make_write(run->cycle + op->cycles, VBLANK, value);
+        *run->log++ = board_logged_write(run->board, run->cycle + op->cycles, VBLANK, value);
         return true;
     }
     if (access->kind != ACCESS_PUSH && !find_operand(run, access, &address, &bus))
@@ -109,7 +109,8 @@ INLINE bool write_operand(Run *run, const Op *op, const Access *access, uint8_t 
         machine->ram[address % RAM_SIZE] = value;
     else if (is_tia(address) && access->may_log &&
              address % TIA_REGISTERS >= FIRST_PASSIVE_REGISTER)
-        *run->log++ = make_write(run->cycle + op->cycles, address % TIA_REGISTERS, value);
+        *run->log++ =
+            board_logged_write(run->board, run->cycle + op->cycles, address % TIA_REGISTERS, value);
     else
         return false;
     machine->cpu.sp -= access->kind == ACCESS_PUSH;

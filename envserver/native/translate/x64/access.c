@@ -238,7 +238,7 @@ static void log_computed_write(Emitter *emitter, const Access *access, Register 
     x64_arithmetic(code, X_AND, LONG, reg(RCX), constant(TIA_REGISTERS - 1));
     x64_arithmetic(code, X_CMP, LONG, reg(RCX), constant(FIRST_PASSIVE_REGISTER));
     emit_side_exit(emitter, access->may_log ? IF_BELOW : ALWAYS);
-    x64_load_pointer(code, RDX, (uintptr_t)TIA_VISIBLE_BITS);
+    x64_load_pointer(code, RDX, (uintptr_t)access->logged_bits);
     x64_load(code, BYTE, RDX, at_sum(RDX, RCX, 0));
     x64_arithmetic(code, X_AND, LONG, reg(RDX), reg(value));
     x64_shift(code, X_SHL, LONG, reg(RCX), WRITE_REGISTER_SHIFT);
