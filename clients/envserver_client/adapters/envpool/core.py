@@ -59,7 +59,9 @@ class EnvPool:
         return self.pool.num_envs
 
     def __repr__(self) -> str:
-        return repr(self.spec).replace("EnvSpec", type(self).__name__, 1)
+        return type(self).__name__ + repr(self.spec).removeprefix(type(self.spec).__name__)
+
+    __str__ = __repr__
 
     def _start_anew(self, seed: Any) -> None:
         """For `evaluate`: give the next reset this seed, if any. Every reset starts new games."""
