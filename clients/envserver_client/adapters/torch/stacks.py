@@ -62,12 +62,13 @@ class DeviceStacks:
 
     def read(self, ids: torch.Tensor | None, out: torch.Tensor | None) -> torch.Tensor:
         if ids is None:
-            return torch.stack(self._oldest_first[self._newest], 1, out=out)
+            return torch.cat(self._oldest_first[self._newest], 1, out=out)
         frames, oldest = self._shaped(self._words.index_select(1, ids)), self._newest + 1
-        return torch.stack(frames[oldest:] + frames[:oldest], 1, out=out)
+        return torch.cat(frames[oldest:] + frames[:oldest], 1, out=out)
 
     def _shaped(self, words: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return words.view(self._dtype).view(*words.shape[:2], *self._frame_shape).unbind()
+        """Each slot's frames, as stacks of one."""
+        return words.view(self._dtype).view(*words.shape[:2], 1, *self._frame_shape).unbind()
 
 
 def _as_words(frames: torch.Tensor) -> torch.Tensor:
