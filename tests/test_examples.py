@@ -2,8 +2,10 @@
 
 import csv
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -72,6 +74,22 @@ def test_ppo_saves_the_usual_network_and_scores_it(device, tmp_path):
     assert weights["policy.bias"].any()
     printed = run("ppo.py", *flags, "--evaluate", agent).stdout
     assert re.fullmatch(r"Breakout: 1 games, mean score [\d.]+\n", printed)
+
+
+@pytest.mark.heavy
+def test_dqn_saves_on_a_signal_and_resumes_to_the_same_weights(tmp_path):
+    flags = "--device", "cpu", "--steps", "200", "--learning-starts", "32", "--folder"
+    whole = run("dqn.py", *flags, tmp_path / "whole").stdout.splitlines()[-1]
+    command = [sys.executable, EXAMPLES / "dqn.py", *flags, tmp_path / "cut"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        time.sleep(0.3)
+        process.send_signal(signal.SIGTERM)
+        step = int(re.match(r"Saved at step (\d+)", process.stdout.read())[1])
+    assert process.returncode == 0
+    assert step < 200
+    assert run("dqn.py", *flags, tmp_path / "cut").stdout == f"Starting at step {step}.\n{whole}\n"
+    assert sorted(file.name for file in (tmp_path / "cut").iterdir()) == ["200.replay", "run.envs"]
 
 
 @pytest.mark.heavy

@@ -4,6 +4,7 @@ from envserver_client import suites
 from envserver_client.connecting import connect
 from envserver_client.errors import EnvServerError
 from envserver_client.evaluation import evaluate
+from envserver_client.replay.buffer import ReplayBuffer
 from envserver_client.scores import Evaluation
 from envserver_client.snapshots import Snapshot
 from envserver_client.vector_env import RemoteVectorEnv
@@ -13,6 +14,7 @@ __all__ = [
     "EnvServerError",
     "Evaluation",
     "RemoteVectorEnv",
+    "ReplayBuffer",
     "Snapshot",
     "__version__",
     "connect",

@@ -116,14 +116,14 @@ class Checkpoints:
         path, content = read_path(given), to_bytes(snapshot, data)
         try:
             if keep is None and not (path.is_dir() or os.fspath(given).endswith(("/", os.sep))):
-                write_whole(path, content)
+                write_whole(path, [content])
                 return path
             keep = whole(1)("keep", _DEFAULT_KEEP if keep is None else keep)
             numbered = _numbered(path) if path.is_dir() else []
             older = [file for _, file in numbered if self._owns(file)]
             file = path / f"checkpoint-{numbered[0][0] + 1 if numbered else 1:06}.envs"
             self._own[_key(file)] = content[-_DIGEST_BYTES:]
-            write_whole(file, content, like=older[0] if older else None)
+            write_whole(file, [content], like=older[0] if older else None)
             for stale in older[keep - 1 :]:
                 stale.unlink(missing_ok=True)
                 self._own.pop(_key(stale), None)

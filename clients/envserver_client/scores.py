@@ -105,7 +105,7 @@ class Evaluation:
             "settings": self.settings,
         }
         try:
-            write_whole(file, json.dumps(document, indent=1, default=_plain).encode() + b"\n")
+            write_whole(file, [json.dumps(document, indent=1, default=_plain).encode(), b"\n"])
         except OSError as error:
             raise EnvServerError(f"Cannot save to {file}: {error.strerror}.") from error
         return file

@@ -47,7 +47,7 @@ class Recording:
     games_ended: int
 
     def write(self, path: Path) -> None:
-        write_whole(path, msgpack.packb(asdict(self)))
+        write_whole(path, [msgpack.packb(asdict(self))])
 
     @classmethod
     def read(cls, path: Path) -> "Recording":

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from envserver_client.frames import columns, decoder, parts, rings
+from envserver_client.frames import columns, decoder, parts, rings, tape
 from envserver_client.transport.handshake import Cipher
 
 class Rings(rings.Rings): ...
@@ -10,6 +10,8 @@ copy_results = columns.copy_results
 all_within = columns.all_within
 join = parts.join
 split = parts.split
+push_stacks = tape.push_stacks
+read_stacks = tape.read_stacks
 
 def xla_handlers(
     dispatch: Callable[[int, int, tuple[int, ...], tuple[int, ...]], bytes | None], /

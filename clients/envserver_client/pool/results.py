@@ -79,6 +79,8 @@ class Results:
         """How many results have been made."""
         self.follower: Sink | None = None
         """The other sink that has been shown every change since it last took this place."""
+        self.shown_ended = np.zeros(cache.num_envs, bool)
+        """Which envs' episodes were over when a reset or a restore last showed them."""
         self.new_stacks, self.new_whole = cache.new_stacks, cache.new_whole
 
     def forget(self, ids: Ints | None = None) -> None:
@@ -118,7 +120,9 @@ class Results:
     def infos(self, ids: Ints | None, mask: Flags | None) -> Infos:
         self.count, self.follower = self.count + 1, None
         cache = self._cache
-        infos = self._infos(t.copy_columns(cache.table, ids), _pick(cache.aux, ids), mask)
+        table = t.copy_columns(cache.table, ids)
+        self.shown_ended[t.select(ids)] = table[t.PHASE] == t.ENDED
+        infos = self._infos(table, _pick(cache.aux, ids), mask)
         if ids is not None:
             infos["env_id"], infos["_env_id"] = ids.copy(), np.ones(len(ids), bool)
         return infos

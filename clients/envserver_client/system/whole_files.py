@@ -4,7 +4,7 @@ import os
 import secrets
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,14 @@ def read_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def write_whole(path: Path, data: bytes, like: Path | None = None) -> None:
+def write_whole(path: Path, pieces: Iterable[bytes], like: Path | None = None) -> None:
     """The file gets the permissions of `like`, or else keeps those that it has."""
     path = path.resolve()
     if path.exists() and not path.is_file():
         raise SnapshotError(f"Cannot save to {path}: it is not a regular file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(path, like) as draft, draft.open("wb") as file:
-        file.write(data)
+        file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
     with suppress(OSError):  # some file systems cannot sync a folder

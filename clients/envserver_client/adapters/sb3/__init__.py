@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import (
 from envserver_client import limits
 from envserver_client.adapters.forms import open_atari
 from envserver_client.adapters.ids import pool_id
+from envserver_client.adapters.sb3.buffer import ReplayBuffer
 from envserver_client.adapters.sb3.monitor import Monitors
 from envserver_client.adapters.sb3.pipeline import Pipeline, make_wrapped_env
 from envserver_client.adapters.sb3.vec_env import AtariVecEnv, WrappedVecEnv
@@ -24,7 +25,7 @@ from envserver_client.connecting import Addresses, connect_or_make
 from envserver_client.errors import AccessError, ArgumentError
 from envserver_client.options.settings import ENV_OPTIONS, SAME_STEP, check_seed, flag, whole
 
-__all__ = ["make_atari_vec_env"]
+__all__ = ["ReplayBuffer", "make_atari_vec_env"]
 
 
 def make_atari_vec_env(

@@ -1,0 +1,1 @@
+"""Replay memory that keeps each frame once, compressed."""
