@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-enum { CHUNK = 24, BLOCK = 8, WHOLE = 0, CHANGES = 1 };
+#include "stacks.h"
+
+enum { CHUNK = 24, WORD = 8, WHOLE = 0, CHANGES = 1, CACHE_BYTES = 1 << 20 };
 
 typedef struct {
     int64_t frames, used; /* on the tape, and of the open chunk's bytes */
@@ -23,7 +25,7 @@ static void release(Py_buffer *const *buffers) {
 static bool measure(Tapes *tapes, Py_ssize_t depth, Py_ssize_t size) {
     tapes->envs = tapes->heads.len / sizeof(Head);
     tapes->depth = depth, tapes->size = size, tapes->room = CHUNK * (tapes->size + 1);
-    tapes->mask_bytes = (tapes->size / BLOCK + 7) / 8;
+    tapes->mask_bytes = (tapes->size / WORD + 7) / 8;
     return holds(depth > 0 && size > 0 &&
                      (size_t)tapes->latest.len == tapes->envs * tapes->depth * tapes->size &&
                      (size_t)tapes->open.len == tapes->envs * tapes->room,
@@ -66,33 +68,33 @@ static size_t new_frames(const Tapes *tapes, size_t env, uint64_t frames, const 
     return depth;
 }
 
-static uint64_t block_at(const uint8_t *frame, size_t index) {
-    uint64_t block;
-    memcpy(&block, frame + index * BLOCK, BLOCK);
-    return block;
+static uint64_t word_at(const uint8_t *frame, size_t index) {
+    uint64_t word;
+    memcpy(&word, frame + index * WORD, WORD);
+    return word;
 }
 
 /* Returns the end of what it wrote, or NULL if that would be no smaller than the frame. */
 static uint8_t *write_changes(const Tapes *tapes, const uint8_t *before, const uint8_t *frame,
                               uint8_t *mask) {
-    size_t blocks = tapes->size / BLOCK, rest = tapes->size % BLOCK;
+    size_t words = tapes->size / WORD, rest = tapes->size % WORD;
     uint8_t *out = mask + tapes->mask_bytes, *limit = mask + tapes->size - rest;
-    for (size_t first = 0; first < blocks; first += 8) {
-        size_t count = blocks - first < 8 ? blocks - first : 8;
+    for (size_t first = 0; first < words; first += 8) {
+        size_t count = words - first < 8 ? words - first : 8;
         uint64_t differs = count < 8;
         if (!differs)
             for (size_t index = first; index < first + 8; index++)
-                differs |= block_at(before, index) ^ block_at(frame, index);
+                differs |= word_at(before, index) ^ word_at(frame, index);
         mask[first / 8] = 0;
         for (size_t index = first; differs && index < first + count; index++)
-            if (block_at(before, index) != block_at(frame, index)) {
-                if (out + BLOCK >= limit)
+            if (word_at(before, index) != word_at(frame, index)) {
+                if (out + WORD >= limit)
                     return NULL;
-                memcpy(out, frame + index * BLOCK, BLOCK);
-                out += BLOCK, mask[first / 8] |= 1 << (index - first);
+                memcpy(out, frame + index * WORD, WORD);
+                out += WORD, mask[first / 8] |= 1 << (index - first);
             }
     }
-    memcpy(out, frame + blocks * BLOCK, rest);
+    memcpy(out, frame + words * WORD, rest);
     return out < limit ? out + rest : NULL;
 }
 
@@ -191,30 +193,30 @@ static bool find_chunk(const Tapes *tapes, size_t env, uint64_t number, Chunk *c
 }
 
 static bool read_record(Reader *reader) {
-    size_t size = reader->tapes->size, blocks = size / BLOCK, rest = size % BLOCK;
+    size_t size = reader->tapes->size, words = size / WORD, rest = size % WORD;
     const uint8_t *at = reader->at + 1, *mask = at, *end = reader->end;
     if (reader->at == end)
         return false;
     if (*reader->at == WHOLE)
-        blocks = 0, rest = size;
+        words = 0, rest = size;
     else if ((size_t)(end - at) < reader->tapes->mask_bytes)
         return false;
     else
         at += reader->tapes->mask_bytes;
-    for (size_t first = 0; first < blocks; first += 64) {
+    for (size_t first = 0; first < words; first += 64) {
         uint64_t bits = 0;
-        if (blocks - first >= 64)
-            bits = block_at(mask, first / 64);
+        if (words - first >= 64)
+            bits = word_at(mask, first / 64);
         else
-            memcpy(&bits, mask + first / 8, (blocks - first + 7) / 8);
+            memcpy(&bits, mask + first / 8, (words - first + 7) / 8);
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
         bits = __builtin_bswap64(bits);
 #endif
-        for (; bits; bits &= bits - 1, at += BLOCK) {
+        for (; bits; bits &= bits - 1, at += WORD) {
             size_t index = first + __builtin_ctzll(bits);
-            if (index >= blocks || end - at < BLOCK)
+            if (index >= words || end - at < WORD)
                 return false;
-            memcpy(reader->frame + index * BLOCK, at, BLOCK);
+            memcpy(reader->frame + index * WORD, at, WORD);
         }
     }
     if ((size_t)(end - at) < rest)
@@ -224,7 +226,7 @@ static bool read_record(Reader *reader) {
     return true;
 }
 
-static bool read_frame(Reader *reader, const Chunk *chunk, size_t place, uint8_t *out) {
+static bool read_frame(Reader *reader, const Chunk *chunk, size_t place) {
     if (reader->source != chunk->start || place + 1 < reader->taken) {
         size_t size = chunk->size, room = reader->tapes->room;
         reader->source = reader->at = chunk->start, reader->taken = 0;
@@ -239,7 +241,6 @@ static bool read_frame(Reader *reader, const Chunk *chunk, size_t place, uint8_t
     while (reader->taken <= place)
         if (!read_record(reader))
             return false;
-    memcpy(out, reader->frame, reader->tapes->size);
     return true;
 }
 
@@ -247,19 +248,23 @@ static bool read_frame(Reader *reader, const Chunk *chunk, size_t place, uint8_t
 static bool read_pairs(Reader *reader, size_t count, const Chunk *chunks, size_t span,
                        const int64_t *const ends[2], uint8_t *const outs[2]) {
     size_t depth = reader->tapes->depth, size = reader->tapes->size;
-    for (size_t row = 0; row < count; row++)
-        for (size_t side = 0; side < 2; side++, chunks += span) {
-            uint64_t start = ends[side][row] - depth, first_start = ends[0][row] - depth;
-            for (uint64_t number = start; number < start + depth; number++) {
-                uint8_t *out = outs[side] + (row * depth + number - start) * size;
-                if (side && number - first_start < depth)
-                    memcpy(out, outs[0] + (row * depth + number - first_start) * size, size);
-                else if (!read_frame(reader, chunks + (number / CHUNK - start / CHUNK),
-                                     number % CHUNK, out))
-                    return false;
+    bool non_temporal = 2 * count * depth * size > CACHE_BYTES, whole = true;
+    for (size_t row = 0; whole && row < count; row++, chunks += 2 * span) {
+        uint64_t starts[2] = {ends[0][row] - depth, ends[1][row] - depth};
+        for (size_t side = 0; side < 2; side++)
+            for (uint64_t number = starts[side]; whole && number - starts[side] < depth; number++) {
+                if (side && number - starts[0] < depth)
+                    continue; /* it went into both stacks */
+                size_t chunk = side * span + number / CHUNK - starts[side] / CHUNK;
+                whole = read_frame(reader, chunks + chunk, number % CHUNK);
+                for (size_t into = side; into < 2; into++)
+                    if (number - starts[into] < depth)
+                        copy_out(outs[into] + (row * depth + number - starts[into]) * size,
+                                 reader->frame, size, non_temporal);
             }
-        }
-    return true;
+    }
+    finish_copies(non_temporal);
+    return whole;
 }
 
 static bool read_all(const Tapes *tapes, Zstd zstd, size_t count, const uint64_t *ids,

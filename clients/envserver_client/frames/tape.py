@@ -1,8 +1,8 @@
 """Each env's frames, one after another on a *tape*. A stack is the `depth` frames before a place.
 
 A tape is cut into chunks of `CHUNK` frames, and a chunk is a record for each. A record is the byte
-`WHOLE` and the frame. Or it is `CHANGES`, a bit for each whole block of 8 bytes, lowest bit first,
-the blocks whose bits are set, and any bytes after the last whole block. The other blocks are as in
+`WHOLE` and the frame. Or it is `CHANGES`, a bit for each whole word of 8 bytes, lowest bit first,
+the words whose bits are set, and any bytes after the last whole word. The other words are as in
 the frame before. A chunk starts with a whole frame, which tells it from one that zstd has packed.
 
 Both functions take the same arrays:
@@ -23,7 +23,7 @@ from envserver_client.table import Ints
 
 CHUNK = 24
 """Longer chunks are smaller, but a sample must unpack the whole of one."""
-_BLOCK, _WHOLE, _CHANGES = 8, 0, 1
+_WORD, _WHOLE, _CHANGES = 8, 0, 1
 
 
 def push_stacks(
@@ -64,11 +64,11 @@ def push_stacks(
 
 
 def _record(frame: Bytes, before: Bytes | None) -> Bytes:
-    edge = len(frame) // _BLOCK * _BLOCK
+    edge = len(frame) // _WORD * _WORD
     if before is not None:
-        blocks = frame[:edge].reshape(-1, _BLOCK)
-        changed = (blocks != before[:edge].reshape(-1, _BLOCK)).any(1)
-        parts = np.packbits(changed, bitorder="little"), blocks[changed].ravel(), frame[edge:]
+        words = frame[:edge].reshape(-1, _WORD)
+        changed = (words != before[:edge].reshape(-1, _WORD)).any(1)
+        parts = np.packbits(changed, bitorder="little"), words[changed].ravel(), frame[edge:]
         if sum(map(len, parts)) < len(frame):
             return np.concatenate([np.full(1, _CHANGES, np.uint8), *parts])
     return np.concatenate([np.full(1, _WHOLE, np.uint8), frame])
@@ -109,15 +109,15 @@ def read_stacks(
 def _frames(chunk: bytes, size: int) -> list[Bytes]:
     data = np.frombuffer(chunk if chunk[0] == _WHOLE else zstandard.decompress(chunk), np.uint8)
     frames: list[Bytes] = []
-    blocks, rest = divmod(size, _BLOCK)
+    words, rest = divmod(size, _WORD)
     while len(data):
         if data[0] == _WHOLE:
             frame, data = data[1 : 1 + size], data[1 + size :]
         else:
-            frame, start = frames[-1].copy(), 1 + -(-blocks // 8)
-            changed = np.unpackbits(data[1:start], count=blocks, bitorder="little").view(bool)
-            end = start + _BLOCK * np.count_nonzero(changed)
-            frame[: size - rest].reshape(-1, _BLOCK)[changed] = data[start:end].reshape(-1, _BLOCK)
+            frame, start = frames[-1].copy(), 1 + -(-words // 8)
+            changed = np.unpackbits(data[1:start], count=words, bitorder="little").view(bool)
+            end = start + _WORD * np.count_nonzero(changed)
+            frame[: size - rest].reshape(-1, _WORD)[changed] = data[start:end].reshape(-1, _WORD)
             frame[size - rest :], data = data[end : end + rest], data[end + rest :]
         frames.append(frame)
     return frames
