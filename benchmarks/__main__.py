@@ -11,6 +11,7 @@ from benchmarks.cores import THREADS, cores
 from benchmarks.gpu import gpu, xla
 from benchmarks.learners import training
 from benchmarks.plan import Plan
+from benchmarks.recording import recording
 from benchmarks.replay import replay, replay_sweep
 from benchmarks.runner import Timing, daemon_with_keys
 from benchmarks.scaling import balance, keys, scaling
@@ -25,7 +26,7 @@ COMPARISONS = {
     for each in (
         *(speed, scaling, cores, balance, keys, single, gpu, xla, training, search),
         *(unedited, continuous, variants, modes, memory, fallback, sweep),
-        *(replay, replay_sweep),
+        *(replay, replay_sweep, recording),
     )
 }
 

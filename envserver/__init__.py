@@ -9,6 +9,8 @@ from envserver.registration import register_games as _register_games
 from envserver_client import (
     EnvServerError,
     Evaluation,
+    Recorder,
+    Recording,
     RemoteVectorEnv,
     ReplayBuffer,
     Snapshot,
@@ -26,6 +28,8 @@ __all__ = [
     "AtariVectorEnv",
     "EnvServerError",
     "Evaluation",
+    "Recorder",
+    "Recording",
     "RemoteVectorEnv",
     "ReplayBuffer",
     "Snapshot",

@@ -8,7 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import envserver
 
 EXAMPLES = Path(__file__).parents[1] / "clients" / "examples"
 
@@ -90,6 +93,22 @@ def test_dqn_saves_on_a_signal_and_resumes_to_the_same_weights(tmp_path):
     assert step < 200
     assert run("dqn.py", *flags, tmp_path / "cut").stdout == f"Starting at step {step}.\n{whole}\n"
     assert sorted(file.name for file in (tmp_path / "cut").iterdir()) == ["200.replay", "run.envs"]
+
+
+@pytest.mark.heavy
+def test_minari_loads_a_recording_with_its_frames(tmp_path, monkeypatch):
+    import minari
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    options = {"frame_stack": 1, "obs_type": "rgb", "max_episode_frames": 90, "num_workers": 0}
+    with envserver.Recorder(envserver.make("Alien", **options), tmp_path / "run") as envs:
+        seen = [envs.reset(seed=0)[0], *(envs.step([k % 18])[0] for k in range(50))]
+    run("to_minari.py", tmp_path / "run", "atari/alien-v0")
+    episodes = list(minari.load_dataset("atari/alien-v0"))
+    assert len(episodes) > 2
+    assert np.array_equal(np.concatenate([each.observations for each in episodes]), np.vstack(seen))
+    assert all(each.truncations.sum() == each.truncations[-1] == 1 for each in episodes)
+    assert episodes[0].actions[:5].tolist() == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.heavy

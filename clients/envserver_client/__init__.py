@@ -4,6 +4,8 @@ from envserver_client import suites
 from envserver_client.connecting import connect
 from envserver_client.errors import EnvServerError
 from envserver_client.evaluation import evaluate
+from envserver_client.recording.reader import Recording
+from envserver_client.recording.writer import Recorder
 from envserver_client.replay.buffer import ReplayBuffer
 from envserver_client.scores import Evaluation
 from envserver_client.snapshots import Snapshot
@@ -13,6 +15,8 @@ from envserver_client.version import __version__
 __all__ = [
     "EnvServerError",
     "Evaluation",
+    "Recorder",
+    "Recording",
     "RemoteVectorEnv",
     "ReplayBuffer",
     "Snapshot",

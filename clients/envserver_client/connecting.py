@@ -15,6 +15,7 @@ from envserver_client.brokers.placement import Directory, FixedDirectory
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
 from envserver_client.errors import ArgumentError, ConnectError
+from envserver_client.options.protocols import PROTOCOLS
 from envserver_client.options.settings import (
     Check,
     check_options,
@@ -57,6 +58,7 @@ _CLIENT_OPTIONS: dict[str, Check] = {
     "total_steps": _count,
     "pin_workers": flag,
     "allow_pickle": flag,
+    "protocol": one_of(*PROTOCOLS),
 }
 _OWN_KEYWORDS = "The keywords of an env that is not Atari go in env_kwargs."
 
@@ -137,6 +139,7 @@ def read_arguments(
         **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None},
     )
     checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"], _OWN_KEYWORDS)
+    checked = {**PROTOCOLS.get(client.protocol or "", {}), **checked}
     sources = read_sources(env_id)
     num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)
     if len(sources) not in (1, num_envs):

@@ -32,6 +32,10 @@ class Operations:
         self.results = Results(pool.observations, pool.spec.observation_space, pool.spec.settings)
         self.steps = StepQueue(pool, self.results, guard)
         self.step: Callable[..., Step] = self.steps.step
+        self.write_attr: Callable[[Ints | None, str, list[Any]], None] = pool.set_attr
+        self.stop_recording: Callable[[], None] | None = None
+        if pool.options.protocol:
+            self.settings["protocol"] = pool.options.protocol
         self._ever_switched = False
         """Whether any env may ever have had other `LIVE_SWITCHES` than the pool opened with."""
 
@@ -109,7 +113,7 @@ class Operations:
             values = check_attribute(name, values)
         if switch:
             self._guard.cleanup = partial(self._note_switches, [name])
-        self._pool.set_attr(ids, _name(name), values)
+        self.write_attr(ids, _name(name), values)
         if switch:
             self._note_switches([name])
 
@@ -131,9 +135,11 @@ class Operations:
         ids = self._ids(env_ids)
         return snapshots.of(self._pool, ids, self._pool.peek(ids))
 
-    def restore(self, snapshot: Any, env_ids: Any = None, seed: Any = None) -> tuple[Any, Infos]:
+    def restore(
+        self, snapshot: Any, env_ids: Any = None, seed: Any = None, strict: bool = False
+    ) -> tuple[Any, Infos]:
         pool, ids = self._pool, self._ids(env_ids)
-        ids, states, own = snapshots.check(pool, snapshot, ids)
+        ids, states, own = snapshots.check(pool, snapshot, ids, strict)
         seeds = None if seed is None else read_seeds(seed, self._num_envs, ids)
         switches = LIVE_SWITCHES if self._ever_switched or not own else ()
         self.steps.restore(ids, Restore(states, seeds, own), partial(self._note_switches, switches))

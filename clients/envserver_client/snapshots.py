@@ -12,12 +12,15 @@ import numpy as np
 from envserver_client.errors import ArgumentError, ArgumentTypeError, SnapshotError
 from envserver_client.options.settings import LIVE_SWITCHES
 from envserver_client.pool.base import Pool
+from envserver_client.protocol.states import REPAINT
 from envserver_client.table import Ints
 
 _PER_ENV = ("game", "rom_md5", "mode", "difficulty")
 # A state carries the switches itself, and the others do not change how an env plays.
 _FREE = {*LIVE_SWITCHES, "versions", "c_extension", "render_mode", "autoreset_mode"}
 _FREE |= {"info_ram", "info_rgb", "ram_labels", "executable_memory", "action_counts"}
+LOOK = "obs_type", "screen_size", "interpolation", "pooling", "frame_stack"
+_FREE_IN_RESTORE = {*_FREE, *LOOK, "repeat_action_probability"}
 _STATES, _SETTINGS = attrgetter("_states"), attrgetter("_settings")
 
 
@@ -50,8 +53,13 @@ def of(pool: Pool, ids: Ints | None, states: tuple[bytes, ...]) -> Snapshot:
     return Snapshot(tuple(pool.layout.listed(ids).tolist()), states, pool.spec.settings)
 
 
-def check(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, list[bytes], bool]:
-    """The envs to restore, a state for each, and whether all of those are this pool's own."""
+def check(
+    pool: Pool, snapshot: object, ids: Ints | None, strict: bool
+) -> tuple[Ints | None, list[bytes], bool]:
+    """The envs to restore, a state for each, and whether all of those are this pool's own.
+
+    If it is `strict`, the pool must go on exactly as the one that saved them would have.
+    """
     parts, ours = _parts(snapshot), pool.spec.settings
     if not pool.spec.is_atari:
         raise SnapshotError("Only Atari envs have snapshots.")
@@ -71,8 +79,20 @@ def check(pool: Pool, snapshot: object, ids: Ints | None) -> tuple[Ints | None, 
     if other_games or any(isinstance(ours[name], list) for name in _PER_ENV):
         _check_games(parts, targets.tolist(), ours)
     for theirs in foreign:
-        _check_settings(theirs, ours)
+        _check_settings(theirs, ours, _FREE if strict else _FREE_IN_RESTORE)
+    if any(look_differs(theirs, ours) for theirs in foreign):
+        states = [each for part in parts for each in for_look(part._states, part._settings, ours)]
     return ids, states, distinct.keys() <= {id(ours)}
+
+
+def look_differs(theirs: dict[str, Any], ours: dict[str, Any]) -> bool:
+    return any(theirs.get(name) != ours[name] for name in LOOK)
+
+
+def for_look(states: Sequence[bytes], theirs: dict[str, Any], ours: dict[str, Any]) -> list[bytes]:
+    if not look_differs(theirs, ours):
+        return list(states)
+    return [REPAINT + state.removeprefix(REPAINT) for state in states]
 
 
 def are_alike(one: Snapshot, other: Snapshot) -> bool:
@@ -97,11 +117,11 @@ def _destination(envs: Sequence[int], num_envs: int) -> Ints | None:
     return None if tuple(envs) == tuple(range(num_envs)) else np.array(envs, np.int64)
 
 
-def _check_settings(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+def _check_settings(theirs: dict[str, Any], ours: dict[str, Any], free: set[str]) -> None:
     theirs = {"env_frame_skip": 1, **theirs}  # which the snapshots of 0.1 do not name
     if theirs.get("continuous") and ours["engine"] == "native":  # which 0.1 could not play them on
         theirs["engine"] = "native"
-    for name in sorted(theirs.keys() - _FREE - set(_PER_ENV)):
+    for name in sorted(theirs.keys() - free - set(_PER_ENV)):
         if theirs[name] != ours.get(name):
             raise SnapshotError(
                 f"The snapshot has {name}={theirs[name]!r}, and this pool has {ours.get(name)!r}. "

@@ -191,7 +191,7 @@ class RemoteVectorEnv(VectorEnv):
         try:
             if len(snapshot) != self.num_envs:
                 raise SnapshotError(f"It has {len(snapshot)} envs, and the pool {self.num_envs}.")
-            loaded = checkpoint.Loaded(self._operations.restore(snapshot))
+            loaded = checkpoint.Loaded(self._operations.restore(snapshot, strict=True))
         except SnapshotError as error:
             raise SnapshotError(f"Cannot load {file}. {error}") from None
         loaded.path, loaded.data = file, data
@@ -208,6 +208,8 @@ class RemoteVectorEnv(VectorEnv):
         try:
             if pool.barrier and not pool.closed:
                 pool.barrier()
+            if stop_recording := self._operations.stop_recording:
+                stop_recording()
         finally:
             hurried = isinstance(cause, KeyboardInterrupt | DeadlineError)
             self._guard.close(partial(pool.close, hurried, cause))
@@ -224,3 +226,14 @@ class RemoteVectorEnv(VectorEnv):
 
     def __reduce__(self) -> Any:
         raise ArgumentTypeError("A pool cannot be pickled or copied. Use snapshot() or save().")
+
+
+def pool_in(envs: Any, user: str) -> RemoteVectorEnv:
+    """The pool under any wrappers and adapter."""
+    base = getattr(envs, "unwrapped", envs)
+    pool = base if isinstance(base, RemoteVectorEnv) else getattr(base, "pool", None)
+    if not isinstance(pool, RemoteVectorEnv):
+        raise ArgumentTypeError(
+            f"{user} needs a pool from make() or connect(), or an adapter, not {envs!r}."
+        )
+    return pool

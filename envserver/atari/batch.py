@@ -10,7 +10,7 @@ from envserver.atari.episodes import Episodes
 from envserver.atari.pixels import to_rgb
 from envserver.atari.plan import Plan
 from envserver.atari.stick import read_stick
-from envserver.engines.base import Bytes
+from envserver.engines.base import Bytes, PictureSlot
 from envserver.engines.choice import make_engine
 from envserver_client import table as t
 from envserver_client.options.settings import ResetRule
@@ -105,3 +105,16 @@ class AtariBatch(AtariEnvs):
         self._episodes.note_switches()
         if seed is not None:
             self._episodes.reseed(row, seed)
+
+    def repainted(self, row: int) -> Bytes:
+        """As the core does it."""
+        engine, (first, second, screen) = (
+            self._engine,
+            (PictureSlot.FIRST, PictureSlot.SECOND, PictureSlot.SCREEN),
+        )
+        holds_screen = np.array_equal(engine.picture(row, second), engine.picture(row, screen))
+        engine.paint(row, *((first, second) if holds_screen else (screen, screen)))
+        stack: Bytes = np.tile(self._frames[row], (self.depth, 1))
+        if self.table[t.PADDING, row] == t.PAD_ZEROS:
+            stack[:-1] = 0
+        return stack

@@ -15,7 +15,7 @@ from envserver.envs.batch import Envs
 from envserver.native import _core
 from envserver_client.protocol import values
 from envserver_client.protocol.messages import field
-from envserver_client.protocol.states import is_format1, unpack_state
+from envserver_client.protocol.states import REPAINT, is_format1, unpack_state
 
 _VERSION = slice(4, 8)
 _FORMAT_2, _FORMAT_3 = b"\x02\0\0\xff", b"\x03\0\0\xff"
@@ -40,6 +40,7 @@ class _Tag(IntEnum):
     CONSOLE_FILE = auto()
     WHOLE_STACK = auto()
     STRENGTH = auto()
+    REPAINT = auto()
 
 
 Sections = dict[_Tag, bytes]
@@ -50,15 +51,28 @@ def find(states: Sequence[bytes]) -> list[int]:
     return [
         place
         for place, state in enumerate(states)
-        if state[_VERSION] != _FORMAT_3 and (state[_VERSION] == _FORMAT_2 or is_format1(state))
+        if state[_VERSION] != _FORMAT_3
+        and (state[_VERSION] == _FORMAT_2 or is_format1(state) or state.startswith(REPAINT))
     ]
 
 
 def upgrade(state: bytes, seeding: str, envs: Envs) -> bytes:
-    sections = (_format_1 if is_format1(state) else _format_2)(state, seeding, envs)
-    parts = (_numbers([tag, len(content)]) + content for tag, content in sections.items())
-    body = _FORMAT_3 + b"".join(parts)
+    bare = state.removeprefix(REPAINT)
+    sections = {_Tag.REPAINT: b"\1"} if bare != state else {}
+    if is_format1(bare):
+        body, sections = _FORMAT_3, {**_format_1(state, seeding, envs), **sections}
+    elif bare[_VERSION] == _FORMAT_2:
+        body, sections = _FORMAT_3, {**_format_2(_checked(bare), seeding, envs), **sections}
+    else:
+        body = _checked(bare)[_VERSION.start :]
+    body += b"".join(_numbers([tag, len(content)]) + content for tag, content in sections.items())
     return _core.state_checksum(bytes(4) + body).to_bytes(4, "little") + body
+
+
+def _checked(state: bytes) -> bytes:
+    if _core.state_checksum(state) != int.from_bytes(state[:4], "little"):
+        raise ValueError("the state is damaged: its checksum is wrong")
+    return state
 
 
 def _format_1(state: bytes, seeding: str, envs: Envs) -> Sections:
@@ -74,13 +88,11 @@ def _format_1(state: bytes, seeding: str, envs: Envs) -> Sections:
         **_episode(read_episode(saved, seeding)),
         _Tag.CONSOLE_FILE: console,
         _Tag.STRENGTH: struct.pack("<f", strength),
-        _Tag.WHOLE_STACK: stack.tobytes(),
+        _Tag.WHOLE_STACK: b"" if stack is None else stack.tobytes(),
     }
 
 
 def _format_2(state: bytes, seeding: str, envs: Envs) -> Sections:
-    if _core.state_checksum(state) != int.from_bytes(state[:4], "little"):
-        raise ValueError("the state is damaged: its checksum is wrong")
     reader = _Reader(state[_VERSION.stop :])
     game = reader.read(8) + _numbers(reader.number() for _ in range(4))
     if reader.number() != NUMBERS + 2:

@@ -7,7 +7,19 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from envserver.cli import bench, cluster, games, keygen, record, run, serve, status, stop, verify
+from envserver.cli import (
+    bench,
+    cluster,
+    games,
+    keygen,
+    record,
+    replay,
+    run,
+    serve,
+    status,
+    stop,
+    verify,
+)
 from envserver.monitoring.figures import printable
 from envserver_client import EnvServerError, __version__
 from envserver_client.errors import RemoteError
@@ -24,6 +36,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "status": status.status,
     "bench": bench.bench,
     "record": record.record,
+    "replay": replay.replay,
     "games": games.games,
     "verify": verify.verify,
     "keygen": keygen.keygen,

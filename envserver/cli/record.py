@@ -4,7 +4,6 @@ import re
 import secrets
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +12,7 @@ import numpy as np
 from typer import Argument, Option, echo
 
 from envserver.broker.operator import Operator, connect_as_operator, find_daemon
-from envserver.engines.base import Bytes
-from envserver.extras import require_extra
+from envserver.cli.filming import Frames, film, video_path
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshots import CompressedImage
 from envserver.monitoring.viewer import Viewer, envs_of
@@ -26,9 +24,6 @@ from envserver_client.transport.channel import new_context
 _POLL_SECONDS = 0.03
 _STATUS_SECONDS = 0.5
 _IDLE_SECONDS = 60.0
-
-Frames = Generator[Sequence[Bytes], None, None]
-"""For each step, a picture of each env."""
 
 
 def record(
@@ -53,34 +48,12 @@ def record(
     if (game is None) == (pool is None):
         raise ArgumentError("Name a game to play, or a running pool with --pool, but not both.")
     stem = re.sub(r"[^\w.-]+", "-", game.rpartition("/")[2] if game else f"pool-{pool}")
-    output = (output or Path(f"{stem}.mp4")).expanduser()
-    if output.suffix.lower() not in (".mp4", ".gif") or output.is_dir():
-        raise ArgumentError(f"--output must be an .mp4 or a .gif file, and {output} is not.")
-    require_extra("video", "`envserver record`")
+    output = video_path(output or Path(f"{stem}.mp4"), "record")
     if game is not None:
         frames = _record_game(game, num_envs, steps, seed, address, key)
     else:
         frames = _record_pool(str(pool), num_envs, steps, address, key)
-    _write(frames, steps, output, fps, zoom)
-
-
-def _write(frames: Frames, steps: int, output: Path, fps: int, zoom: int) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from envserver.cli.video import Video, mosaic
-
-    console, video = Console(stderr=True), Video(output, fps, zoom)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    try:
-        with closing(frames), bar:
-            for pictures in bar.track(frames, steps, description="Recording"):
-                video.add(mosaic(pictures))
-    finally:
-        video.close()
-        if video.frames:
-            echo(f"Recorded {video.frames:,} of {steps:,} steps.", err=True)
-            print(output)
+    film(frames, steps, "steps", output, fps, zoom)
 
 
 def _record_game(

@@ -63,6 +63,9 @@ class PythonEnvs(Envs, Protocol):
     def load(self, row: int, state: dict[str, Any], seed: int | None) -> None:
         """Undo `save`, or raise SnapshotError and change nothing. A seed renews its randomness."""
 
+    def repainted(self, row: int) -> Bytes:
+        """A stack for a state that has just been loaded without one."""
+
 
 def spec_of(envs: Envs) -> PoolSpec:
     return PoolSpec(**{field.name: getattr(envs, field.name) for field in fields(PoolSpec)})

@@ -284,6 +284,9 @@ class GeneralBatch:
     def save(self, row: int) -> dict[str, Any]:
         raise SnapshotError(_NO_SNAPSHOTS)
 
+    def repainted(self, row: int) -> Bytes:
+        raise SnapshotError(_NO_SNAPSHOTS)
+
     def load(self, row: int, state: dict[str, Any], seed: int | None) -> None:
         """Stand in for a lost worker's env: a running episode ends, truncated, at its next step."""
         if state.get("phase") not in (t.UNSTARTED, t.RUNNING, t.ENDED):

@@ -116,5 +116,6 @@ class PythonShard(Shard):
         for place, row in enumerate(rows.tolist()):
             env, stack = unpack_state(states[place], self.stacks.depth, self.stacks.size, pickles)
             self.batch.load(row, env, seeds[place] if seeds else None)
+            stack = self.batch.repainted(row) if stack is None else stack
             self.stacks.write(rows[place : place + 1], stack[None])
             self.on_progress()

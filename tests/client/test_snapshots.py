@@ -170,3 +170,38 @@ def test_other_envs_have_no_snapshots(open_pool):
     with pytest.raises(SnapshotError, match="Only Atari"):
         envs.snapshot()
     assert envs.step([0])[1] == [1]
+
+
+@pytest.mark.parametrize("engine", ["native", "ale"])
+@pytest.mark.parametrize(
+    "looks",
+    [
+        ({}, {"obs_type": "rgb", "screen_size": 30, "frame_stack": 2}),
+        ({"screen_size": (42, 168)}, {}),
+        ({"obs_type": "ram"}, {"pooling": "none"}),
+    ],
+)
+def test_a_state_goes_into_a_pool_of_another_look(open_pool, engine, looks, tmp_path):
+    source, target = (open_pool("Alien", 1, engine=engine, **look) for look in looks)
+    for envs in source, target:
+        envs.reset(seed=0)
+        seen = [envs.step([action % 18])[0] for action in range(30)][-1]
+    wanted = [target.step([action])[0] for action in range(6)][-1]
+    obs, _ = target.restore(source.snapshot())
+    assert (obs == seen[:, -1:]).all()
+    assert ([target.step([action])[0] for action in range(6)][-1] == wanted).all()
+    with pytest.raises(ValueError, match="the same setting"):
+        target.load(source.save(tmp_path / "envs.ckpt"))
+
+
+def test_a_state_with_sticky_actions_plans_without_them(open_pool):
+    acting, planning = (open_pool("Alien", 2, repeat_action_probability=p) for p in (0.5, 0))
+    acting.reset(seed=0)
+    for action in range(70):
+        acting.step([action % 18] * 2)
+    state = acting.snapshot([0])
+    for envs, agree in (planning, True), (acting, False):
+        envs.restore(state, [0, 1], seed=1)
+        obs = [envs.step([2 + turn % 4] * 2)[0] for turn in range(60)][-1]
+        assert np.array_equal(*obs) == agree
+        state = envs.snapshot([0])

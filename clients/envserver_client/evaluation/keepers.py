@@ -1,84 +1,27 @@
-"""A policy's scores over whole games."""
+"""Finding each env's games, with their scores and lengths, in the steps of an evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from envserver_client import table as t
 from envserver_client.catalogue.games import GAMES
-from envserver_client.errors import ArgumentError, ArgumentTypeError
-from envserver_client.options.settings import DISABLED, whole
+from envserver_client.options.settings import NEXT_STEP
 from envserver_client.protocol.game_scores import GAME_SCORES
-from envserver_client.scores import Evaluation, Scores, summarise
+from envserver_client.scores import Scores
+from envserver_client.table import Flags, Ints
 from envserver_client.vector_env import RemoteVectorEnv
 
 _SHORTEST_PUBLISHED_LIMIT = 18_000  # frames
 _BY_NAME = {game.name: game for game in GAMES.values()}
 
 
-def evaluate(
-    envs: Any, policy: Callable[[Any], Any], games: int = 1, *, seed: Any = None
-) -> Evaluation:
-    """Reset `envs`, and play until each has finished `games` games. Scores are never clipped.
-
-    `envs` is a pool or an adapter, bare or in wrappers. `policy` maps the observations of all
-    envs to their actions. Only each env's first `games` count: taking the first to finish anywhere
-    would favour short games. Outside Atari a game is an episode, and its score the sum of rewards.
-    """
-    games, base = whole(1)("games", games), getattr(envs, "unwrapped", envs)
-    pool = base if isinstance(base, RemoteVectorEnv) else getattr(base, "pool", None)
-    if not isinstance(pool, RemoteVectorEnv):
-        raise ArgumentTypeError(
-            f"evaluate needs a pool from make() or connect(), or an adapter, not {envs!r}."
-        )
-    if pool.batch_size < pool.num_envs:
-        raise ArgumentError("evaluate steps all envs together: open the pool with no batch_size.")
-    seed = seed.tolist() if isinstance(seed, np.ndarray | np.generic) else seed
-    with _keep_scores(pool, games) as keeper:
-        for step in _play(envs, pool, policy, seed):
-            keeper.note(step)
-            if keeper.is_finished():
-                break
-    settings = {**deepcopy(pool.settings), "seed": seed}
-    return summarise(keeper.scores(), keeper.names, settings, keeper.unlike_baseline())
-
-
-def _play(
-    envs: Any, pool: RemoteVectorEnv, policy: Callable[[Any], Any], seed: Any
-) -> Iterator[Any]:
-    """The result of each step, for ever."""
-    if (adapter := _adapter_in(envs)) is not None:
-        adapter._start_anew(seed)  # or its `reset` may go on with a game, and take no seed
-        result = envs.reset()
-    else:
-        result = envs.reset(seed=seed)
-    while True:
-        yield (result := envs.step(policy(_observations(result))))
-        if pool.settings["autoreset_mode"] == DISABLED and (ended := _ended(result)).any():
-            result = envs.reset(options={"reset_mask": ended})
-
-
-def _adapter_in(envs: Any) -> Any:
-    """CleanRL's is not its own `unwrapped`, so it is looked for from the outermost wrapper in."""
-    base = getattr(envs, "unwrapped", envs)
-    while envs is not None:
-        if hasattr(type(envs), "_start_anew"):
-            return envs
-        envs = vars(envs).get("env")
-    return base if hasattr(type(base), "_start_anew") else None
-
-
-def _observations(result: Any) -> Any:
-    if hasattr(result, "observation"):  # dm_env's
-        return result.observation
-    return result[0] if isinstance(result, tuple) else result
-
-
 class _Score(NamedTuple):
     points: float
+    length: int
     unlike_baseline: str | None
     """Why the published baselines do not hold for it, in words that follow the game's name."""
 
@@ -89,12 +32,28 @@ class _Scorekeeper(ABC):
     def __init__(self, pool: RemoteVectorEnv, games: int, names: tuple[str, ...]) -> None:
         self.names, self._pool, self._games = names, pool, games
         self._scores: list[list[_Score]] = [[] for _ in names]
+        self.active, self.finished = np.arange(len(names)), 0
+        """The envs that have games left, and how many games have counted."""
+        self.starts = np.ones(len(names), bool)
+        """Whether each env's latest observation is the first of a game."""
 
     @abstractmethod
-    def note(self, step: Any) -> None: ...
+    def note(self, step: Any, ended: Flags) -> None: ...
 
-    def is_finished(self) -> bool:
-        return min(map(len, self._scores)) >= self._games
+    @abstractmethod
+    def find_starts(self) -> None:
+        """After `note`, and any resets that are due."""
+
+    def _add(self, env: int, score: _Score) -> None:
+        self._scores[env].append(score)
+        self.finished += len(self._scores[env]) <= self._games
+        if len(self._scores[env]) == self._games:
+            self.active = self.active[self.active != env]
+
+    def lengths(self) -> Ints:
+        return np.array(
+            [[s.length for s in each[: self._games]] for each in self._scores], np.int64
+        )
 
     def scores(self) -> Scores:
         rows = [[score.points for score in each[: self._games]] for each in self._scores]
@@ -117,9 +76,12 @@ class _OfProfile(_Scorekeeper):
             for name, spec in zip(self.names, pool.get_attr("spec"), strict=True)
         ]
 
-    def note(self, step: Any) -> None:
-        for env, points in self._pool._operations.results.game_scores().items():
-            self._scores[env].append(_Score(points, self._variants[env]))
+    def note(self, step: Any, ended: Flags) -> None:
+        for env, points, length in self._pool._operations.results.ended_games():
+            self._add(env, _Score(points, length, self._variants[env]))
+
+    def find_starts(self) -> None:
+        self.starts = self._pool._pool.observations.table[t.GAME_STEPS] == 0
 
 
 class _OfOwnEnvs(_Scorekeeper):
@@ -128,21 +90,41 @@ class _OfOwnEnvs(_Scorekeeper):
     def __init__(self, pool: RemoteVectorEnv, games: int) -> None:
         super().__init__(pool, games, pool.call(GAME_SCORES, "start"))
         self._returns = np.zeros(pool.num_envs)
-        self._episodes: list[list[_Score]] = [[] for _ in self.names]
         self._watched = set(range(pool.num_envs))
+        self._resets_later = pool.settings["autoreset_mode"] == NEXT_STEP
+        self._episodes: list[list[_Score]] = [[] for _ in self.names]
+        self._steps, self._episode_steps = np.zeros((2, pool.num_envs), np.int64)
+        self._over = np.zeros(pool.num_envs, bool)
+        """Whether an env's next step only resets it."""
 
-    def note(self, step: Any) -> None:
-        ended = np.flatnonzero(_ended(step)).tolist()
-        for env, points in self._episode_returns(step, ended).items():
-            self._episodes[env].append(_Score(points, "with the rewards of an env of your own"))
-        if asked := sorted(self._watched.intersection(ended)):
-            answers = self._pool.call(GAME_SCORES, "take", env_ids=asked)
-            for env, games in zip(asked, answers, strict=True):
-                if games is None:
-                    self._watched.remove(env)
-                    self._scores[env] = self._episodes[env]
-                else:
-                    self._scores[env] += [_score_of(self.names[env], game) for game in games]
+    def note(self, step: Any, ended: Flags) -> None:
+        self._steps += ~self._over
+        self._episode_steps += ~self._over
+        self._over, listed = ended & self._resets_later, np.flatnonzero(ended).tolist()
+        returns, asked = (
+            self._episode_returns(step, listed),
+            sorted(self._watched.intersection(listed)),
+        )
+        answers = self._pool.call(GAME_SCORES, "take", env_ids=asked) if asked else ()
+        for env, games in zip(asked, answers, strict=True):
+            if games is None:
+                self._watched.remove(env)
+                self.finished -= min(self._games, len(self._scores[env]))
+                self._scores[env] = []
+            for game in games or ():
+                self._add(env, _score_of(self.names[env], game, int(self._steps[env])))
+                self._steps[env] = 0
+        for env, points in returns.items():
+            reason = "with the rewards of an env of your own"
+            self._episodes[env].append(_Score(points, int(self._episode_steps[env]), reason))
+            self._episode_steps[env] = 0
+        for env in set(listed) - self._watched:
+            for score in self._episodes[env][len(self._scores[env]) :]:
+                self._add(env, score)
+            self._steps[env] = self._episode_steps[env]
+
+    def find_starts(self) -> None:
+        self.starts = (self._steps == 0) & ~self._over
 
     def _episode_returns(self, step: Any, ended: list[int]) -> dict[int, float]:
         if len(step) == 4:  # SB3's own wrappers, whose `Monitor` lies under the clipping
@@ -153,10 +135,10 @@ class _OfOwnEnvs(_Scorekeeper):
         return returns
 
 
-def _score_of(name: str, game: dict[str, Any]) -> _Score:
+def _score_of(name: str, game: dict[str, Any], length: int) -> _Score:
     if not game["over"] and game["frames"] < _SHORTEST_PUBLISHED_LIMIT:
-        return _Score(game["score"], f"cut short after {game['frames']} frames")
-    return _Score(game["score"], _variant(name, game))
+        return _Score(game["score"], length, f"cut short after {game['frames']} frames")
+    return _Score(game["score"], length, _variant(name, game))
 
 
 def _variant(name: str, switches: dict[str, Any]) -> str | None:
@@ -169,13 +151,13 @@ def _variant(name: str, switches: dict[str, Any]) -> str | None:
     return None
 
 
-def _ended(step: Any) -> Any:
+def ended_in(step: Any) -> Flags:
     ended = step[2] if len(step) == 4 else step[2] | step[3]  # SB3 has only one flag
-    return np.array(ended.tolist())  # they may be tensors on any device
+    return np.array(ended.tolist(), bool)  # they may be tensors on any device
 
 
 @contextmanager
-def _keep_scores(pool: RemoteVectorEnv, games: int) -> Iterator[_Scorekeeper]:
+def keep_scores(pool: RemoteVectorEnv, games: int) -> Iterator[_Scorekeeper]:
     """Meanwhile, a lost life does not end the game.
 
     Where the game goes on, life episodes stay: a policy trained with them expects their FIRE.

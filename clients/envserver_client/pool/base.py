@@ -51,6 +51,8 @@ class ClientOptions:
     allow_pickle: bool = False
     """Whether objects that the envs return may be loaded. `make` allows it by default."""
     window: bool = False
+    protocol: str | None = None
+    """Only its name. Its settings are among the envs' options."""
 
 
 @dataclass

@@ -156,11 +156,14 @@ class Results:
         restarted: Flags = ((table[t.TERMINATED] | table[t.TRUNCATED]) != 0) & self._same_step
         return restarted
 
-    def game_scores(self) -> dict[int, int]:
-        """By env, the score of each game that ended with its latest step."""
+    def ended_games(self) -> list[list[int]]:
+        """The env, the score and the steps of each game that ended with its env's latest step."""
         table = np.where(self.restarted(), self._cache.endings.table, self._cache.table)
         ended = np.flatnonzero(table[t.GAME_ENDED])
-        return dict(zip(ended.tolist(), table[t.GAME_SCORE, ended].tolist(), strict=True))
+        games: list[list[int]] = np.c_[
+            ended, table[t.GAME_SCORE, ended], table[t.GAME_STEPS, ended]
+        ].tolist()
+        return games
 
     def _batched(self, aux: dict[str, Any]) -> Any:
         observations = deepcopy(list(aux.get("observations", ())))

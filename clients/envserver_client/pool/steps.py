@@ -38,6 +38,8 @@ class StepQueue:
     def __init__(self, pool: Pool, results: Results, guard: Guard) -> None:
         self._pool, self._results, self._guard = pool, results, guard
         self.sink: Sink = results
+        self.start: Callable[[Move], None] = pool.start
+        """Every move goes through it, so a recorder or an evaluation may stand in between."""
         self._listed, self._cache = pool.layout.listed, pool.observations
         self.batch_size = pool.options.batch_size or pool.layout.num_envs
         self.first_ready = self.batch_size < pool.layout.num_envs
@@ -101,7 +103,7 @@ class StepQueue:
         if move.borrowed and not self._pool.takes_borrowed:
             move.out = None
         self._guard.cleanup = partial(self._add_if_started, move)
-        self._pool.start(move)
+        self.start(move)
         if not move.finished:
             self._pool.finish(move, RECEIVE)
         if move.error:
@@ -133,7 +135,7 @@ class StepQueue:
             chosen = ... if ids is None else ids
             self._lives_when_sent[chosen] = self._lives[chosen]
             self._guard.cleanup = partial(self._add_if_started, move)
-            self._pool.start(move)
+            self.start(move)
         else:
             _check_no_actions(actions)
             move.finished = True
@@ -199,7 +201,7 @@ class StepQueue:
 
         self._guard.cleanup = finish
         if not move.finished:
-            self._pool.start(move)
+            self.start(move)
         finish(advice)
         self._guard.cleanup = None
         if move.error:
@@ -224,7 +226,7 @@ class StepQueue:
         for env in dropped:
             del pool.ready[env]
         if not move.finished:
-            pool.start(move)
+            self.start(move)
         note()
 
     def _forget(self, ids: Ints | None, shown: Ints | None) -> None:

@@ -14,6 +14,8 @@ from envserver_client.protocol.messages import Part, compress, decompress, field
 
 _MARK_AT, _MARK = 7, b"\xff"
 """What tells the later formats apart."""
+REPAINT = b"repaint\xff"
+"""Before a state of any format, it says to pass over the stack, and to paint a new one."""
 
 
 def is_format1(state: Part) -> bool:
@@ -32,7 +34,10 @@ def pack_state(
 
 def unpack_state(
     state: Part, depth: int, size: int, pickles: values.Load = None
-) -> tuple[dict[str, Any], Bytes]:
+) -> tuple[dict[str, Any], Bytes | None]:
+    """There is no stack if it is to be repainted."""
+    if repaint := state[: len(REPAINT)] == REPAINT:
+        state, depth, size = state[len(REPAINT) :], limits.FRAME_STACK, 3 * limits.SCREEN_SIZE**2
     if not is_format1(state):
         raise SnapshotError("An env's state is of the native engine, and this env is not.")
     if zlib.crc32(state[4:]).to_bytes(4, "little") != state[:4]:
@@ -43,6 +48,8 @@ def unpack_state(
         env, layers = field(content, "env", dict), field(content, "stack", bytes)
     except EnvServerError as error:
         raise SnapshotError(f"An env's state is malformed. {error}") from None
+    if repaint:
+        return env, None
     if len(layers) != depth * size:
         raise SnapshotError(f"A state's stack has {len(layers)} bytes, not {depth * size}.")
     stack = np.frombuffer(layers, np.uint8).reshape(depth, size).copy()

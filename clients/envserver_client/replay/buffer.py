@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from envserver_client.replay.steps import Layout, column, five_parts, last_obser
 from envserver_client.replay.store import Store, as_array
 from envserver_client.system.whole_files import read_path
 from envserver_client.table import Flags, Ints
-from envserver_client.vector_env import RemoteVectorEnv
+from envserver_client.vector_env import RemoteVectorEnv, pool_in
 
 _SWEEP = 1024
 """Frames are let go each time that so many transitions have been."""
@@ -94,9 +95,8 @@ class ReplayBuffer:
         self._latest: tuple[weakref.ref[Any], Ints] | None = None
 
     def _follow(self, envs: Any) -> None:
-        for pool in (bare := getattr(envs, "unwrapped", envs)), vars(bare).get("pool"):
-            if isinstance(pool, RemoteVectorEnv):
-                self._pool = weakref.ref(pool)
+        with suppress(ArgumentTypeError):
+            self._pool = weakref.ref(pool_in(envs, "It"))
 
     def __len__(self) -> int:
         return min(self._added, self.capacity)

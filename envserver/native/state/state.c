@@ -23,6 +23,7 @@ typedef enum {
     TAG_CONSOLE_FILE,
     TAG_WHOLE_STACK,
     TAG_STRENGTH,
+    TAG_REPAINT, /* never saved: it is added to a state that goes into a pool of another look */
     TAGS
 } Tag;
 
@@ -51,6 +52,8 @@ static void list_numbers(Episode *episode, int64_t **numbers) {
                                      &episode->ended_in_reset};
     memcpy(numbers, all, sizeof all);
 }
+
+enum { LOOK_NUMBERS = 2 }; /* they come last */
 
 static void list_fit(const Console *console, const Stacks *stacks, uint64_t *numbers) {
     uint64_t all[FIT_NUMBERS] = {console->mode, console->difficulty, stacks->depth,
@@ -226,7 +229,12 @@ static const char *find_sections(const uint8_t *bytes, size_t size, Reader *sect
     return NULL;
 }
 
-static const char *check_fit(Reader in, const Console *console, const Stacks *stacks) {
+static bool repaints(const Reader *sections) {
+    return sections[TAG_REPAINT].at != sections[TAG_REPAINT].end;
+}
+
+static const char *check_fit(const Reader *sections, const Console *console, const Stacks *stacks) {
+    Reader in = sections[TAG_GAME];
     static const char *const DIFFERENCES[FIT_NUMBERS] = {
         "the state is of another mode", "the state is of another difficulty",
         "the state's frame stack has another shape", "the state's frame stack has another shape"};
@@ -235,7 +243,7 @@ static const char *check_fit(Reader in, const Console *console, const Stacks *st
         return "the state is of another game";
     uint64_t fit[FIT_NUMBERS];
     list_fit(console, stacks, fit);
-    for (int index = 0; index < FIT_NUMBERS; index++)
+    for (int index = 0; index < FIT_NUMBERS - LOOK_NUMBERS * repaints(sections); index++)
         if (read_number(&in) != fit[index])
             return DIFFERENCES[index];
     return NULL;
@@ -324,7 +332,7 @@ static void load_stack(Reader *in, Console *console, const Stacks *stacks, size_
 
 static const char *read_console(Reader *sections, Console *console, const Stacks *stacks,
                                 size_t row, bool loads) {
-    const char *misfit = check_fit(sections[TAG_GAME], console, stacks);
+    const char *misfit = check_fit(sections, console, stacks);
     if (misfit)
         return misfit;
     uint8_t core[FORMAT1_CORE_BYTES] = {0};
@@ -339,18 +347,19 @@ static const char *read_console(Reader *sections, Console *console, const Stacks
     read_stream(sections[TAG_POWER_ON], &console->state.power_on);
     workspace_make_room(console->workspace);
     pictures_read(&sections[TAG_PICTURES], pictures_of(console));
-    load_stack(&sections[TAG_PICTURES], console, stacks, row);
+    if (!repaints(sections))
+        load_stack(&sections[TAG_PICTURES], console, stacks, row);
     return NULL;
 }
 
 static const char *read_console_file(const Reader *sections, Console *console, const Stacks *stacks,
                                      size_t row, bool loads) {
     Reader file = sections[TAG_CONSOLE_FILE], stack = sections[TAG_WHOLE_STACK];
-    size_t size = stacks->frame_size;
+    size_t size = repaints(sections) ? 0 : stacks->frame_size;
     if ((size_t)(stack.end - stack.at) != stacks->depth * size)
         return MALFORMED;
     const char *fault = console_file_read(console, file.at, file.end - file.at, loads);
-    for (size_t age = 0; !fault && loads && age < stacks->depth; age++)
+    for (size_t age = 0; !fault && loads && size && age < stacks->depth; age++)
         copy_frame(stacks_frame(stacks, row, age), stack.at + age * size, size);
     return fault;
 }
@@ -361,6 +370,23 @@ static float read_strength(Reader in) {
     if (bytes)
         memcpy(&strength, &(uint32_t){read_le32(bytes)}, sizeof strength);
     return strength;
+}
+
+/* The older frames are not known, so they are padded. */
+static void repaint(Env *env, const Stacks *stacks, size_t row) {
+    Console *console = env->console;
+    /* No pair is held in a pool of RAM, and it may be stale after a reset. */
+    bool holds_screen =
+        !memcmp(console_picture(console, SLOT_SECOND), console_picture(console, SLOT_SCREEN),
+                console->state.board.video.height * sizeof(Ref));
+    const uint8_t *frame = own_frame(console);
+    if (!holds_screen)
+        console_paint(console, SLOT_SCREEN, SLOT_SCREEN);
+    for (size_t age = 0; age < stacks->depth; age++)
+        if (age + 1 < stacks->depth && env->episode.results[FIELD_PADDING] == PAD_ZEROS)
+            memset(stacks_frame(stacks, row, age), 0, stacks->frame_size);
+        else
+            copy_frame(stacks_frame(stacks, row, age), frame, stacks->frame_size);
 }
 
 void state_read(const uint8_t *bytes, size_t size, Env *env, const Stacks *stacks, size_t row,
@@ -379,4 +405,6 @@ void state_read(const uint8_t *bytes, size_t size, Env *env, const Stacks *stack
         return;
     load_episode(sections, &env->episode);
     env->console->state.strength = read_strength(sections[TAG_STRENGTH]);
+    if (repaints(sections))
+        repaint(env, stacks, row);
 }
