@@ -4,7 +4,7 @@
 
 #include "stacks.h"
 
-enum { CHUNK = 24, WORD = 8, WHOLE = 0, CHANGES = 1, CACHE_BYTES = 1 << 20 };
+enum { CHUNK = 24, WORD = 8, WHOLE = 0, CHANGES = 1, CACHE_BYTES = 1 << 19 };
 
 typedef struct {
     int64_t frames, used; /* on the tape, and of the open chunk's bytes */

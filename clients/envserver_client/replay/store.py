@@ -25,7 +25,7 @@ except ImportError:
 
 _MOST_LAYERS = 255
 _MOST_THREADS = 8
-_ROWS_A_THREAD = 16
+_ROWS_A_PART = 16
 _ENTRY_BYTES = 32 + 16 + sys.getsizeof(b"")  # a chunk's key, its header, and what malloc adds
 
 
@@ -154,16 +154,20 @@ class Store:
 
     def _read(self, *columns: NDArray[Any]) -> None:
         count = len(columns[0])
-        threads = max(1, min(_cores(os.getpid()), _MOST_THREADS, count // _ROWS_A_THREAD))
+        threads = max(1, min(_cores(os.getpid()), _MOST_THREADS, count // _ROWS_A_PART))
 
-        def read(part: int) -> None:
-            rows = slice(part * count // threads, (part + 1) * count // threads)
-            ids, ends, next_ends, stacks, next_stacks = (column[rows] for column in columns)
-            read_stacks(*self._tapes, _zstd(), ids, ends, next_ends, stacks, next_stacks)
+        parts = iter(range(0, count, _ROWS_A_PART))  # a thread on a busy core takes fewer
 
-        others = [_helpers(os.getpid()).submit(read, part) for part in range(1, threads)]
+        def read() -> None:
+            for start in parts:
+                ids, ends, next_ends, stacks, next_stacks = (
+                    column[start : start + _ROWS_A_PART] for column in columns
+                )
+                read_stacks(*self._tapes, _zstd(), ids, ends, next_ends, stacks, next_stacks)
+
+        others = [_helpers(os.getpid()).submit(read) for _ in range(1, threads)]
         try:
-            read(0)
+            read()
         finally:
             wait(others)
         for each in others:

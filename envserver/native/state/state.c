@@ -372,15 +372,23 @@ static float read_strength(Reader in) {
     return strength;
 }
 
+/* No pair is held in a pool of RAM, and it may be stale after a reset. */
+static bool holds_screen(Console *console) {
+    Video *video = &console->state.board.video;
+    const Ref *held = console_picture(console, SLOT_SECOND)->lines,
+              *screen = console_picture(console, SLOT_SCREEN)->lines;
+    for (size_t y = 0; y < video->height; y++)
+        if (memcmp(line_cache_pixels(video->cache, held[y]),
+                   line_cache_pixels(video->cache, screen[y]), LINE_PIXELS))
+            return false;
+    return true;
+}
+
 /* The older frames are not known, so they are padded. */
 static void repaint(Env *env, const Stacks *stacks, size_t row) {
     Console *console = env->console;
-    /* No pair is held in a pool of RAM, and it may be stale after a reset. */
-    bool holds_screen =
-        !memcmp(console_picture(console, SLOT_SECOND), console_picture(console, SLOT_SCREEN),
-                console->state.board.video.height * sizeof(Ref));
     const uint8_t *frame = own_frame(console);
-    if (!holds_screen)
+    if (!holds_screen(console))
         console_paint(console, SLOT_SCREEN, SLOT_SCREEN);
     for (size_t age = 0; age < stacks->depth; age++)
         if (age + 1 < stacks->depth && env->episode.results[FIELD_PADDING] == PAD_ZEROS)
