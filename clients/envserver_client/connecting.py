@@ -29,6 +29,7 @@ from envserver_client.options.settings import (
 from envserver_client.options.sources import read_sources
 from envserver_client.pool.base import ClientOptions, Pool
 from envserver_client.remote.pool import RemotePool
+from envserver_client.system import failures
 from envserver_client.system.variables import unknown_variables, warn_once
 from envserver_client.transport.addresses import parse_address
 from envserver_client.transport.keys import find_client_key
@@ -77,6 +78,7 @@ def connect(
             "num_workers=0 runs the envs in this process, so it takes no address. Use make()."
         )
     directory = _directory(address, key, client.timeout)
+    failures.watch_exit()
     return vector_env_of(RemotePool(directory, sources, num_envs, checked, client))
 
 

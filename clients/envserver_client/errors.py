@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
+DRAINING = "The operator is draining the daemon, which takes no new pools until it has restarted."
+
 
 class EnvServerError(Exception):
     """The base of every error that envserver raises."""
@@ -22,6 +24,10 @@ class ArgumentTypeError(ArgumentError, TypeError):
 
 class LimitError(ArgumentError):
     """A request past one of the server's limits."""
+
+
+class NoRoomError(LimitError):
+    """Other pools have the workers that this one needs, so it may fit later."""
 
 
 class NotAtariError(ArgumentError):
@@ -56,6 +62,10 @@ class WorkerError(EnvServerError, RuntimeError):
     """A worker was lost and could not be replaced."""
 
 
+class EvictedError(WorkerError):
+    """The operator has closed the pool."""
+
+
 class CrashError(WorkerError):
     """A worker or a private broker has died of an exception. The message holds its traceback."""
 
@@ -72,6 +82,8 @@ BY_CODE: dict[str, type[EnvServerError]] = {
     "argument": ArgumentError,
     "type": ArgumentTypeError,
     "limit": LimitError,
+    "room": NoRoomError,
+    "evicted": EvictedError,
     "not_atari": NotAtariError,
     "snapshot": SnapshotError,
     "attribute": UnknownAttributeError,

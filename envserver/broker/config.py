@@ -44,6 +44,8 @@ class Config:
     dashboard_host: str = "127.0.0.1"
     dashboard_port: int | None = None
     dashboard_token: str | None = field(default=None, repr=False)
+    log_path: str | None = None
+    """The file that stderr is, if that is known."""
     owner: int | None = None
     """The pid of the broker's parent, if the broker is to stop when that process ends."""
     secret: str | None = field(default=None, repr=False)

@@ -22,7 +22,7 @@ _FILES_OF_ITS_OWN = 24
 
 def serve(config: Config, on_ready: Callable[[str], None]) -> None:
     """Run a broker until it is told to stop. `on_ready` is given its address."""
-    log_to_stderr("broker", logging.WARNING if config.secret else logging.INFO)
+    log_to_stderr("broker", logging.WARNING if config.secret else logging.INFO, config.log_path)
     config = config.resolved()
     if not config.secret:
         _make_log_private()
@@ -34,6 +34,8 @@ def serve(config: Config, on_ready: Callable[[str], None]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda *_: setattr(broker, "stopping", True))
+        if config.log_path and os.getsid(0) == os.getpid():  # then it comes from logrotate
+            signal.signal(signal.SIGHUP, lambda *_: None)
         address = str(broker.address.local())
         access = "for its owner alone" if config.owner_only else "for anyone"
         access = f"with the keys in {config.keys}" if config.keys else access

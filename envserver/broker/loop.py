@@ -15,21 +15,26 @@ from envserver.broker.config import Config
 from envserver.broker.dashboard import DashboardProcess
 from envserver.broker.ports import Ports
 from envserver.broker.records import OwnRecord, open_history
-from envserver.broker.registry import DAEMON_STOPPED, PoolRegistry
+from envserver.broker.registry import DAEMON_STOPPED, Caller, PoolRegistry
 from envserver.broker.relay import Relay
+from envserver.broker.requests import read_pool
 from envserver.broker.status import as_seen_by, pool_status
 from envserver.broker.supervisor import Supervisor
+from envserver.broker.waiting import Waiting
+from envserver.logs import follow, refusals
 from envserver.monitoring import meter as m
 from envserver.monitoring.charts import Charts
-from envserver.monitoring.figures import format_speed
-from envserver.monitoring.history import History
-from envserver.monitoring.saved_run import CLOSED, FAILED, LOST
+from envserver.monitoring.figures import format_speed, printable
+from envserver.monitoring.history import MOST_RUNS, History
+from envserver.monitoring.saved_run import LOST
+from envserver.monitoring.search import Query, search
 from envserver.transport.listener import Listener, is_secret
 from envserver_client import limits
 from envserver_client.errors import (
     AccessError,
     ArgumentError,
     EnvServerError,
+    LimitError,
     ProtocolError,
     WorkerError,
     as_remote_error,
@@ -47,6 +52,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _ENDED_AT_ONCE = 20
+_LONGEST_REASON = 300
 _PRIVATE = "This broker is private to the program that started it."
 _OWNER_ONLY = (
     "This daemon admits only the user who started it, on its own machine and at the address that "
@@ -81,15 +87,18 @@ class Broker:
         self._supervisor = Supervisor(config, self._ports, self.operator_token)
         self._history = History() if config.secret else open_history(self._record.id)
         self._registry = PoolRegistry(self._supervisor, config, self._history, self.address.port)
+        self._waiting = Waiting()
         self._operations: dict[str, Callable[[Message], dict[str, Any]]] = {
             "hello": self._hello,
             "open": self._open,
+            "no_room": self._no_room,
             "renew": self._renew,
             "check": self._check,
             "close": self._close,
             "status": self._status,
             "ended": self._ended,
             "charts": self._charts,
+            "evict": self._evict,
             "stop": self._stop,
         }
 
@@ -142,13 +151,14 @@ class Broker:
     def _tick(self, now: float, absence: float) -> None:
         self._supervisor.reap()
         self._record.keep()
+        follow(self.config.log_path)
         self._registry.tick(now, absence)
         if self._dashboard is not None:
             self._dashboard.tick(now)
         self._relay.keep_only(self._registry.shards)
         rate = sum(pool.rate.per_second for pool in self._registry.pools.values())
         setproctitle(f"envserver broker {self.address} {format_speed(rate, None)}")
-        if self.config.owner not in (None, os.getppid()):
+        if self._registry.is_drained or self.config.owner not in (None, os.getppid()):
             self.stopping = True
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
@@ -160,8 +170,12 @@ class Broker:
             return None
         release = request.field("version", str, __version__)
         if release != __version__ and request.header.get("op") != "stop":  # a step of the mending
+            refusals.warning("Refused a client of release %.40r", release)
             raise ProtocolError(mismatch(release, __version__))
         if self._secret and not is_secret(request.header.get("secret"), self._secret):
+            refusals.warning(
+                "Refused %.80r, who lacks the owner's secret", request.header.get("user")
+            )
             raise AccessError(_PRIVATE if self.config.secret else _OWNER_ONLY)
         op, seq = request.field("op", str), request.field("seq", int)
         if op not in self._operations:
@@ -178,6 +192,7 @@ class Broker:
         return {
             **self._description(),
             "room": self._registry.room(self._client_of(request)),
+            "most_room": self._registry.most_room,
             "native": native.AVAILABLE,
             "affordable_workers": self.config.affordable_workers,
         }
@@ -190,24 +205,44 @@ class Broker:
             "threads": self._registry.threads,
             "max_workers": self.config.max_workers,
             "lease": self.config.lease,
+            "draining": self._registry.draining,
             "request_bytes": limits.REQUEST_BYTES,
         }
 
     def _open(self, request: Message) -> dict[str, Any]:
         content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
-        token, client = request.field("pool", str), self._client_of(request)
-        workers = self._registry.open(token, content, time.monotonic(), client)
+        token, caller = request.field("pool", str), self._caller(request)
+        try:
+            workers = self._registry.open(token, content, time.monotonic(), caller)
+        except LimitError as error:
+            refusals.warning("%s is refused: %s", read_pool(content, caller.user), error)
+            raise
+        self._waiting.remove(token)
         listed = [{"port": worker.port, "pid": worker.pid} for worker in workers]
         return {"workers": listed, "lease": self.config.lease}
 
+    def _no_room(self, request: Message) -> dict[str, Any]:
+        """A client has seen that its pool does not fit, and either waits or gives up."""
+        content = values.unpack(request.part(0), limits.BROKER_DOCUMENT_BYTES)
+        token, pool = request.field("pool", str), read_pool(content, self._caller(request).user)
+        reason = printable(request.field("reason", str)[:_LONGEST_REASON])
+        if request.field("waits", bool):
+            self._waiting.note(token, pool, reason, time.monotonic())
+        else:
+            self._waiting.remove(token)
+            refusals.warning("%s is refused: %s", pool, reason)
+        return {}
+
     def _renew(self, request: Message) -> dict[str, Any]:
-        return {"known": self._registry.renew(request.field("pool", str), time.monotonic())}
+        token, caller = request.field("pool", str), self._caller(request)
+        return {"known": self._registry.renew(token, time.monotonic(), caller)}
 
     def _check(self, request: Message) -> dict[str, Any]:
         """What has become of a worker that is not answering its client."""
         self._supervisor.reap()
         shard = self._registry.shards.get(request.field("of", str))
         if shard is None:
+            self._registry.check_not_evicted(request.field("pool", str, ""))
             return {"fate": "is unknown to its broker, which has restarted or let the lease expire"}
         figures = shard.meter.values
         state = {"listening": bool(figures[m.LISTENING]), "busy": bool(figures[m.BUSY])}
@@ -218,8 +253,7 @@ class Broker:
     def _close(self, request: Message) -> dict[str, Any]:
         self._supervisor.reap()
         error = request.field("error", str, "") or None
-        reason = FAILED if error else CLOSED
-        self._registry.close(request.field("pool", str), time.monotonic(), reason, error)
+        self._registry.leave(request.field("pool", str), time.monotonic(), error)
         return {}
 
     def _status(self, request: Message) -> dict[str, Any]:
@@ -238,31 +272,47 @@ class Broker:
             "steps": self._registry.closed_steps + int(sum(pool.total(m.STEPS) for pool in hosted)),
             "dashboard": self.dashboard_url(with_token=self._is_operator(request)),
             "pools": pools,
-            "ended": self._shown(request, self._ended_runs(0, history)),
+            "waiting": self._waiting.status(now),
+            "ended": self._shown(request, self._newest_ended(history)),
             "ended_count": self._history.count_ended(),
         }
 
     def _ended(self, request: Message) -> dict[str, Any]:
         skip = whole(0, 2**31)("skip", request.field("skip", int, 0))
-        return {"ended": self._shown(request, self._ended_runs(skip, with_history=False))}
+        count = whole(0, MOST_RUNS)("count", request.field("count", int, _ENDED_AT_ONCE))
+        query = Query._make(request.field(name, str, "") for name in Query._fields)
+        found = search(self._history.summaries(), query, skip, count)
+        return {**found, "ended": self._shown(request, found["ended"])}
 
-    def _ended_runs(self, skip: int, with_history: bool) -> list[dict[str, Any]]:
-        runs = self._history.ended(skip, _ENDED_AT_ONCE)
+    def _newest_ended(self, with_history: bool) -> list[dict[str, Any]]:
+        runs = self._history.ended(0, _ENDED_AT_ONCE)
         for run in runs if with_history else ():
             run["history"] = self._find_run(run["run"])[1].brief()
         return runs
 
     def _charts(self, request: Message) -> dict[str, Any]:
-        name, charts = self._find_run(request.field("run", str))
-        return {"name": name, **charts.report()}
+        status, charts = self._find_run(request.field("run", str))
+        return {
+            "name": status["name"],
+            "status": self._shown(request, [status])[0],
+            **charts.report(),
+        }
 
-    def _find_run(self, run: str) -> tuple[str | None, Charts]:
+    def _find_run(self, run: str) -> tuple[dict[str, Any], Charts]:
         for pool in self._registry.pools.values():
             if pool.run == run:
-                return pool.request.name or None, pool.charts
+                return pool_status(pool, time.monotonic(), with_history=False), pool.charts
         if (saved := self._history.find(run)) is None:
             raise ArgumentError(f"There is no run {run!r:.40}.")
-        return saved.summary["name"], Charts(0.0, saved.state["charts"])
+        return saved.summary, Charts(0.0, saved.state["charts"])
+
+    def _evict(self, request: Message) -> dict[str, Any]:
+        if not self._is_operator(request):
+            raise AccessError(
+                "Only the user who started a daemon can close its pools, from its machine."
+            )
+        self._registry.evict(request.field("run", str), time.monotonic())
+        return {}
 
     def _stop(self, request: Message) -> dict[str, Any]:
         if not self._is_operator(request):
@@ -270,8 +320,16 @@ class Broker:
                 "Only the user who started a daemon can stop it, from its machine. If that is you, "
                 f"its record is missing from your home folder: run `kill {os.getpid()}` instead."
             )
-        self.stopping = True
+        if not request.field("drain", bool, False):
+            self.stopping = True
+        elif not self._registry.draining:
+            self._registry.draining = True
+            log.info("Draining: it takes no new pools, and stops when the last has closed")
         return {}
+
+    def _caller(self, request: Message) -> Caller:
+        key = request.field("client", str) if self.key else None
+        return Caller(self._client_of(request), request.field("user", str, ""), key)
 
     def _client_of(self, request: Message) -> str:
         """A digest, which the history may keep. A name never has the digest of a key."""

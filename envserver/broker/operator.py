@@ -74,3 +74,16 @@ def _is_at(record: DaemonRecord, address: Address) -> bool:
 def _is_ours(address: Address) -> bool:
     interfaces = psutil.net_if_addrs().values()
     return any(entry.address == address.host for entries in interfaces for entry in entries)
+
+
+def find_pool(pools: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    found = [pool for pool in pools if str(pool["id"]) == name]
+    found = found or [pool for pool in pools if pool["name"] == name]
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(
+        f"{each['id']} ({each['name'] or each['env_id']})" for each in found or pools
+    )
+    if found:
+        raise ArgumentError(f"Several pools are named {name!r}. Give the number of one: {listed}.")
+    raise ArgumentError(f"There is no pool {name!r}. The daemon has {listed or 'none'}.")

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from envserver.broker.requests import PoolRequest
 from envserver.broker.supervisor import WorkerProcess
@@ -32,6 +32,13 @@ class HostedShard:
     threads: int
 
 
+class Place(NamedTuple):
+    """What a run has of a daemon."""
+
+    threads: int = 0
+    envs: int = 0
+
+
 class HostedPool:
     """The part of a client's pool that runs on this machine.
 
@@ -53,6 +60,11 @@ class HostedPool:
         """When the client last stepped, or renewed its lease."""
         self.events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
         self.hosted_envs = 0
+        self.last_step = now
+        self.key: str | None = None
+        """The public key that its client has proved."""
+        self.kept = Place()
+        """What is held for it after a restart, until it has started its workers again."""
         self._earlier_steps, self._steps_seen, self._waited = 0, 0.0, 0.0
         self._earlier_seconds = dict.fromkeys(_ACTIVITIES, 0.0)
         self._earlier_tallies: dict[str, Tally] = {}
@@ -119,10 +131,15 @@ class HostedPool:
         return [self.shards[first].meter for first in sorted(self.shards)]
 
     @property
+    def place(self) -> Place:
+        threads = sum(shard.threads for shard in self.shards.values())
+        envs = sum(len(shard.envs) for shard in self.shards.values())
+        return max(Place(threads, envs), self.kept)
+
+    @property
     def share_of_steps(self) -> int | None:
         """The part of `total_steps` that falls to this machine."""
-        envs = sum(len(shard.envs) for shard in self.shards.values())
-        total_steps = self.request.total_steps
+        envs, total_steps = self.place.envs, self.request.total_steps
         return total_steps and max(1, total_steps * envs // self.request.num_envs)
 
     @property
@@ -147,7 +164,7 @@ class HostedPool:
     def tick(self, now: float) -> None:
         """Update the rates and the charts, and give the workers the figures for their titles."""
         if (steps := self.total(m.STEPS)) > self._steps_seen:
-            self._steps_seen, self.last_active = steps, now
+            self._steps_seen, self.last_active, self.last_step = steps, now, now
         self.rate.update(now, steps)
         self.pace.update(now, steps)
         self.charts.update(self.date(now), self.steps, self.tallies())

@@ -16,6 +16,12 @@ class PoolRequest(NamedTuple):
     name: str
     num_envs: int
     total_steps: int | None
+    owner: str | None = None
+    """The name of its key. Without keys, it is the name that its client gives for its user."""
+
+    def __str__(self) -> str:
+        named = f" {self.name!r}" if self.name else ""
+        return f"The pool{named} of {self.owner!r} ({self.num_envs} envs of {self.env_id!r})"
 
 
 class Share(NamedTuple):
@@ -45,11 +51,13 @@ class ShardRequest(NamedTuple):
     """Its place among the pool's shards on this machine."""
 
 
-def read_pool(content: object) -> PoolRequest:
+def read_pool(content: object, owner: str = "") -> PoolRequest:
     env_id, name = _read_text(content, "env_id"), _read_text(content, "name")
     num_envs = whole(1, limits.ENVS)("num_envs", field(content, "num_envs", int))
     total_steps = whole(0)("total_steps", field(content, "total_steps", int, 0))
-    return PoolRequest(env_id, name, num_envs, total_steps or None)
+    return PoolRequest(
+        env_id, name, num_envs, total_steps or None, owner[: limits.NAME_LENGTH] or None
+    )
 
 
 def read_shards(content: object, num_envs: int) -> list[ShardRequest]:

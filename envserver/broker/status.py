@@ -3,6 +3,7 @@
 from typing import Any
 
 from envserver.broker.pools import HostedPool, HostedShard
+from envserver.monitoring.figures import IDLE_SECONDS
 from envserver.monitoring.saved_run import LOST, score_figures
 
 
@@ -14,13 +15,15 @@ def pool_status(pool: HostedPool, now: float, with_history: bool) -> dict[str, A
         "run": pool.run,
         "client": pool.client,
         "name": pool.request.name or None,
+        "owner": pool.request.owner,
         "env_id": pool.request.env_id,
         "num_envs": pool.request.num_envs,
         "started_at": pool.started_at,
         "age": pool.date(now) - pool.started_at,
         "silent": now - pool.last_active,
         "steps": steps,
-        "steps_per_second": pool.rate.per_second,
+        "idle": now - pool.last_step,
+        "steps_per_second": pool.rate.per_second * (now - pool.last_step < IDLE_SECONDS),
         "pace": pool.pace.per_second,
         "total_steps": pool.request.total_steps,
         "progress": share and min(1.0, steps / share),
@@ -40,6 +43,7 @@ def ended_status(pool: HostedPool, now: float, reason: str, error: str | None) -
     ended_at = pool.date(pool.last_active if reason == LOST else now)
     age = ended_at - pool.started_at
     status.update(reason=reason, error=error, ended_at=ended_at, age=age, silent=0.0)
+    del status["idle"]
     status.update(
         steps_per_second=0.0, seconds_left=None, pace=pool.steps / age if age > 0 else 0.0
     )
@@ -53,7 +57,7 @@ def as_seen_by(status: dict[str, Any], client: str, is_operator: bool) -> dict[s
 
     The error of a lost run is the daemon's own words.
     """
-    shown = dict(status)
+    shown = {"owner": None, **status}  # which the runs of 0.1 lack
     if shown.pop("client", None) != client and not is_operator:
         shown["events"] = []
         if shown.get("reason", LOST) != LOST:

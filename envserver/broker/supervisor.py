@@ -72,6 +72,7 @@ class Supervisor:
             "socket_fd": bound.fileno(),
             "meter_fd": meter.fd,
             "keys": config.keys,
+            "log_path": config.log_path,
             "pickles": config.allow_pickle,
             "private": bool(config.secret),
             "pool_bytes": config.max_pool_memory << 20,

@@ -9,9 +9,10 @@ import typer
 
 from envserver.cli import (
     bench,
+    close,
     cluster,
     games,
-    keygen,
+    keys,
     record,
     replay,
     run,
@@ -33,18 +34,20 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
     "start": serve.start,
     "stop": stop.stop,
+    "close": close.close,
     "status": status.status,
     "bench": bench.bench,
     "record": record.record,
     "replay": replay.replay,
     "games": games.games,
     "verify": verify.verify,
-    "keygen": keygen.keygen,
+    "keygen": keys.keygen,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)
 _PASS_ON = {"ignore_unknown_options": True, "allow_interspersed_args": False}
 app.command("run", context_settings=_PASS_ON)(run.run)
+app.add_typer(keys.app, name="keys")
 app.add_typer(cluster.app, name="cluster")
 
 

@@ -6,12 +6,12 @@ import time
 from collections import deque
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Argument, Option, echo
 
-from envserver.broker.operator import Operator, connect_as_operator, find_daemon
+from envserver.broker.operator import Operator, connect_as_operator, find_daemon, find_pool
 from envserver.cli.filming import Frames, film, video_path
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
 from envserver.monitoring.screenshots import CompressedImage
@@ -99,7 +99,7 @@ def _collect(
     num_envs: int,
     steps: int,
 ) -> None:
-    pool = _find_pool(operator.ask("status")["pools"], name)
+    pool = find_pool(operator.ask("status")["pools"], name)
     if operator.record is None:
         raise AccessError("Only the user who started a daemon can film it, from its machine.")
     if num_envs > len(here := envs_of(pool)):
@@ -129,16 +129,3 @@ def _collect(
                 pool, checked = same[0], now
     if missed:
         echo(f"The film has {missed} cuts, where steps were lost.", err=True)
-
-
-def _find_pool(pools: list[dict[str, Any]], name: str) -> dict[str, Any]:
-    found = [pool for pool in pools if str(pool["id"]) == name]
-    found = found or [pool for pool in pools if pool["name"] == name]
-    if len(found) == 1:
-        return found[0]
-    listed = ", ".join(
-        f"{each['id']} ({each['name'] or each['env_id']})" for each in found or pools
-    )
-    if found:
-        raise ArgumentError(f"Several pools are named {name!r}. Give the number of one: {listed}.")
-    raise ArgumentError(f"There is no pool {name!r}. The daemon has {listed or 'none'}.")

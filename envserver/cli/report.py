@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from envserver.monitoring.figures import format_duration, printable
+from envserver.monitoring.figures import IDLE_SECONDS, format_duration, printable
 
 _ENDED_SHOWN = 5
 _COLOURS = {"closed": "green", "failed": "red", "lost": "yellow"}
@@ -27,6 +27,10 @@ def render(status: dict[str, Any]) -> RenderableType:
     parts: list[RenderableType] = [head]
     if status["dashboard"]:
         parts.append(Text(f"Dashboard: {printable(status['dashboard'])}"))
+    if status["draining"]:
+        parts.append(Text("Draining: it takes no new pools, and stops after the last.", "yellow"))
+    for each in status["waiting"]:
+        parts.append(Text(f"Waiting for room for {each['waited']:.0f} s: {_what(each)}", "yellow"))
     for pool in status["pools"]:
         parts += ["", _title(pool), *(_indented(t) for t in (_figures(pool), _workers(pool)))]
     parts += [] if status["pools"] else ["No pools."]
@@ -60,8 +64,9 @@ def _ended(run: dict[str, Any]) -> RenderableType:
 
 
 def _what(pool: dict[str, Any]) -> str:
+    owner = f", for {printable(pool['owner'])}" if pool["owner"] else ""
     joint = " envs in all, of" if ", " in pool["env_id"] else " x"
-    return f"{pool['num_envs']}{joint} {printable(pool['env_id'])}"
+    return f"{pool['num_envs']}{joint} {printable(pool['env_id'])}{owner}"
 
 
 def _indented(table: Table) -> RenderableType:
@@ -79,6 +84,8 @@ def _figures(pool: dict[str, Any]) -> Table:
     table.add_column(style="dim")
     table.add_column()
     table.add_row("Speed", f"{pool['steps_per_second']:,.0f} steps/s, {pool['steps']:,} steps")
+    if pool["idle"] >= IDLE_SECONDS:
+        table.add_row("Paused", Text(f"no step for {pool['idle']:.0f} s", "yellow"))
     if pool["silent"] > _SILENT_SECONDS:
         table.add_row("Learner", Text(f"not heard from for {pool['silent']:.0f} s", "yellow"))
     if pool["progress"] is not None:

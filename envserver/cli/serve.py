@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -108,6 +108,7 @@ def serve(config: Config, log_file: Path | None) -> None:
     if log_file is not None:
         with _open_log(log_file) as log:
             os.dup2(log.fileno(), sys.stderr.fileno())
+        config = _with_log(config, log)
     try:
         daemon.serve(config, lambda address: print(address, flush=True))
     finally:  # an error, such as a port in use, must reach the terminal and not only the log
@@ -118,12 +119,18 @@ def serve(config: Config, log_file: Path | None) -> None:
 def start(config: Config, log_file: Path | None) -> None:
     """Start a broker in the background, and print its address."""
     with _open_log(log_file) as log:
-        process, address = launch_broker(asdict(config), log)
+        process, address = launch_broker(asdict(_with_log(config, log)), log)
     typer.echo(f"Started the daemon {process.pid}. Its log is {log.name}", err=True)
     if config.dashboard:
         with connect_as_operator(address) as operator:
             typer.echo(f"Its dashboard is at {operator.ask('status')['dashboard']}", err=True)
     print(address)
+
+
+def _with_log(config: Config, log: IO[bytes]) -> Config:
+    """Only a plain file can be rotated."""
+    path = os.path.realpath(log.name)
+    return replace(config, log_path=path if os.path.isfile(path) else None)
 
 
 def _open_log(path: Path | None) -> IO[bytes]:

@@ -12,7 +12,8 @@ from typing import Annotated
 import psutil
 import typer
 
-from envserver.broker.operator import connect_as_operator, record_at
+from envserver.broker.operator import Operator, connect_as_operator, record_at
+from envserver.monitoring.figures import printable
 from envserver_client.brokers.records import (
     DaemonRecord,
     is_locked,
@@ -20,7 +21,7 @@ from envserver_client.brokers.records import (
     state_folder,
     this_place,
 )
-from envserver_client.errors import ArgumentError, DeadlineError
+from envserver_client.errors import ArgumentError, DeadlineError, EnvServerError
 from envserver_client.system.clock import Deadline
 from envserver_client.transport.addresses import parse_address
 
@@ -34,10 +35,19 @@ AddressArgument = Annotated[
 ]
 
 
-def stop(address: AddressArgument = None) -> None:
+def stop(
+    address: AddressArgument = None,
+    drain: Annotated[
+        bool, typer.Option(help="Refuse new pools, and stop when the open ones have closed.")
+    ] = False,
+) -> None:
     """Stop a daemon of yours on this machine, and its workers."""
     address = address or os.environ.get("ENVSERVER_ADDRESS")
     if record := _of_the_first_release(address):
+        if drain:
+            raise ArgumentError(
+                f"The daemon at {record.address} is of a release that cannot drain."
+            )
         (process := psutil.Process(record.pid)).terminate()
         _wait_while(lambda: _is_running(process), record.pid)
         typer.echo(f"Stopped the daemon at {record.address}", err=True)
@@ -46,10 +56,26 @@ def stop(address: AddressArgument = None) -> None:
         # The daemon deletes its record before it has ended, but it keeps the lock.
         record = operator.record
         file = record and cleanup.enter_context(record.path.open("rb"))
-        operator.ask("stop")
+        operator.ask("stop", drain=drain)
+        if drain:
+            _wait_for_pools(operator)
         if record and file:
             _wait_while(lambda: is_locked(file), record.pid)
     typer.echo(f"Stopped the daemon at {operator.client.server.address}", err=True)
+
+
+def _wait_for_pools(operator: Operator) -> None:
+    """The daemon stops by itself after the last."""
+    shown, record = None, operator.record
+    while record and record.alive:
+        with suppress(EnvServerError):
+            pools = operator.ask("status")["pools"]
+            listed = ", ".join(f"{each['id']} ({printable(each['owner'] or '')})" for each in pools)
+            if pools and listed != shown:
+                advice = " After Ctrl-C the daemon goes on draining." * (shown is None)
+                typer.echo(f"Waiting for these pools to close: {listed}.{advice}", err=True)
+                shown = listed
+        time.sleep(0.25)
 
 
 def _wait_while(running: Callable[[], bool], pid: int) -> None:

@@ -7,6 +7,8 @@ from envserver.monitoring.meter import Tally
 
 _SMOOTHING_SECONDS = 3.0
 _IDLE_RATE = 0.01
+IDLE_SECONDS = 5
+"""After so long without a step, a run is shown as not stepping. The page has the same number."""
 _LONGEST_WAIT = 1e9
 _PACE_SECONDS, _MARK_SECONDS = 900.0, 5.0
 _SHORTEST_PAUSE, _SHORTEST_INTERRUPTION = 0.7, 60.0

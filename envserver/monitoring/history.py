@@ -92,6 +92,13 @@ class History:
         """Newest first."""
         return [json.loads(row.summary) for row in self._own_ended()[skip : skip + count]]
 
+    def summaries(self) -> list[str]:
+        """Of the same runs, in JSON."""
+        return [row.summary for row in self._own_ended()]
+
+    def ended_since(self, date: float) -> list[SavedRun]:
+        return [row.saved_run() for row in self._own_ended() if row.ended >= date]
+
     def count_ended(self) -> int:
         return len(self._own_ended())
 
@@ -109,7 +116,7 @@ class History:
 
 
 def _row_of(run: SavedRun, owner: str, is_open: bool, revision: int) -> Row:
-    key, ended = run.summary["run"], float(run.summary["ended_at"])
+    key, ended = run.summary["run"], float(run.state.get("closed_at", run.summary["ended_at"]))
     summary, state = map(json.dumps, run)
     return Row(key, owner, int(is_open), ended, summary, state, revision)
 

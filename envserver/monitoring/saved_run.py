@@ -17,6 +17,8 @@ class SavedRun(NamedTuple):
     """What it takes to draw its charts, and to go on with it.
 
     `meters` has, by the name of each meter's file, the reading that `tallies` includes.
+    `place` has the port, threads and envs of a run that its daemon has interrupted. `closed_at` is
+    when the daemon ended it, and `evicted` says whether the operator did.
     """
 
 
@@ -62,4 +64,6 @@ def brought_up_to_date(run: SavedRun, readings: dict[str, Reading], date: float)
         envs = sum(tally.envs for tally in tallies.values()) or summary["num_envs"]
         share = summary["total_steps"] * envs / summary["num_envs"]
         summary["progress"] = min(1.0, summary["steps"] / share)
-    return SavedRun(summary, {"tallies": tallies, "charts": charts.save(), "meters": counted})
+    return SavedRun(
+        summary, {**state, "tallies": tallies, "charts": charts.save(), "meters": counted}
+    )

@@ -59,7 +59,9 @@ class ScreenReader:
             if taken := screenshot(shard, row):
                 reply["focus"] = {"env": first + row, **taken, "stack": stack_images(shard, row)}
         for row in _rows(shard, query, "replay", 1):
-            reply["replay"] = {"env": first + row, "shots": self._buffer(shard, None, row).replay()}
+            buffer = self._buffer(shard, None, row)
+            age = buffer.replay_age(self._position(shard, row), monotonic())
+            reply["replay"] = {"env": first + row, "shots": buffer.replay(), "age": age}
         for row in _rows(shard, query, "film"):
             reply["film"][first + row] = self._buffer(shard, recorder, row).drain()
         return reply
@@ -88,11 +90,13 @@ class ScreenReader:
             elif buffer.wants_more(now):
                 self._capture_env(shard, row, buffer, now)
 
+    def _position(self, shard: Shard, row: int) -> object:
+        frames = shard.batch.table[t.FRAME_NUMBER : t.EPISODE_FRAME_NUMBER + 1, row].tolist()
+        return frames if any(frames) else self._steps()  # only Atari envs count their frames
+
     def _capture_env(self, shard: Shard, row: int, buffer: ScreenshotBuffer, now: float) -> None:
         started = thread_time()
-        frames = shard.batch.table[t.FRAME_NUMBER : t.EPISODE_FRAME_NUMBER + 1, row].tolist()
-        position = frames if any(frames) else self._steps()  # only Atari envs count their frames
-        if buffer.advance_to(position) and (taken := screenshot(shard, row)):
+        if buffer.advance_to(self._position(shard, row)) and (taken := screenshot(shard, row)):
             if buffer is self.buffers.get((None, row)):
                 taken["stack"] = stack_images(shard, row)
             buffer.add(taken, now, thread_time() - started)

@@ -25,11 +25,13 @@ class ScreenshotBuffer:
         """When the time spent so far will have come within the share."""
         self._full = self._paused = False
         self._position: object = None
+        self._taken_at = self._previous_taken_at = now
 
     def wants_more(self, now: float) -> bool:
         self._paused = self._paused or (self._full and now < self._within_share_at)
         if self._paused and now >= self._within_share_at:
             self._previous_run, self._paused = self.drain(), False
+            self._previous_taken_at = self._taken_at
         return not self._paused
 
     def advance_to(self, position: object) -> bool:
@@ -41,6 +43,7 @@ class ScreenshotBuffer:
         """`cost` is the seconds that it took. An unused share is kept for a second at most."""
         self._within_share_at = max(self._within_share_at, now - 1) + cost / self._time_share
         self._screenshots.append({**screenshot, "number": self._count})
+        self._taken_at = now
         self._count += 1
         self._bytes += _size(screenshot)
         while len(self._screenshots) > self._length or self._bytes > MAX_BUFFER_BYTES:
@@ -52,6 +55,12 @@ class ScreenshotBuffer:
         if self._previous_run and not self._full:
             return self._previous_run
         return list(self._screenshots)
+
+    def replay_age(self, position: object, now: float) -> float | None:
+        """How long ago the replay ended, unless it ends where the env is now."""
+        if self._previous_run and not self._full:
+            return now - self._previous_taken_at
+        return None if position == self._position else now - self._taken_at
 
     def drain(self) -> list[Screenshot]:
         """Remove the current run of steps, and return it."""

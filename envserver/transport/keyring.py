@@ -1,7 +1,6 @@
 """A server's folder of keys: its own pair, and the allow-list of clients' public keys."""
 
 import json
-import logging
 import os
 import re
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from pathlib import Path
 import platformdirs
 import zmq
 
+from envserver.logs import refusals
 from envserver_client.errors import ArgumentError
+from envserver_client.system.machine import user_name
 from envserver_client.transport.keys import ClientKey, read_keys
-
-log = logging.getLogger(__name__)
 
 
 def default_folder() -> Path:
@@ -40,20 +39,24 @@ class Keyring:
         public, secret = read_keys(self.server_file, "public", "secret")
         return ClientKey(public, secret, public)
 
-    def admits(self, public: str) -> bool:
-        """Whether a key is allowed. The files are read each time, so changes apply at once."""
-        for path in (self.server_file, *self.folder.glob("clients/*.json")):
+    def clients(self) -> dict[str, Path]:
+        """The allow-list's files, by name."""
+        return {path.stem: path for path in sorted(self.folder.glob("clients/*.json"))}
+
+    def name_of(self, public: str) -> str | None:
+        """None if a key is not allowed. The files are read each time, so changes apply at once."""
+        for name, path in (user_name(), self.server_file), *self.clients().items():
             try:
                 if read_keys(path, "public") == [public]:
-                    return True
+                    return name
             except ArgumentError as error:
-                log.warning("%s", error)
-        return False
+                refusals.warning("%s", error)
+        return None
 
     def lets_in(self, public: str, origin: str) -> bool:
-        """`admits`, for a handshake from that host."""
-        if not (admitted := self.admits(public)):
-            log.warning("Refused the key %s from %s", public, origin)
+        """For a handshake from that host."""
+        if not (admitted := self.name_of(public) is not None):
+            refusals.warning("Refused the key %s from %s: it is unknown or revoked", public, origin)
         return admitted
 
     def add_client(self, name: str, output: Path) -> None:
@@ -63,7 +66,7 @@ class Keyring:
         entry = self.folder / "clients" / f"{name}.json"
         if entry.exists():
             raise ArgumentError(
-                f"The client {name!r} has a key already. Delete {entry} to revoke it."
+                f"The client {name!r} has a key already. `envserver keys revoke` removes it."
             )
         if output.exists():
             raise ArgumentError(f"{output} exists, and a key is never overwritten.")

@@ -7,7 +7,9 @@ from typing import Any
 
 import zmq
 from zmq.utils import z85
+from zmq.utils.monitor import recv_monitor_message
 
+from envserver.logs import refusals
 from envserver.transport.answers import LARGEST_FRAME, QUEUE_LENGTH, Handler, answer
 from envserver.transport.keyring import Keyring
 from envserver_client.errors import AccessError
@@ -43,6 +45,11 @@ class Listener:
             router.curve_server = True
             router.zap_domain = b"envserver"
             router.setsockopt(zmq.ZAP_ENFORCE_DOMAIN, 1)
+        router.monitor(endpoint := f"inproc://handshakes-{bound.fileno()}", _FAILED)
+        self._monitor = context.socket(zmq.PAIR)
+        self._monitor.rcvhwm = 0  # a full queue would block the context's only I/O thread
+        self._monitor.connect(endpoint)
+        self.sockets.append(self._monitor)
         router.setsockopt(zmq.USE_FD, bound.detach())
         router.bind(str(self.address))
 
@@ -52,6 +59,9 @@ class Listener:
 
     def serve(self, ready: zmq.Socket[bytes], handle: Handler) -> None:
         """Deal with one message on one of `sockets`, which must be readable."""
+        if ready is self._monitor:
+            self._note_failed_handshake()
+            return
         if ready is not self._router:
             self._check_key(ready)
             return
@@ -74,9 +84,10 @@ class Listener:
         assert self._keyring is not None
         # A key that was revoked after its handshake must not renew a lease. Requests for a worker
         # skip this check, which reads files.
-        if "worker" not in request.header and not self._keyring.admits(key):
-            raise AccessError("The server does not admit this key any more.")
-        request.header["client"] = key  # whatever the sender calls itself
+        if "worker" not in request.header:
+            if (name := self._keyring.name_of(key)) is None:
+                raise AccessError("The server does not admit this key any more: it was revoked.")
+            request.header.update(client=key, user=name)  # whatever the sender calls itself
         return handle(peer, request, data)
 
     def send(self, peer: bytes, data: bytes) -> None:
@@ -99,11 +110,23 @@ class Listener:
             [version, request_id, b"200" if admitted else b"400", b"", key, b""]
         )
 
+    def _note_failed_handshake(self) -> None:
+        """libzmq does not say whose it was."""
+        if recv_monitor_message(self._monitor)["value"] == zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC:
+            reason = "its key was made for another server"
+        elif self._keyring:
+            reason = "it has no key, or is not a client of envserver"
+        else:
+            reason = "it has a key and this daemon has none, or it is not a client of envserver"
+        refusals.warning("Refused a handshake: %s", reason)
+
     def close(self) -> None:
+        self._router.monitor(None, 0)
         for each in self.sockets:
             each.close(linger=200)  # in milliseconds, so that the reply to `stop` gets out
 
 
+_FAILED = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _MORE_NOW = int(zmq.SNDMORE | zmq.NOBLOCK)
 
 

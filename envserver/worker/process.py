@@ -82,7 +82,7 @@ def main() -> None:
     config = json.load(sys.stdin)
     exit_with_parent(config["parent"])
     keep_freed_memory()
-    log_to_stderr("worker")
+    log_to_stderr("worker", path=config["log_path"])
     if isinstance(sys.stdout, io.TextIOWrapper):  # whole lines, since workers share the log
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
     Worker(config).run()

@@ -56,7 +56,7 @@ def test_a_dead_client_loses_its_workers_and_an_idle_one_keeps_them(tmp_path):
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as learner:
             worker = int(learner.stdout.readline())
             with pytest.raises(LimitError, match="room for 0 more"):
-                envserver.connect(daemon.address, "CartPole-v1", 1)
+                envserver.connect(daemon.address, "CartPole-v1", 1, timeout=2)
             learner.kill()
         wait_until(lambda: re.search("Pool 2 .* lost its lease", log.read_text()), 60)
         assert is_gone(worker)

@@ -52,7 +52,7 @@ def _still_serves(worker):
     [
         ({"num_envs": 65_537}, "num_envs must be at most 65536"),
         ({"num_workers": 4097}, "num_workers must be at most 4096"),
-        ({"num_envs": 2, "num_workers": 2}, "room for 1 more workers.*--max-workers"),
+        ({"num_envs": 2, "num_workers": 2, "timeout": 2}, "room for 1 more workers.*--max-workers"),
         ({"num_envs": 60_000, "num_workers": 1}, "2000 MiB.*--max-pool-memory"),
         ({"name": "x" * 201}, "200 characters"),
     ],

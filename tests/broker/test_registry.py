@@ -86,7 +86,7 @@ def test_progress_is_of_this_machines_share_and_waiting_never_falls(registry):
 
 
 def test_an_open_has_defaults():
-    assert read_pool({"num_envs": 4}) == ("", "", 4, None)
+    assert read_pool({"num_envs": 4}) == ("", "", 4, None, None)
     assert read_shards(content({"worker": "a" * 16}), 4) == [(range(4), "a" * 16, 0, 0)]
 
 

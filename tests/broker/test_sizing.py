@@ -60,7 +60,7 @@ def test_one_clients_share_is_capped_over_all_of_its_pools():
     ):
         assert second.settings["num_workers"] == 1
         with pytest.raises(LimitError, match="--max-client-workers"):
-            envserver.connect(broker.address, "Pong", 1)
+            envserver.connect(broker.address, "Pong", 1, timeout=2)
         code = "print(envserver.connect(sys.argv[1], 'Pong', 8).settings['num_workers'])"
         assert python(code, broker.address).stdout == "3\n"
 
@@ -69,7 +69,7 @@ def test_with_keys_a_client_is_its_key(tmp_path):
     keyring = Keyring(tmp_path / "keys")
     for name in "ab":
         keyring.add_client(name, tmp_path / f"{name}.key")
-    code = "envserver.connect(sys.argv[1], 'Pong', key=sys.argv[2])"
+    code = "envserver.connect(sys.argv[1], 'Pong', key=sys.argv[2], timeout=4)"
     with (
         Broker(max_client_workers=1, keys=str(keyring.folder)) as broker,
         envserver.connect(broker.address, "Pong", key=tmp_path / "a.key"),

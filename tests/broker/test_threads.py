@@ -49,7 +49,7 @@ def test_the_limits_count_threads():
         envserver.connect(broker.address, "Pong", 3, **options),
     ):
         with pytest.raises(LimitError, match="room for 0 more workers of 3 threads"):
-            envserver.connect(broker.address, "Pong", 3, **options)
+            envserver.connect(broker.address, "Pong", 3, **options, timeout=2)
         envserver.connect(broker.address, "Pong", 2, num_workers=2).close()
 
 

@@ -52,7 +52,7 @@ def test_a_second_pool_goes_where_there_is_room(start, monkeypatch):
         placed = [worker["broker"] for envs in (one, other) for worker in envs.stats()["workers"]]
         assert placed == addresses
         with pytest.raises(LimitError, match="room for 0 more workers"):
-            envserver.connect(None, "CartPole-v1", 1)
+            envserver.connect(None, "CartPole-v1", 1, timeout=2)
 
 
 def test_a_pool_opens_without_a_broker_that_is_down(daemon, caplog):

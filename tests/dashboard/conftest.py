@@ -25,3 +25,21 @@ def browser():
         flags = ["--disable-gpu", "--disable-quic"]
         with playwright.chromium.launch(executable_path=chromium, args=flags) as launched:
             yield launched
+
+
+@pytest.fixture
+def open_page(browser, watched):
+    pages, problems = [], []
+
+    def open_page(url=watched.url, **options):
+        pages.append(
+            page := browser.new_page(**{"viewport": {"width": 1280, "height": 1100}, **options})
+        )
+        page.on("pageerror", lambda error: problems.append(error))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not problems

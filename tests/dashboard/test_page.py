@@ -100,7 +100,7 @@ def test_an_env_of_a_dead_worker_shows_a_note_and_no_other_picture(page, envs, w
     page.get_by_label("Enlarge env 0").click()
     until(page, lambda: pixels(part(page, "screen")).any())
     os.kill(watched.status()["pools"][0]["workers"][1]["pid"], signal.SIGKILL)
-    page.get_by_text("A worker is down").wait_for()
+    page.get_by_role("article").get_by_text("A worker is down").wait_for()
     page.get_by_label("Enlarge env 2").click()
     page.get_by_text("This env's worker is down").wait_for()
     assert not pixels(part(page, "screen")).any()

@@ -24,24 +24,6 @@ GAMES = ["Pong", "Breakout", "Seaquest", "Qbert"]
 FORMULA = '=HYPERLINK("x"), é'
 
 
-@pytest.fixture
-def open_page(browser, watched):
-    pages, problems = [], []
-
-    def open_page(url=watched.url, **options):
-        pages.append(
-            page := browser.new_page(**{"viewport": {"width": 1280, "height": 1100}, **options})
-        )
-        page.on("pageerror", lambda error: problems.append(error))
-        page.goto(url)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not problems
-
-
 def test_the_empty_pages_example_plays_a_game_and_a_killed_learner_is_lost(open_page):
     with Daemon("--dashboard", "--lease", 2) as daemon:
         page = open_page(daemon.status()["dashboard"])
@@ -156,17 +138,6 @@ def test_long_names_can_be_told_apart(open_page, watched, mixed):
         assert name.evaluate(
             "b => b.scrollWidth <= b.clientWidth && b.scrollHeight <= b.clientHeight"
         )
-
-
-def test_older_runs_can_be_listed(open_page, watched, mixed):
-    for _ in range(21):
-        with suppress(ValueError):
-            envserver.connect(watched.address, ["Pong", "Pnog"], num_workers=1)
-    page, count = open_page(), watched.status()["ended_count"]
-    until(page, lambda: page.locator(".ended").count() == 20)
-    page.get_by_text("Show older runs").click()
-    until(page, lambda: page.locator(".ended").count() == count > 20)
-    assert not page.get_by_text("Show older runs").is_visible()
 
 
 def dashboard_of(daemon):

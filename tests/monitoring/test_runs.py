@@ -15,6 +15,7 @@ import pytest
 import envserver
 from benchmarks.faults import low_port
 from envserver.broker.records import history_path
+from envserver_client.system.machine import user_name
 from tests.daemons import Daemon, run, wait_until
 from tests.watching import AWKWARD_NAME, pool_named
 
@@ -87,7 +88,10 @@ def test_a_run_stays_however_it_ends_and_survives_a_restart(tmp_path):
     assert all(
         words in shown for words in ("raises past  failed at", "KeyError: 'x'", "killed  lost at")
     )
-    assert "('raises') has failed after 120 steps" in (tmp_path / "log").read_text()
+    assert (
+        f"('raises') of {user_name()!r} has failed after 120 steps"
+        in (tmp_path / "log").read_text()
+    )
     with Daemon() as daemon, Daemon() as neighbour:
         assert (daemon.status()["ended"], neighbour.status()["ended"]) == (ended, [])
         assert sum(point[2] for point in charts(daemon, ended[0])["scores"]["Breakout"]) == 4

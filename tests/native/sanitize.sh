@@ -34,4 +34,6 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
     tests/local/test_threads.py tests/transport/test_direct.py \
     tests/local/test_mixed_calls.py::test_threads_that_race_give_the_same_bytes \
     tests/ale/test_hostile_states.py \
+    tests/replay/test_buffer.py::test_c_and_numpy_keep_any_stacks_in_the_same_bytes \
+    tests/replay/test_buffer.py::test_a_damaged_chunk_is_an_error_and_no_crash \
     -k "not test_the_portable_path and not test_a_game_plays_alike" "$@"

@@ -26,7 +26,9 @@ def test_a_daemon_shows_the_runs_and_charts_of_the_first_schema(ending, tmp_path
             Daemon("--log-file", tmp_path / "log") as daemon,
             connect_as_operator(daemon.address) as operator,
         ):
-            assert operator.ask("status")["ended"] == expected["ended"]
+            assert operator.ask("status")["ended"] == [
+                {"owner": None, **run} for run in expected["ended"]
+            ]
             for run, charts in expected["charts"].items():
                 assert operator.ask("charts", run=run) == charts
     assert "WARNING" not in (tmp_path / "log").read_text()

@@ -274,7 +274,7 @@ class Tap:
     def __init__(self, keyring, key, stack):
         (near, self.from_client), (self.to_server, far) = connected_pair(), connected_pair()
         self.client = Stream(near, 1000, key)
-        self.server = Stream(far, 1000, keyring.own_key(), keyring.admits)
+        self.server = Stream(far, 1000, keyring.own_key(), keyring.name_of)
         for each in near, far, self.from_client, self.to_server:
             stack.enter_context(each)
 

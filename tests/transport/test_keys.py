@@ -168,7 +168,7 @@ def test_keygen_and_a_daemon_agree_on_the_default_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     run("keygen", cwd=tmp_path, check=True)
     assert (
-        Config(host="0.0.0.0").resolved().keyring.admits(read(tmp_path / "learner.key")["public"])
+        Config(host="0.0.0.0").resolved().keyring.name_of(read(tmp_path / "learner.key")["public"])
     )
 
 

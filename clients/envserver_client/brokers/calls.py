@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from envserver_client import limits
 from envserver_client.brokers.records import DaemonRecord, running_at
 from envserver_client.errors import AccessError, ConnectError, DeadlineError
 from envserver_client.protocol import values
 from envserver_client.protocol.messages import Header, Message, decode, encode
 from envserver_client.system.clock import Deadline, running_time
+from envserver_client.system.machine import user_name
 from envserver_client.transport import channel as c
 from envserver_client.transport.addresses import Address
 from envserver_client.transport.channel import Channel, Context
@@ -21,6 +23,7 @@ _SLICE_MS = 20
 _MISMATCHES = 2  # one may be only a connection that was cut as it opened
 _THIS_PROGRAM = secrets.token_hex(16)
 """By this secret a broker without keys knows which pools belong to one client."""
+_USER = user_name()[: limits.NAME_LENGTH].encode(errors="replace").decode()
 
 
 class HandshakeError(AccessError):
@@ -54,7 +57,7 @@ class Server:
 
     def header(self, op: str, seq: int, **fields: Any) -> Header:
         """Make one for each sending, and keep none."""
-        sender = {"version": __version__, "client": _THIS_PROGRAM}
+        sender = {"version": __version__, "client": _THIS_PROGRAM, "user": _USER}
         if secret := self.current_secret():
             sender["secret"] = secret
         return {"op": op, "seq": seq, **sender, **fields}
@@ -112,7 +115,9 @@ class BrokerClient:
                     "`envserver start`, or use envserver.make()."
                 )
             if events & c.KEY_REFUSED:
-                raise AccessError(f"The server at {address} does not admit this key.")
+                raise AccessError(
+                    f"The server at {address} does not admit this key. It may have been revoked."
+                )
             if mismatches >= _MISMATCHES:
                 raise HandshakeError(self._mismatch())
         raise DeadlineError(f"The broker at {address} did not answer within {timeout:.3g} s.")

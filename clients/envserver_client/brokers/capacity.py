@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from envserver_client import limits
 from envserver_client.brokers.calls import BrokerClient, Server
-from envserver_client.errors import ConnectError, EnvServerError, LimitError
+from envserver_client.errors import DRAINING, ConnectError, EnvServerError, LimitError, NoRoomError
 from envserver_client.system.files import reserve_files
 from envserver_client.transport.channel import new_context
 
@@ -28,6 +28,8 @@ class Capacity:
     """The most workers that leave a pool room for its envs within `--max-pool-memory`."""
     native: bool = False
     """Whether it has the native engine, without which a worker has no use for threads."""
+    ever: int = limits.WORKERS
+    """The workers that this client could have if other pools closed. It is 0 during a drain."""
 
     @property
     def free(self) -> int:
@@ -56,7 +58,11 @@ def share_out(capacities: Sequence[Capacity], workers: int, threads: int = 1) ->
     room = [capacity.free // threads for capacity in capacities]
     if workers > sum(room):
         kind = f"workers of {threads} threads" if threads > 1 else "workers"
-        raise LimitError(
+        if not any(capacity.ever for capacity in capacities):
+            raise LimitError(DRAINING)
+        raise (
+            NoRoomError if workers <= sum(c.ever // threads for c in capacities) else LimitError
+        )(
             f"There is room for {sum(room)} more {kind} (--max-workers, --max-client-workers), "
             f"and this pool needs {workers}."
         )
@@ -91,7 +97,13 @@ def survey(
                 workers, affordable = hello["threads"], hello["affordable_workers"]
                 most = workers + hello["room"]
                 answers[server] = Capacity(
-                    server, hello["cores"], workers, most, affordable, hello["native"]
+                    server,
+                    hello["cores"],
+                    workers,
+                    most,
+                    affordable,
+                    hello["native"],
+                    hello["most_room"],
                 )
 
     reserve_files(_FILES_A_QUESTION * min(len(servers), _AT_ONCE), "This program")

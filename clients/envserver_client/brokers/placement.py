@@ -2,11 +2,13 @@
 
 import logging
 import secrets
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Protocol
 
 from envserver_client.brokers.calls import BrokerClient, HandshakeError, Server
@@ -17,6 +19,8 @@ from envserver_client.errors import (
     ConnectError,
     DeadlineError,
     EnvServerError,
+    LimitError,
+    NoRoomError,
 )
 from envserver_client.system.clock import Deadline, running_time
 from envserver_client.system.files import reserve_files
@@ -31,6 +35,7 @@ _CLOSE_SECONDS = 1.5
 _SHORTEST_ASK_SECONDS = 0.1
 _FAILURE_MEMORY_SECONDS = 0.3
 _SURVEY_SECONDS = 1.0
+_ROOM_SECONDS = 0.25
 _FILES_A_CHANNEL = 5  # a ZeroMQ socket, its connection and its monitor
 _FILES_A_STREAM = 3  # its socket, and the pair by which its thread is woken
 _FILES_TO_RECOVER = 16
@@ -117,8 +122,40 @@ class Placement:
     def open(
         self, num_workers: int | None, threads: int | None, batch_size: int, deadline: Deadline
     ) -> None:
-        """Start the workers. By default their threads fill the cores, and can overlap batches."""
-        capacities = self._answering(min(deadline.seconds, _HELLO_SECONDS))
+        """Start the workers. If there is no room, wait for it until the deadline."""
+        for tries in count():
+            capacities = self._answering(min(deadline.seconds, _HELLO_SECONDS))
+            left = deadline.left()
+            try:
+                self._open(capacities, num_workers, threads, batch_size, deadline, renew=tries > 0)
+                return
+            except LimitError as error:
+                waits = isinstance(error, NoRoomError) and not self._last_started and left > 0
+                waits &= not any(each.server.secret for each in capacities)  # that is ours alone
+                for each in capacities if waits or not self._used else ():
+                    with suppress(EnvServerError):
+                        fields = {"pool": self._token, "reason": str(error), "waits": waits}
+                        self._ask(
+                            each.server, "no_room", _SURVEY_SECONDS, self._description, **fields
+                        )
+                if tries and not left:
+                    raise LimitError(f"{error} It has waited for its whole timeout.") from None
+                if not waits:
+                    raise
+                if not tries:
+                    log.warning("%s Waiting for up to %g s.", error, deadline.seconds)
+            time.sleep(min(_ROOM_SECONDS, left))
+
+    def _open(
+        self,
+        capacities: list[Capacity],
+        num_workers: int | None,
+        threads: int | None,
+        batch_size: int,
+        deadline: Deadline,
+        renew: bool,
+    ) -> None:
+        """By default the workers' threads fill the cores, and can overlap batches."""
         num_envs = self._description["num_envs"]
         if threads is None:
             most = 1 if num_workers else min(num_envs // 2, batch_size)
@@ -139,7 +176,11 @@ class Placement:
         self._lease.renew_at(self._servers_in_use())
         for server in dict.fromkeys(servers):
             theirs = [k for k, each in enumerate(servers) if each == server]
-            self.start_workers(theirs, max(deadline.left(), _SHORTEST_ASK_SECONDS))
+            self.start_workers(
+                theirs, deadline.seconds if renew else max(deadline.left(), _SHORTEST_ASK_SECONDS)
+            )
+        if renew:  # the wait for room has not used up the time to start
+            deadline.renew()
 
     def _answering(self, timeout: float) -> list[Capacity]:
         capacities, errors = survey(self._directory.servers(), timeout)
@@ -194,7 +235,9 @@ class Placement:
     def check(self, shard: int, timeout: float) -> dict[str, Any]:
         """What the broker knows of a shard's worker."""
         asked = self.assignments[shard]
-        report: dict[str, Any] = self._ask(asked.server, "check", timeout, of=asked.worker)
+        report: dict[str, Any] = self._ask(
+            asked.server, "check", timeout, of=asked.worker, pool=self._token
+        )
         return report
 
     @contextmanager

@@ -14,6 +14,7 @@ from envserver_client.errors import (
     ConnectError,
     CrashError,
     EnvServerError,
+    EvictedError,
     RemoteError,
     WorkerError,
 )
@@ -135,7 +136,7 @@ class Watchdog:
                 self._replace(budget)
         except _GivenUp as error:
             raise WorkerError(str(error)) from None
-        except (CrashError, RemoteError):
+        except (CrashError, EvictedError, RemoteError):
             raise
         except EnvServerError as error:
             self._on_broker_failure(error, now, budget)

@@ -1,6 +1,7 @@
 """How much of its machine this process may use."""
 
 import ctypes
+import getpass
 import math
 import os
 import re
@@ -15,6 +16,13 @@ _OPENMP_LIBRARY = re.compile(r"/.*/lib[gi]?omp[^/\n]*\.so[^/\n]*$", re.MULTILINE
 
 OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 """With any of these set, importing a library such as torch pins the main thread to one core."""
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may have no entry for its user
+        return f"uid {os.getuid()}"
 
 
 def job_cores() -> set[int]:

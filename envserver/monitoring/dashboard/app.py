@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
@@ -16,13 +18,16 @@ from aiohttp.typedefs import Handler
 from envserver.atari.palettes import colours
 from envserver.monitoring.dashboard import guard, metrics, table
 from envserver.monitoring.dashboard.source import MAX_VIEWERS, DataSource
+from envserver.monitoring.history import MOST_RUNS
 from envserver.monitoring.screen_reader import MAX_WATCHED_ENVS
+from envserver.monitoring.search import Query
 from envserver_client.errors import ArgumentError, EnvServerError
 
 _STATIC = Path(__file__).with_name("static")
 _PEEK_SECONDS = 0.5
 _MIN_REPLY_INTERVAL = 1 / 30
 _MAX_QUERY_BYTES = 4096
+_LONGEST_FIELD = 200
 _QUERY_KEYS = ("tiles", "focus", "replay")
 
 
@@ -79,20 +84,25 @@ class _Routes:
         return web.json_response(await self._source.status())
 
     async def ended(self, request: web.Request) -> web.Response:
-        return web.json_response(
-            await self._source.ask("ended", skip=int(request.match_info["skip"]))
-        )
+        query = {name: request.query.get(name, "")[:_LONGEST_FIELD] for name in Query._fields}
+        if not re.fullmatch(r"[0-9]{1,4}", count := request.query.get("count", "20")):
+            raise web.HTTPBadRequest(text="count must be a number of runs.\n")
+        skip, most = int(request.match_info["skip"]), min(int(count), MOST_RUNS)
+        return web.json_response(await self._source.ask("ended", skip=skip, count=most, **query))
 
     async def charts(self, request: web.Request) -> web.Response:
         run = request.match_info["run"]
         charts = await self._source.ask("charts", run=run)
         if request.match_info["format"] == "json":
             return web.json_response(charts)
+        stem = re.sub(r"\W+", "-", charts["name"] or "")[:60].strip("-") or "run"
         return web.Response(
             body=table.as_csv(charts["name"] or run, charts).encode("utf-8-sig"),  # for Excel
             content_type="text/csv",
             charset="utf-8",
-            headers={"Content-Disposition": f'attachment; filename="run-{run}.csv"'},
+            headers={
+                "Content-Disposition": f"attachment; filename*=UTF-8''{quote(stem)}-{run}.csv"
+            },
         )
 
     async def metrics(self, request: web.Request) -> web.Response:

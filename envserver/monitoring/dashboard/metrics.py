@@ -25,6 +25,7 @@ _POOL: MetricTable = [
     (Counter, "pool_games", "games", "Whole games completed."),
     (Gauge, "pool_envs", "num_envs", "Envs, on all machines."),
     (Gauge, "pool_steps_per_second", "steps_per_second", "Agent steps a second, smoothed."),
+    (Gauge, "pool_idle_seconds", "idle", "Time since its last step."),
     (Gauge, "pool_progress_ratio", "progress", "The share of total_steps that is done."),
     (Gauge, "pool_remaining_seconds", "seconds_left", "Time to total_steps at the recent pace."),
 ]
@@ -38,7 +39,7 @@ _WORKER: MetricTable = [
     (Gauge, "worker_memory_bytes", "memory", "Resident memory of the worker's process."),
     (Counter, "worker_restarts", "restarts", "Times that the shard's worker was replaced."),
 ]
-_LABELS = ["pool", "name", "env_id"]
+_LABELS = ["pool", "name", "env_id", "owner"]
 
 
 def exposition(status: dict[str, Any]) -> bytes:
@@ -51,9 +52,13 @@ class _Status(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status = self._status
-        pools = [([str(p["id"]), p["name"] or "", p["env_id"]], p) for p in status["pools"]]
+        pools = [
+            ([str(p["id"]), p["name"] or "", p["env_id"], p["owner"] or ""], p)
+            for p in status["pools"]
+        ]
         workers = [([*at, str(w["first_env"])], w) for at, pool in pools for w in pool["workers"]]
         yield Gauge("envserver_pools", "Open pools.", len(pools))
+        yield Gauge("envserver_waiting", "Learners that wait for room.", len(status["waiting"]))
         yield from _families(_DAEMON, [], [([], status)])
         yield from _families(_POOL, _LABELS, pools)
         yield from _families(_WORKER, [*_LABELS, "first_env"], workers)

@@ -1,10 +1,10 @@
 import { brief, clock, decimal, minute, moment, whole, write } from "./dom.js";
 
 const MARGIN = { left: 46, right: 10, top: 8, bottom: 38 };
-const LABEL_WIDTH = 90;
+const [LABEL_WIDTH, DIGIT_WIDTH] = [90, 7];
 const [TIME, STEPS, WEIGHT, VALUE] = [0, 1, 2, 3];
 
-function shape(name, attributes, text = "") {
+export function shape(name, attributes, text = "") {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
   element.textContent = text;
@@ -12,8 +12,8 @@ function shape(name, attributes, text = "") {
 }
 
 /** A few round numbers, from at most `low` to at least `high`. */
-function ticks(low, high) {
-  const rough = (high - low || 1) / 4;
+export function ticks(low, high, gaps = 4) {
+  const rough = (high - low > 1e-9 * Math.abs(high) ? high - low : 1) / gaps;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.floor(low / step);
@@ -21,8 +21,29 @@ function ticks(low, high) {
   return Array.from({ length: steps + 1 }, (_, i) => (first + i) * step);
 }
 
+/** Each with as many digits as it takes to be true. */
+export function tickLabels(levels) {
+  const largest = Math.max(...levels.map(Math.abs));
+  const digits = Math.floor(Math.log10(largest)) - Math.floor(Math.log10(levels[1] - levels[0]) + 1e-9) + 1;
+  const { format } = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: Math.min(15, Math.max(1, digits || 1)) });
+  return levels.map((level) => format(level + 0));
+}
+
+/** Draw the levels that span these values. Returns the edges of the plot, its scale, and a way to write on it. */
+export function frame(svg, { clientWidth: width, clientHeight: height }, values) {
+  const levels = ticks(Math.min(...values), Math.max(...values));
+  const texts = tickLabels(levels);
+  const left = Math.max(MARGIN.left, 12 + DIGIT_WIDTH * Math.max(...texts.map((text) => text.length)));
+  const [right, top, bottom] = [width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
+  const label = (x, y, anchor, text) => svg.appendChild(shape("text", { x, y, "text-anchor": anchor }, text));
+  const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
+  svg.append(shape("path", { class: "grid", d: levels.map((v) => `M${left} ${y(v)}H${right}`).join("") }));
+  levels.forEach((level, i) => label(left - 8, y(level) + 4, "end", texts[i]).classList.add("level"));
+  return { left, right, bottom, y, label };
+}
+
 /** An exponential moving average, in which each point counts for its games or its seconds. */
-function smoothed(points, keep) {
+export function smoothed(points, keep) {
   let [sum, weight] = [0, 0];
   return points.map((point) => {
     sum = keep * sum + point[WEIGHT] * point[VALUE];
@@ -78,22 +99,17 @@ export class Chart {
     const svg = shape("svg", { "aria-hidden": true });
     this.#box.replaceChildren(svg);
     [this.#spots, this.#marker] = [[], shape("circle", { r: 4 })];
-    if (points.length) this.#plot(svg, points, smoothed(points, smoothing), width, height);
+    if (points.length) this.#plot(svg, points, smoothed(points, smoothing));
     else svg.append(shape("text", { x: width / 2, y: height / 2, "text-anchor": "middle" }, this.#style.empty));
     this.#read(this.#reading);
   }
 
-  #plot(svg, points, smooth, width, height) {
-    const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
-    const label = (x, y, anchor, text) => svg.append(shape("text", { x, y, "text-anchor": anchor }, text));
+  #plot(svg, points, smooth) {
     const raw = points.map((point) => point[VALUE]);
-    const levels = ticks(Math.min(...raw, ...(this.#style.fromZero ? [0] : [])), Math.max(...raw));
+    const { left, right, bottom, y, label } = frame(svg, this.#box, this.#style.fromZero ? [0, ...raw] : raw);
     const axis = this.#style.byTime ? TIME : STEPS;
     const [start, end] = [points[0][axis], points.at(-1)[axis]];
     const x = (place) => (end > start ? left + ((right - left) * (place - start)) / (end - start) : right);
-    const y = (value) => bottom - ((bottom - top) * (value - levels[0])) / (levels.at(-1) - levels[0]);
-    svg.append(shape("path", { class: "grid", d: levels.map((v) => `M${left} ${y(v)}H${right}`).join("") }));
-    for (const level of levels) label(left - 8, y(level) + 4, "end", brief(level));
 
     const seconds = points.at(-1)[TIME] - points[0][TIME];
     const time = seconds < 600 ? clock : seconds < 86400 ? minute : moment;

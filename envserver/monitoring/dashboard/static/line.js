@@ -1,10 +1,10 @@
 const PATIENCE_MS = 4000;
 
 /** The address of one of the dashboard's paths, with the page's token. */
-export const pathTo = (path) => path + location.search;
+export const pathTo = (path, query = {}) => `${path}?${new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(query)])}`;
 
-export async function get(path) {
-  const response = await fetch(pathTo(path), { signal: AbortSignal.timeout(PATIENCE_MS) });
+export async function get(path, query) {
+  const response = await fetch(pathTo(path, query), { signal: AbortSignal.timeout(PATIENCE_MS) });
   if (!response.ok) throw Object.assign(new Error(response.statusText), { status: response.status });
   return response.json();
 }

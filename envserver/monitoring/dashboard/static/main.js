@@ -1,7 +1,10 @@
+import { address } from "./address.js";
 import { remember } from "./choices.js";
+import { Comparison } from "./compare.js";
 import { arrange, clock, count, duration, partsOf, whole, write } from "./dom.js";
 import { Line, get, pathTo } from "./line.js";
 import { RunCard } from "./pool.js";
+import { Search } from "./search.js";
 
 const EXPIRED = "This link has expired, because the daemon has another token now. Run `envserver status` on its machine to get the new link.";
 
@@ -9,24 +12,22 @@ const page = partsOf(document.body);
 const cards = new Map();
 const statusLine = new Line("live/status", (status) => (status.error ? noteTrouble() : hear(status)));
 const hasChosenRate = remember(page.fps, "pictures");
+const search = new Search(page, showRuns);
+const comparison = new Comparison(page, showRuns);
 let latest = null;
 let heardAt = null;
-let older = [];
 let expired = false;
 let timer = null;
 
 function hear(status) {
   if (!latest && !hasChosenRate) suitRateTo(status.cores);
-  // While older runs are listed, those that drop out of the status join them.
-  if (older.length && latest.pid === status.pid) older = [...latest.ended.filter(isGoneFrom(status)), ...older];
-  else older = [];
   [latest, heardAt, expired] = [status, Date.now() / 1000, false];
   showState("Live", "");
+  search.hear(status);
+  comparison.refresh();
   showRuns();
   writeTotals(status);
 }
-
-const isGoneFrom = ({ pools, ended }) => ({ run }) => ![...pools, ...ended].some((each) => each.run === run);
 
 /** A WebSocket does not say why it was refused, so a plain request finds out. */
 async function noteTrouble() {
@@ -43,12 +44,14 @@ function showState(state, trouble) {
 }
 
 function showRuns() {
-  const { pools, ended_count: remembered } = latest;
-  const ended = [...latest.ended, ...older.filter(isGoneFrom(latest))].slice(0, remembered);
-  const first = cards.size ? null : (pools[0] ?? ended[0]);
+  if (!latest) return;
+  const { pools, ended_count: kept } = latest;
+  const ended = search.runs.filter(({ run }) => !pools.some((pool) => pool.run === run));
+  const searching = ["words", "reason", "owner", "game", "compare"].some(address.get);
+  const prominent = address.run ?? (pools.length || searching ? null : ended[0]?.run);
   const cardFor = (status) => {
-    if (!cards.has(status.run)) cards.set(status.run, new RunCard(status.run, status === first));
-    cards.get(status.run).update(status);
+    if (!cards.has(status.run)) cards.set(status.run, new RunCard(status.run, () => comparison.toggle(status.run)));
+    cards.get(status.run).update(status, status.run === prominent, comparison);
     return cards.get(status.run);
   };
   const [open, past] = [pools.map(cardFor), ended.map(cardFor)];
@@ -61,19 +64,11 @@ function showRuns() {
   arrange(page.pools, open.map((card) => card.parts.root));
   arrange(page.index, open.map((card) => card.link.root));
   arrange(page.ended, past.map((card) => card.parts.root));
-  page.empty.hidden = shown.size > 0;
-  page.idle.hidden = open.length > 0 || !past.length;
+  page.empty.hidden = open.length + kept > 0;
+  page.idle.hidden = open.length > 0 || !kept;
   page.index.hidden = open.length < 2;
-  page.past.hidden = !past.length;
-  page.more.hidden = past.length >= remembered;
-  write(page.endedCount, past.length < remembered ? `the last ${past.length} of ${whole(remembered)}` : "");
+  page.past.hidden = !kept;
 }
-
-page.more.onclick = async () => {
-  const { ended } = await get(`ended/${page.ended.children.length}`);
-  older.push(...ended.filter(isGoneFrom({ pools: [], ended: older })));
-  showRuns();
-};
 
 /** The browser may be on the daemon's machine, where each picture takes CPU from the learner. */
 function suitRateTo(cores) {
@@ -83,10 +78,12 @@ function suitRateTo(cores) {
   restartClock();
 }
 
-function writeTotals({ address, pools, workers, threads, max_workers: most, uptime, version, keys }) {
+function writeTotals({ address: listening, waiting, draining, pools, workers, threads, max_workers: most, uptime, version, keys }) {
   const rate = pools.reduce((sum, pool) => sum + pool.steps_per_second, 0);
-  const reachable = address.replace(/0\.0\.0\.0|\[::\]/, location.hostname);
-  write(page.address, address);
+  const reachable = listening.replace(/0\.0\.0\.0|\[::\]/, location.hostname);
+  write(page.address, listening);
+  const queue = waiting.map((each) => `${each.owner ?? "Someone"} has waited ${duration(each.waited)} for room for ${count(each.num_envs, "env")} of ${each.env_id}.`);
+  write(page.notices, [...(draining ? ["This daemon is draining. It takes no new pools, and stops when the last has closed."] : []), ...queue].join("\n"));
   write(page.totals, `${count(pools.length, "pool")} · ${count(workers, "worker")} on ${threads} of ${most} threads · ${whole(rate)} steps/s`);
   write(page.version, `envserver ${version} · up ${duration(uptime)}`);
   write(page.example, JSON.stringify(reachable));
@@ -99,6 +96,7 @@ function restartClock() {
   clearInterval(timer);
   if (document.hidden) return;
   const pictures = Number(page.fps.value);
+  document.body.classList.toggle("pictures-off", !pictures);
   const ticksASecond = pictures || 1;
   let ticks = 0;
   const tick = () => {
@@ -124,4 +122,11 @@ page.statusLink.href = pathTo("status");
 page.fps.onchange = restartClock;
 document.addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", restartClock);
+page.toComparison.onclick = () => page.compare.scrollIntoView();
+new IntersectionObserver((entries) => page.toComparison.classList.toggle("needless", entries.at(-1).isIntersecting)).observe(page.compareChart);
+window.addEventListener("hashchange", () => {
+  search.readAddress();
+  comparison.refresh();
+});
+search.readAddress();
 restartClock();

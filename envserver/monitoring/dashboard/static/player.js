@@ -1,5 +1,5 @@
 import { remember } from "./choices.js";
-import { resize, whole, write } from "./dom.js";
+import { duration, resize, whole, write } from "./dom.js";
 import { erase, show } from "./picture.js";
 
 const FRAMES_A_SECOND = 60;
@@ -7,7 +7,8 @@ const FASTEST_TICK_MS = 1000 / 60;
 const NOTES = {
   waiting: "Waiting for this env's picture.",
   down: "This env's worker is down. It will be replaced at the learner's next step.",
-  empty: "There is nothing to replay yet. Steps are recorded while an env is enlarged and pictures are on, and this env has taken none.",
+  empty: "There is nothing to replay yet. Steps are recorded from when an env is enlarged, while the page is in view.",
+  off: "Steps are recorded only while pictures are on. Turn them on at the top of the page.",
 };
 
 /** One env, enlarged: live, or from the tape of its latest steps that its worker keeps. */
@@ -22,6 +23,7 @@ export class Player {
   #onArrival = null;
   #workerDown = false;
   #tapeWasEmpty = null;
+  #age = null;
 
   /** `hurry` is called when there is something new to ask the server. */
   constructor(parts, hurry) {
@@ -78,7 +80,7 @@ export class Player {
   }
 
   hear({ focus, replay }) {
-    if (this.wantsTape && replay?.env === this.env) this.#load(replay.shots);
+    if (this.wantsTape && replay?.env === this.env) this.#load(replay);
     if (this.#tape || focus?.env !== this.env) return;
     if (this.#tapeWasEmpty?.pixels !== focus.picture[3]) this.#tapeWasEmpty = null;
     this.#show(focus);
@@ -91,7 +93,7 @@ export class Player {
     this.#hurry();
   }
 
-  #load(shots) {
+  #load({ shots, age }) {
     const action = this.#onArrival;
     this.follow(this.env);
     if (shots.length < 2) {
@@ -99,7 +101,7 @@ export class Player {
       return this.#label();
     }
     const { position } = this.#parts;
-    [this.#tape, position.max] = [shots, shots.length - 1];
+    [this.#tape, this.#age, position.max] = [shots, age, shots.length - 1];
     position.value = position.max;
     action();
   }
@@ -147,8 +149,10 @@ export class Player {
     const { root, env, play, live, note } = this.#parts;
     write(env, `Env ${this.env}`);
     write(play, this.#timer ? "Pause" : this.#tape ? "Play" : "Replay");
-    const trouble = this.#workerDown ? "down" : this.#tapeWasEmpty ? "empty" : this.lacksPicture && "waiting";
-    write(note, this.#tape ? "" : (NOTES[trouble] ?? ""));
+    const empty = document.body.classList.contains("pictures-off") ? "off" : "empty";
+    const trouble = this.#workerDown ? "down" : this.#tapeWasEmpty ? empty : this.lacksPicture && "waiting";
+    const old = this.#age === null ? "" : `This replay is not of the latest steps. It ended ${duration(Math.ceil(this.#age))} before you opened it.`;
+    write(note, this.#tape ? old : (NOTES[trouble] ?? ""));
     live.setAttribute("aria-pressed", !this.#tape);
     root.classList.toggle("replaying", Boolean(this.#tape));
   }

@@ -4,13 +4,16 @@ import { Scores } from "./scores.js";
 import { Screens } from "./screens.js";
 
 const SILENT_SECONDS = 25; // a live client renews its lease at least every ten
+const IDLE_SECONDS = 5;
 const ENDINGS = { closed: "Closed", failed: "Failed", lost: "Lost" };
 
-function condition({ reason, silent, steps, pace, workers }) {
+function condition({ reason, silent, idle, steps, workers }) {
   if (reason) return [reason, ENDINGS[reason]];
-  if (silent > SILENT_SECONDS) return ["lost", `Learner silent for ${duration(silent)}`];
+  if (!workers.length) return ["closed", "Paused"]; // the daemon has restarted since its last step
   if (workers.some((worker) => !worker.alive)) return ["lost", "A worker is down"];
-  return pace ? ["running", "Running"] : ["closed", steps ? "Paused" : "Starting"];
+  if (silent > SILENT_SECONDS) return ["lost", `No step for ${duration(idle)}, and its learner is silent`];
+  if (idle >= IDLE_SECONDS) return ["lost", `No step for ${duration(idle)}`];
+  return steps ? ["running", "Running"] : ["closed", "Starting"];
 }
 
 /** A run's card, and its link in the index. It fetches pictures and charts only while on screen. */
@@ -23,12 +26,17 @@ export class RunCard {
   #screens = null;
   #observer;
 
-  constructor(run, unfolded) {
+  /** `compare` is called when the run is chosen for the comparison, or taken out of it. */
+  constructor(run, compare) {
     const { parts } = this;
     parts.root.id = `run-${run}`;
-    this.link.root.href = `#run-${run}`;
+    this.link.root.href = parts.name.href = `#run-${run}`;
+    this.link.root.onclick = (event) => {
+      event.preventDefault(); // it would drop the search and the comparison from the address
+      parts.root.scrollIntoView();
+    };
+    parts.compare.onclick = compare;
     this.#scores = new Scores(parts, run);
-    this.#fold(!views.get(`unfolded ${run}`, unfolded));
     parts.fold.onclick = () => {
       views.set(`unfolded ${run}`, parts.details.hidden);
       this.#fold(!parts.details.hidden);
@@ -67,8 +75,13 @@ export class RunCard {
     else this.#screens?.close();
   }
 
-  update(status) {
-    const unchanged = status.reason && status.ended_at === this.status?.ended_at;
+  /** An ended run is folded, unless it is `prominent` or the viewer has chosen otherwise. */
+  update(status, prominent, comparison) {
+    const chosen = comparison.runs.includes(status.run);
+    this.parts.compare.setAttribute("aria-pressed", chosen);
+    this.parts.compare.disabled = comparison.isFull && !chosen;
+    this.#fold(Boolean(status.reason) && !views.get(`unfolded ${status.run}`, prominent));
+    const unchanged = status.reason && status.reason === this.status?.reason && status.ended_at === this.status.ended_at;
     this.status = status;
     if (!unchanged) this.#write(status);
     this.#notice();
@@ -79,7 +92,6 @@ export class RunCard {
     if (status.reason) {
       this.#screens?.close();
     } else {
-      this.#fold(false);
       (this.#screens ??= new Screens(this.parts, status.run)).update(status);
     }
     this.#scores.update(status);
@@ -94,7 +106,7 @@ export class RunCard {
     const games = Object.entries(run.per_game);
     const what = games.length > 1 ? `${count(run.num_envs, "env")} in ${games.length} games` : `${count(run.num_envs, "env")} of ${run.env_id}`;
     const name = run.name ?? `Pool ${run.id}`;
-    const facts = [what];
+    const facts = [run.owner, what];
     if (run.reason) {
       const recent = games.length === 1 && games[0][1].recent;
       facts.push(count(run.steps, "step"), recent && `last mean score ${decimal(recent.mean)}`);
@@ -112,8 +124,10 @@ export class RunCard {
     write(parts.error, run.error ?? "");
     parts.fold.setAttribute("aria-label", `Details of ${name}`);
     write(link.name, name);
-    write(link.what, what);
-    write(link.rate, `${whole(run.steps_per_second)} steps/s`);
+    parts.compare.setAttribute("aria-label", `Compare ${name}`);
+    write(link.what, [run.owner, what].filter(Boolean).join(" · "));
+    write(link.rate, kind === "running" ? `${whole(run.steps_per_second)} steps/s` : words);
+    link.rate.className = kind;
   }
 
   #writeFigures(run) {
