@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -150,6 +151,31 @@ def test_first_ready_results_are_recorded_in_the_order_of_their_sends(open_pool,
         for env, stack in zip(step.env_ids, step.obs, strict=True):
             assert np.array_equal(seen[env].pop(0), stack)
     assert not any(seen)
+
+
+def test_interrupts_at_any_moment_leave_a_recording_that_agrees(tmp_path):
+    def interrupt(*_):
+        if armed and armed.pop():
+            raise KeyboardInterrupt
+
+    armed, rng, before = [], np.random.default_rng(0), signal.signal(signal.SIGVTALRM, interrupt)
+    with Recorder(envserver.make("Alien", 2, num_workers=0), tmp_path / "run") as envs:
+        envs.reset(seed=0)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
+        try:
+            for actions in rng.integers(18, size=(3000, 2)):
+                try:
+                    armed[:] = [True]
+                    envs.step(actions)
+                    armed.clear()
+                except KeyboardInterrupt:
+                    with suppress(RuntimeError):
+                        envs.recv()
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, before)
+        taken = envs.stats()["steps"] // 2
+    assert sum(1 for _ in Recording(tmp_path / "run").steps()) == taken
 
 
 KILLED = """

@@ -126,30 +126,31 @@ static bool append(const Tapes *tapes, size_t env, const uint8_t *frame, PyObjec
 static PyObject *push_stacks(PyObject *Py_UNUSED(module), PyObject *args) {
     Tapes tapes;
     Py_ssize_t depth, size;
-    Py_buffer ids, stacks, ends, shifts;
-    if (!PyArg_ParseTuple(args, "w*w*w*O!nny*y*w*w*", &tapes.latest, &tapes.open, &tapes.heads,
-                          &PyDict_Type, &tapes.chunks, &depth, &size, &ids, &stacks, &ends,
-                          &shifts))
+    Py_buffer ids, ends, shifts, batches[2] = {0};
+    if (!PyArg_ParseTuple(args, "w*w*w*O!nny*w*w*y*|y*", &tapes.latest, &tapes.open, &tapes.heads,
+                          &PyDict_Type, &tapes.chunks, &depth, &size, &ids, &ends, &shifts, batches,
+                          batches + 1))
         return NULL;
-    size_t count = ids.len / sizeof(uint64_t);
+    size_t count = ids.len / sizeof(uint64_t), sides = batches[1].obj ? 2 : 1;
     bool fit = measure(&tapes, depth, size) && are_envs(&tapes, &ids) &&
-               holds((size_t)stacks.len == count * depth * size && ends.len == ids.len &&
-                         (size_t)shifts.len == count,
+               holds((size_t)batches[0].len == count * depth * size &&
+                         batches[sides - 1].len == batches[0].len &&
+                         (size_t)ends.len == sides * ids.len && (size_t)shifts.len == sides * count,
                      "There must be a stack for each env.");
     PyObject *closed = fit ? PyList_New(0) : NULL;
-    for (size_t row = 0; closed && row < count; row++) {
-        size_t env = ((uint64_t *)ids.buf)[row];
+    for (size_t turn = 0; closed && turn < sides * count; turn++) {
+        size_t row = turn / sides, side = turn % sides, env = ((uint64_t *)ids.buf)[row];
         const Head *head = (Head *)tapes.heads.buf + env;
-        const uint8_t *end = (uint8_t *)stacks.buf + (row + 1) * depth * size;
+        const uint8_t *end = (uint8_t *)batches[side].buf + (row + 1) * depth * size;
         size_t shift = new_frames(&tapes, env, head->frames, end - depth * size);
         for (size_t left = shift; closed && left; left--)
             if (!append(&tapes, env, end - left * size, closed))
                 Py_CLEAR(closed);
-        ((int64_t *)ends.buf)[row] = head->frames;
-        ((uint8_t *)shifts.buf)[row] = (uint8_t)shift;
+        ((int64_t *)ends.buf)[side * count + row] = head->frames;
+        ((uint8_t *)shifts.buf)[side * count + row] = (uint8_t)shift;
     }
-    release((Py_buffer *[]){&tapes.latest, &tapes.open, &tapes.heads, &ids, &stacks, &ends, &shifts,
-                            NULL});
+    release((Py_buffer *[]){&tapes.latest, &tapes.open, &tapes.heads, &ids, &ends, &shifts, batches,
+                            batches + 1, NULL});
     return closed;
 }
 

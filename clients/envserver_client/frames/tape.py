@@ -15,6 +15,8 @@ Both functions take the same arrays:
 tape.c does the same faster.
 """
 
+from itertools import product
+
 import numpy as np
 import zstandard
 
@@ -34,22 +36,23 @@ def push_stacks(
     depth: int,
     size: int,
     ids: Ints,
-    stacks: Bytes,
     ends: Ints,
     shifts: Bytes,
     /,
+    *batches: Bytes,
 ) -> list[int]:
     """Append the fewest frames that make each tape end with its stack.
 
-    Writes how many to `shifts`, and the tapes' new lengths to `ends`. Returns the new chunks' keys.
+    There are one or two `batches` of stacks. Each has a row in `shifts` for how many frames were
+    appended, and one in `ends` for the tapes' new lengths. Returns the new chunks' keys.
     """
     closed = []
-    stacks = np.frombuffer(stacks, np.uint8).reshape(len(ids), depth, size)
-    for row, (env, stack) in enumerate(zip(ids.tolist(), stacks, strict=True)):
+    for (row, env), (side, batch) in product(enumerate(ids.tolist()), enumerate(batches)):
+        stack = np.frombuffer(batch, np.uint8).reshape(len(ids), depth, size)[row]
         count, used = heads[env].tolist()
         old = np.roll(latest[env], -count, 0)
         fits = (n for n in range(depth if count else 0) if (old[n:] == stack[: depth - n]).all())
-        shifts[row] = shift = next(fits, depth)
+        shifts[side, row] = shift = next(fits, depth)
         for frame in stack[depth - shift :]:
             record = _record(frame, latest[env, (count - 1) % depth] if count % CHUNK else None)
             open_chunks[env, used : used + len(record)] = record
@@ -59,7 +62,7 @@ def push_stacks(
                 chunks[closed[-1]], used = open_chunks[env, :used].tobytes(), 0
             count += 1
             latest[env, (count - 1) % depth], heads[env] = frame, (count, used)
-        ends[row] = count
+        ends[side, row] = count
     return closed
 
 

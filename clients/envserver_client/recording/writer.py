@@ -209,6 +209,8 @@ class Recorder(_Wrapper):
     """
 
     def __init__(self, envs: Any, path: str | os.PathLike[str]) -> None:
+        if isinstance(envs, gymnasium.vector.VectorEnv):  # some adapters are not
+            super().__init__(envs)
         self.env, self._writer = envs, Writer(pool_in(envs, "Recorder"), path)
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from envserver_client import limits
 from envserver_client.errors import ArgumentError, ArgumentTypeError, CallOrderError
+from envserver_client.frames.deltas import Bytes
 from envserver_client.options.arguments import read_env_ids
 from envserver_client.options.settings import NEXT_STEP, SAME_STEP, check_seed, real, whole
 from envserver_client.replay import files
@@ -142,8 +143,16 @@ class ReplayBuffer:
             next_obs = next_obs.copy()
             next_obs[ended] = store.checked("final_obs", last_observations(info, ended), count)
         with self._lock:
-            self._begin(senders, obs, actions)
-            self._finish(ids, next_obs, rewards, terminated, ended)
+            if senders is ids:
+                ends, shifts = store.push(ids, obs, next_obs)
+                next_shifts = shifts[1]
+            else:
+                (ends, shifts), next_shifts = (
+                    store.push(senders, obs),
+                    store.push(ids, next_obs)[1][0],
+                )
+            self._begin(senders, ends[0], shifts[0], actions)
+            self._finish(ids, next_shifts, rewards, terminated, ended)
             if named is not None and hasattr(given, "shape"):
                 self._latest = weakref.ref(given), ids
 
@@ -169,10 +178,9 @@ class ReplayBuffer:
                 )
         return actions
 
-    def _begin(self, ids: Ints, obs: NDArray[Any], actions: NDArray[Any]) -> None:
+    def _begin(self, ids: Ints, ends: Ints, shifts: Bytes, actions: NDArray[Any]) -> None:
         envs: Any = ... if ids is self._all else ids
-        self._sent["end"][envs], shifts = self._store.push(ids, obs)
-        self._sent["action"][envs] = actions
+        self._sent["end"][envs], self._sent["action"][envs] = ends, actions
         if np.count_nonzero(shifts):  # they have been reset or restored since their last results
             moved = ids[shifts > 0]
             pool = self._pool and self._pool()
@@ -181,11 +189,11 @@ class ReplayBuffer:
         self._awaited[envs] = self._layout.autoreset_mode != NEXT_STEP or ~self._ended[envs]
 
     def _finish(
-        self, ids: Ints, next_obs: NDArray[Any], rewards: Any, terminated: Any, ended: Flags
+        self, ids: Ints, shifts: Bytes, rewards: Any, terminated: Any, ended: Flags
     ) -> None:
         envs: Any = ... if ids is self._all else ids
         new, real_steps = self._sent[envs], self._awaited[envs]
-        new["shift"], new["reward"] = self._store.push(ids, next_obs)[1], rewards
+        new["shift"], new["reward"] = shifts, rewards
         new["terminated"] = terminated
         self._ended[envs] = ended
         if np.count_nonzero(real_steps) < len(ids):

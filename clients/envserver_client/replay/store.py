@@ -94,13 +94,20 @@ class Store:
             return exact
         return stacks
 
-    def push(self, ids: Ints, stacks: NDArray[Any]) -> tuple[Ints, Bytes]:
-        """Returns each stack's end, and how many of its frames were new. They must be `checked`."""
-        stacks = np.ascontiguousarray(
-            stacks.transpose(0, 3, 1, 2) if self._channels_last else stacks
+    def push(self, ids: Ints, *batches: NDArray[Any]) -> tuple[Ints, Bytes]:
+        """For each `checked` batch: its stacks' ends, and how many of their frames were new.
+
+        Two batches at once are faster, since each env's tape is then still in the cache.
+        """
+        if self._channels_last:
+            batches = tuple(stacks.transpose(0, 3, 1, 2) for stacks in batches)
+        ends, shifts = (
+            np.empty(shape := (len(batches), len(ids)), np.int64),
+            np.empty(shape, np.uint8),
         )
-        ends, shifts = np.empty(len(ids), np.int64), np.empty(len(ids), np.uint8)
-        for key in push_stacks(*self._tapes, ids, stacks, ends, shifts):
+        for key in push_stacks(
+            *self._tapes, ids, ends, shifts, *map(np.ascontiguousarray, batches)
+        ):
             chunk = self.chunks[key]
             if len(packed := self._compressor.compress(chunk)) < len(chunk):
                 self.chunks[key] = bytes(memoryview(packed))  # it has the room of the worst case

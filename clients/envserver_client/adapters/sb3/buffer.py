@@ -54,7 +54,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         if np.size(obs) == np.size(next_obs) == count * np.prod(store.shape):
             obs, next_obs = (np.reshape(each, (count, *store.shape)) for each in (obs, next_obs))
         stacks = store.checked("obs", obs, count), store.checked("next_obs", next_obs, count)
-        keys, next_keys = ((store.push(ids, each)[0] * count + ids)[:, None] for each in stacks)
+        keys, next_keys = (store.push(ids, *stacks)[0] * count + ids)[:, :, None]
         if self.full and self.pos % _SWEEP == 0:
             oldest = self.observations[(self.pos + 1) % self.buffer_size, :, 0]
             store.forget_before(ids, oldest // count)
