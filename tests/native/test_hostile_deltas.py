@@ -24,7 +24,7 @@ def decode(delta, size, rng):
     frames, out = (buffer[:-128] for buffer in buffers)
     frames[:] = 0
     target = new_decoder(frames, size, rng.random() < 0.5, rng.integers(2**62))[1].expect(
-        None, out, None
+        None, out.reshape(COUNT, -1), None
     )
     if rng.random() < 0.5:
         target.prepare()

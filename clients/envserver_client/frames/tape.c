@@ -1,7 +1,5 @@
 #include "tape.h"
 
-#include <stdlib.h>
-
 #include "stacks.h"
 
 enum { CHUNK = 24, WORD = 8, WHOLE = 0, CHANGES = 1, CACHE_BYTES = 1 << 19 };

@@ -19,9 +19,11 @@ from envserver_client.system.machine import usable_cores
 from envserver_client.table import Ints
 
 try:
-    from envserver_client.frames._stream import push_stacks, read_stacks
+    from envserver_client.frames import _stream
 except ImportError:
     push_stacks, read_stacks = tape.push_stacks, tape.read_stacks
+else:
+    push_stacks, read_stacks = _stream.push_stacks, _stream.read_stacks
 
 _MOST_LAYERS = 255
 _MOST_THREADS = 8
