@@ -214,11 +214,11 @@ def example(page, word):
 
 
 def assert_follows(protocol, settings):
-    """`protocol` is how its row begins in the manual's table."""
+    """By its row in the manual's table."""
     page = (ROOT / "docs/evaluation.md").read_text()
     names, cells = (
-        re.search(rf"^\| {re.escape(start)}.*", page, re.MULTILINE)[0].split("|")[2:7]
-        for start in ("Protocol", protocol)
+        re.search(rf"^\| {re.escape(start)}.*", page, re.MULTILINE)[0].split("|")[3:8]
+        for start in ("`protocol`", f"`{protocol}`")
     )
     for name, cell in zip(names, cells, strict=True):
         assert settings[name.strip(" `")] == literal_eval(cell.strip(" `").replace(",", "")), name
@@ -232,15 +232,17 @@ def run_the_readmes_evaluation():
     return names["result"]
 
 
-def test_the_readmes_example_follows_atari_100k(monkeypatch):
+def test_the_readmes_example_follows_atari_100k(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(envserver.suites, "ATARI_100K", ("Asterix", "Breakout"))  # short games
     result = run_the_readmes_evaluation()
-    assert_follows("Atari 100k", result.settings)
+    assert_follows("atari100k", result.settings)
     assert result.to_rliable().shape == (1, 2)
 
 
 @pytest.mark.long
-def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero():
+def test_the_readmes_random_play_on_atari_100k_normalizes_to_about_zero(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     result = run_the_readmes_evaluation()
     assert len(result.per_game) == 26
     assert abs(result.human_normalized["iqm"]) < 0.03
@@ -250,4 +252,4 @@ def test_the_manuals_example_opens_the_protocol_that_it_names():
     names = {"envserver": envserver}
     exec(example("docs/evaluation.md", "ATARI_57").partition("result =")[0], names)
     with names["envs"] as envs:
-        assert_follows("30 no-ops for 30 minutes (Wang", envs.settings)
+        assert_follows("wang2016", envs.settings)

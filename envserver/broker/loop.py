@@ -292,11 +292,12 @@ class Broker:
 
     def _charts(self, request: Message) -> dict[str, Any]:
         status, charts = self._find_run(request.field("run", str))
-        return {
-            "name": status["name"],
-            "status": self._shown(request, [status])[0],
-            **charts.report(),
-        }
+        more = (
+            {"status": self._shown(request, [status])[0]}
+            if request.field("status", bool, False)
+            else {}
+        )
+        return {"name": status["name"], **charts.report(), **more}
 
     def _find_run(self, run: str) -> tuple[dict[str, Any], Charts]:
         for pool in self._registry.pools.values():

@@ -92,7 +92,7 @@ class _Routes:
 
     async def charts(self, request: web.Request) -> web.Response:
         run = request.match_info["run"]
-        charts = await self._source.ask("charts", run=run)
+        charts = await self._source.ask("charts", run=run, status="status" in request.query)
         if request.match_info["format"] == "json":
             return web.json_response(charts)
         stem = re.sub(r"\W+", "-", charts["name"] or "")[:60].strip("-") or "run"

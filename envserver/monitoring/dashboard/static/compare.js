@@ -66,7 +66,7 @@ export class Comparison {
   async #fetch(run) {
     this.#asked.set(run, performance.now());
     try {
-      this.#charts.set(run, await get(`runs/${run}.json`));
+      this.#charts.set(run, await get(`runs/${run}.json`, { status: 1 }));
     } catch (error) {
       if (error.status === 404) this.#charts.set(run, { rates: [], scores: {} });
     }

@@ -65,7 +65,7 @@ export class Search {
   async #fetchLinked() {
     if (!address.run) return null;
     const missing = (error) => (error.status === 404 ? {} : Promise.reject(error));
-    return (await get(`runs/${address.run}.json`).catch(missing)).status ?? "missing";
+    return (await get(`runs/${address.run}.json`, { status: 1 }).catch(missing)).status ?? "missing";
   }
 
   #show({ ended, matching, owners, games }, linked) {
