@@ -80,6 +80,21 @@ static size_t step(Pool *pool, size_t env, size_t action, float strength) {
     return frames;
 }
 
+static void prefetch_outputs(const Pool *pool, const Order *order) {
+    const Stacks *stacks = &pool->stacks;
+    const Console *console = pool->slots[order->env].env.console;
+    size_t size = stacks->frame_size, ring = (stacks->depth + 1) * size;
+    Prefetcher *prefetcher = &console->workspace->line_cache.prefetcher;
+    *prefetcher = (Prefetcher){0};
+    if (!pool->non_temporal)
+        prefetcher_add(prefetcher, order->out, order->newest_only ? size : ring - size);
+    if (order->out && !order->newest_only)
+        prefetcher_add(prefetcher, stacks->frames + order->env * ring, ring);
+    else
+        prefetcher_add(prefetcher, stacks_frame(stacks, order->env, stacks->depth), size);
+    prefetcher_add(prefetcher, console->painter ? console->frame : NULL, size);
+}
+
 static size_t carry_out(void *given, const Order *order) {
     Pool *pool = given;
     size_t row = order->env;
@@ -93,6 +108,7 @@ static size_t carry_out(void *given, const Order *order) {
         write_stack(pool, order);
         return 1;
     }
+    prefetch_outputs(pool, order);
     if (order->kind == ORDER_STEP)
         frames = step(pool, row, order->choice, order->has_strength ? slot->strength : 1);
     else if (order->kind == ORDER_RESET)

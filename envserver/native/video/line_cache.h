@@ -19,6 +19,7 @@
 #define ENVSERVER_LINE_CACHE_H
 
 #include "line_records.h"
+#include "prefetcher.h"
 
 /* A replay prefetches twice LOOKAHEAD rows ahead, so a picture ends in that many black rows. */
 enum { PICTURE_ROWS = 256, LOOKAHEAD = 3, MOST_PICTURE_HEIGHT = PICTURE_ROWS - 2 * LOOKAHEAD };
@@ -46,6 +47,7 @@ typedef struct {
     bool avx2, hmove_blanks;
     bool follows_written; /* whether its consoles do: see written.h */
     Sweep *sweep;
+    Prefetcher prefetcher; /* for the step that its thread is playing */
     int drawn_count;
     DrawnRow drawn[MOST_DRAWN_ROWS];
 } LineCache;

@@ -166,6 +166,7 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
     int y = replay->y;
     for (int end = replay->end; y < end; y++) {
         prefetch_guesses(arena, results + y, LOOKAHEAD);
+        prefetcher_step(&cache->prefetcher);
         const LineResult *result = (const LineResult *)(arena + results[y]);
         const LineWrites *line = (const LineWrites *)(arena + result->line);
         if (__builtin_expect(!matches(line, &cursor, same_writes) ||
@@ -188,6 +189,7 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
 INLINE void replay_uncached(LineCache *cache, Tia *tia, Replay *replay) {
     Write writes[MOST_PADDED_WRITES];
     int y = replay->y++;
+    prefetcher_step(&cache->prefetcher);
     int count = gather_writes(replay->log, line_start(replay->top + y), writes);
     replay->results[y] = line_cache_play_uncached(cache, tia, writes, count);
     replay->log += count;
@@ -228,6 +230,7 @@ INLINE void replay_skipped(LineCache *cache, Tia *tia, Replay *replay, SameWrite
     for (int y = replay->y; y < replay->end; y++) {
         if ((y = follow_guesses(cache->arena.bytes, tia, replay, y, same_writes)) == replay->end)
             break;
+        prefetcher_step(&cache->prefetcher);
         replay->log = fast_forward_line(cache, tia, replay->log, line_start(replay->top + y));
     }
     replay->y = replay->end;
