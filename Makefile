@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # One process more than there are cores, since many tests wait. At most four, to bound the memory.
-PYTEST := $(BIN)/pytest --dist loadfile --numprocesses $(shell $(PYTHON) -c "import os; print(min(4, os.cpu_count() + 1))")
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder --numprocesses $(shell $(PYTHON) -c "import os; print(min(4, os.cpu_count() + 1))")
 C_FILES := $(shell find envserver clients/envserver_client -name '*.[ch]')
 EXTENSIONS := envserver/native/*.so clients/*/frames/*.so
 DIGESTS := tests/verify/digests.json

@@ -21,6 +21,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# Each of these takes minutes, and would leave the other processes idle if it came last.
+LONGEST_FILES = "test_ray", "test_wheels", "test_interrupts", "test_examples", "test_install"
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
+
 def pytest_sessionstart():
     """Without this, tests would skip a missing extension, or pass on an old one."""
     folders = (Path(package.__file__).parent for package in (envserver, envserver_client))

@@ -16,3 +16,8 @@ def sampled(cases, every, name=str):
         pytest.param(case, id=name(case), marks=pytest.mark.long if index % every else ())
         for index, case in enumerate(cases, SAMPLE)
     ]
+
+
+def every_other_run(turn):
+    """For a slow test with one case. It is marked `long` in the runs that leave it out."""
+    return pytest.mark.long if (SAMPLE + turn) % 2 else lambda test: test

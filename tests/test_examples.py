@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import envserver
+from tests.sampling import every_other_run
 
 EXAMPLES = Path(__file__).parents[1] / "clients" / "examples"
 
@@ -80,7 +81,8 @@ def test_ppo_saves_the_usual_network_and_scores_it(device, tmp_path):
 
 
 @pytest.mark.heavy
-def test_dqn_saves_on_a_signal_and_resumes_to_the_same_weights(tmp_path):
+def test_dqn_saves_on_a_signal_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     flags = "--device", "cpu", "--steps", "200", "--learning-starts", "32", "--folder"
     whole = run("dqn.py", *flags, tmp_path / "whole").stdout.splitlines()[-1]
     command = [sys.executable, EXAMPLES / "dqn.py", *flags, tmp_path / "cut"]
@@ -118,6 +120,7 @@ def test_sb3s_ppo_trains(daemon):
     assert re.search(r"total_timesteps +\| 128", printed)
 
 
+@every_other_run(0)
 @pytest.mark.heavy
 def test_pqn_trains_in_jax(daemon):
     flags = "--address", daemon.address, "--num-envs", 4, "--steps", 2048

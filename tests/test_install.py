@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.sampling import every_other_run
+
 pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[1]
@@ -102,6 +104,7 @@ except envserver_client.EnvServerError as error:
 """
 
 
+@every_other_run(1)
 def test_removing_one_distribution_leaves_the_other_whole(source, tmp_path, daemon):
     """The server is built without its core, which is slow to compile and plays no part."""
     (source / "envserver/native/a_first_file.c").write_text("#error left out\n")

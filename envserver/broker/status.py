@@ -42,8 +42,7 @@ def ended_status(pool: HostedPool, now: float, reason: str, error: str | None) -
     status = pool_status(pool, now, with_history=False)
     ended_at = pool.date(pool.last_active if reason == LOST else now)
     age = ended_at - pool.started_at
-    status.update(reason=reason, error=error, ended_at=ended_at, age=age, silent=0.0)
-    del status["idle"]
+    status.update(reason=reason, error=error, ended_at=ended_at, age=age, silent=0.0, idle=0.0)
     status.update(
         steps_per_second=0.0, seconds_left=None, pace=pool.steps / age if age > 0 else 0.0
     )
@@ -57,7 +56,7 @@ def as_seen_by(status: dict[str, Any], client: str, is_operator: bool) -> dict[s
 
     The error of a lost run is the daemon's own words.
     """
-    shown = {"owner": None, **status}  # which the runs of 0.1 lack
+    shown = {"owner": None, "idle": 0.0, **status}  # which the runs of 0.1 lack
     if shown.pop("client", None) != client and not is_operator:
         shown["events"] = []
         if shown.get("reason", LOST) != LOST:

@@ -155,7 +155,7 @@ def test_a_state_is_ale_pys_own_object(tmp_path):
     assert {state: 1}[state]
     assert ALEState(state.serialize()).equals(state)
     assert state.__getstate__() == state.serialize()
-    torch.save(state, tmp_path / "state", pickle_protocol=3)
+    torch.save(state, tmp_path / "state")
     with torch.serialization.safe_globals([ALEState]):
         assert torch.load(tmp_path / "state") == state
 

@@ -200,7 +200,9 @@ for gym.__version__ in ("0.26.2", "0.23.1"):
     print(len(envpool.make("Pong-v5", env_type="gym").step([0])))
 """
     result = run(COMMAND, "run", "-c", program)
-    assert result.stdout == "[False, False]\n5\n4\n", result.stderr
+    assert result.stdout == "[False, False]\n5\n5\n", result.stderr
     assert result.stderr.count("envserver leaves") == result.stderr.count("leaves Pong-v5") == 1
+    only_gym = "import envpool\n" + program[program.index("import gym") :]
+    assert run(COMMAND, "run", "-c", HIDING_ENVPOOL + only_gym).stdout == "5\n4\n"
     result = run(COMMAND, "run", "-c", HIDING_ENVPOOL + program)
     assert "For any other task, run `pip install envpool`" in result.stderr

@@ -4,7 +4,7 @@ import json
 import pickle
 import re
 import zlib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import ale_py
@@ -19,6 +19,7 @@ from envserver_client.checkpoint import VERSION
 from tests.released import ale_states
 from tests.released.digests import digest, play_on, restore_file
 from tests.released.generate_objects import figures
+from tests.sampling import sampled
 
 HERE = Path(__file__).parent
 FORMATS = sorted(HERE.glob("format*"))
@@ -50,10 +51,20 @@ def each_file(paths):
 
 
 @each_file(FIXTURES)
-def test_a_saved_pool_plays_on_as_it_did_in_its_release(open_pool, path):
+def test_a_saved_pool_plays_on_as_it_did_in_its_release(path):
+    check_fixture(partial(envserver.make, num_workers=0), path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sampled(FIXTURES, 4, lambda p: f"{p.parent.name}/{p.name}"))
+def test_it_does_so_on_a_daemon_too(connect, path):
+    check_fixture(connect, path)
+
+
+def check_fixture(open_pool, path):
     fixture = FIXTURES[path]
-    envs = open_pool(fixture["games"], **fixture["options"])
-    assert play_on(envs, restore_file(envs, path)) == fixture["expected"]
+    with open_pool(fixture["games"], **fixture["options"]) as envs:
+        assert play_on(envs, restore_file(envs, path)) == fixture["expected"]
     assert min(fixture["expected"]["episodes"]) > 0, "an env was never reset"
 
 

@@ -27,7 +27,7 @@ def test_a_daemon_shows_the_runs_and_charts_of_the_first_schema(ending, tmp_path
             connect_as_operator(daemon.address) as operator,
         ):
             assert operator.ask("status")["ended"] == [
-                {"owner": None, **run} for run in expected["ended"]
+                {"owner": None, "idle": 0, **run} for run in expected["ended"]
             ]
             for run, charts in expected["charts"].items():
                 assert operator.ask("charts", run=run) == charts

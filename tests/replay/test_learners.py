@@ -3,6 +3,7 @@ import pytest
 
 import envserver
 from tests.replay.plain import Plain
+from tests.sampling import sampled
 
 pytestmark = pytest.mark.heavy
 
@@ -20,9 +21,12 @@ def open_envs(sb3, **options):
     return sb3.make_atari_vec_env("BreakoutNoFrameskip-v4", 2, seed=0, **options)
 
 
-@pytest.mark.parametrize("case", ["usual", "three steps", "optimised"])
+@pytest.mark.parametrize("case", sampled(["usual", "three steps", "optimised"], 3))
 def test_dqn_ends_with_the_same_weights(sb3, case, tmp_path):
+    import torch
     from stable_baselines3 import DQN
+
+    torch.set_num_threads(1)  # more would fight the other tests for the cores
 
     def train(**options):
         keywords = options.setdefault("replay_buffer_kwargs", {})
