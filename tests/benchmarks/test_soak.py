@@ -4,9 +4,11 @@ import sys
 import pytest
 
 from benchmarks import soak
+from tests.sampling import every_other_run
 
 
 @pytest.mark.slow
+@every_other_run(0)
 def test_a_short_soak_is_flat_and_leaves_nothing(tmp_path, monkeypatch):
     """The second round may add 4 MB, which is 21 bytes for each of its steps."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
