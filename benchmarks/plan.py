@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks.contenders import Setup
 from benchmarks.runner import Timing
+from envserver_client.options.declared import Engine
 
 TYPICAL_GAME = "SpaceInvaders"
 
@@ -19,7 +20,7 @@ class Plan:
     num_envs: Sequence[int]
     """Likewise."""
     peers: Sequence[str]
-    engine: str
+    engine: Engine
     timing: Timing
     runs: int
     output: Path

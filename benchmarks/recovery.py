@@ -13,12 +13,13 @@ from typing import Any
 import envserver
 from benchmarks.faults import Broker, DeafClient
 from benchmarks.laps import compare, lap
+from envserver_client.options.declared import Engine
 
 _PESTER_SECONDS = 0.01
 _FILLING_PESTERS = 2000
 
 
-def seconds_to_recover(address: str, game: str, engine: str, num_envs: int) -> float:
+def seconds_to_recover(address: str, game: str, engine: Engine, num_envs: int) -> float:
     """From SIGKILL to the next step's result, with all the envs on one worker.
 
     The worker is killed just before the journal's third snapshot is due, when there is most to
@@ -58,7 +59,7 @@ def pestering(deaf: DeafClient) -> Callable[[], None]:
     return pester
 
 
-def measure(broker: Broker, game: str, engine: str, num_envs: int, pairs: int) -> None:
+def measure(broker: Broker, game: str, engine: Engine, num_envs: int, pairs: int) -> None:
     for size in (32, 2048) if engine == "native" else (32,):
         times = [seconds_to_recover(broker.address, game, engine, size) for _ in range(5)]
         middle, worst = statistics.median(times), max(times)

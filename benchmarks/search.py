@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import fmean, geometric_mean
+from typing import Any
 
 import ale_py
 import numpy as np
@@ -70,7 +71,7 @@ def _ale_py(game: str) -> Expand:
 
 def _rates(plan: Plan, game: str, sizes: list[int]) -> dict[str, float]:
     """Nodes a second, with the learner, its thread and its worker all on one core."""
-    options = {"repeat_action_probability": STICKY, "engine": plan.engine}
+    options: dict[str, Any] = {"repeat_action_probability": STICKY, "engine": plan.engine}
     with ExitStack() as stack:
         pools = [
             stack.enter_context(

@@ -48,7 +48,7 @@ class Load(NamedTuple):
 
 def run(load: Load, state: Path, say: Callable[[str], None]) -> list[str]:
     """Returns what grew after the first round, or was left in the end. `state` is the broker's."""
-    options = {"num_workers": 1, "timeout": 600}
+    options: envserver.Options = {"num_workers": 1, "timeout": 600}
     with (
         Broker(lease=3600) as broker,
         DeafClient(broker) as deaf,

@@ -9,6 +9,7 @@ from envserver.registration import register_games as _register_games
 from envserver_client import (
     EnvServerError,
     Evaluation,
+    Options,
     Recorder,
     Recording,
     RemoteVectorEnv,
@@ -28,6 +29,7 @@ __all__ = [
     "AtariVectorEnv",
     "EnvServerError",
     "Evaluation",
+    "Options",
     "Recorder",
     "Recording",
     "RemoteVectorEnv",

@@ -15,7 +15,7 @@ from envserver.envs.shard import Shard
 from envserver_client import limits
 from envserver_client.catalogue.games import parse_id
 from envserver_client.errors import ArgumentError, LimitError
-from envserver_client.options.settings import refuse_none
+from envserver_client.options.reading import refuse_none
 
 _STACK_COPIES = 3  # the ring, a reply and a snapshot
 _RGB_BYTES = 250 * SCREEN_WIDTH * 3

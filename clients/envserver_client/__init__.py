@@ -4,6 +4,7 @@ from envserver_client import suites
 from envserver_client.connecting import connect
 from envserver_client.errors import EnvServerError
 from envserver_client.evaluation import evaluate
+from envserver_client.options.declared import Options
 from envserver_client.recording.reader import Recording
 from envserver_client.recording.writer import Recorder
 from envserver_client.replay.buffer import ReplayBuffer
@@ -15,6 +16,7 @@ from envserver_client.version import __version__
 __all__ = [
     "EnvServerError",
     "Evaluation",
+    "Options",
     "Recorder",
     "Recording",
     "RemoteVectorEnv",

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from numbers import Integral
 from typing import Any
 
 import gymnasium
+from typing_extensions import Unpack
 
 from envserver_client import limits
 from envserver_client.brokers.calls import Server
@@ -15,18 +17,11 @@ from envserver_client.brokers.placement import Directory, FixedDirectory
 from envserver_client.brokers.ray_directory import RayDirectory
 from envserver_client.brokers.ray_lookup import is_ray
 from envserver_client.errors import ArgumentError, ConnectError
+from envserver_client.options.declared import POOL_OPTIONS, Options, explains
 from envserver_client.options.protocols import PROTOCOLS
-from envserver_client.options.settings import (
-    Check,
-    check_options,
-    flag,
-    one_of,
-    real,
-    refuse_none,
-    text,
-    whole,
-)
-from envserver_client.options.sources import read_sources
+from envserver_client.options.reading import check_options, refuse_none, without_facts
+from envserver_client.options.settings import one_of, whole
+from envserver_client.options.sources import label, read_sources
 from envserver_client.pool.base import ClientOptions, Pool
 from envserver_client.remote.pool import RemotePool
 from envserver_client.system import failures
@@ -41,43 +36,21 @@ Sources = Source | Sequence[Source]
 Addresses = str | Sequence[str] | None
 
 
-def _count(name: str, value: Any) -> int:
-    """People write a long run's length as 1e7."""
-    return int(
-        whole(1)(name, int(value) if isinstance(value, float) and value.is_integer() else value)
-    )
-
-
-_CLIENT_OPTIONS: dict[str, Check] = {
-    "num_workers": whole(0, limits.WORKERS),
-    "num_threads": whole(1, limits.WORKERS),
-    "batch_size": whole(1, limits.ENVS),
-    "timeout": real(0.001, 1e9),
-    "recover": flag,
-    "relay": flag,
-    "name": text,
-    "total_steps": _count,
-    "pin_workers": flag,
-    "allow_pickle": flag,
-    "protocol": one_of(*PROTOCOLS),
-}
-_OWN_KEYWORDS = "The keywords of an env that is not Atari go in env_kwargs."
-
-
+@explains(Options)
 def connect(
-    address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Any
+    address: Addresses, env_id: Sources, num_envs: int | None = None, **options: Unpack[Options]
 ) -> RemoteVectorEnv:
     """Open a pool on a daemon, across a list of them, or on a Ray cluster's brokers.
 
-    None reads ENVSERVER_ADDRESS. docs/api.md lists the options.
+    `address` is "host:port", a list of those, or "ray". None reads ENVSERVER_ADDRESS. `env_id` is a
+    game, a Gymnasium id or a function that makes an env, or a list with one for each env.
     """
-    key = options.pop("key", None)
     client, sources, num_envs, checked = read_arguments(env_id, num_envs, options)
     if client.num_workers == 0:
         raise ArgumentError(
             "num_workers=0 runs the envs in this process, so it takes no address. Use make()."
         )
-    directory = _directory(address, key, client.timeout)
+    directory = _directory(address, options.get("key"), client.timeout)
     failures.watch_exit()
     return vector_env_of(RemotePool(directory, sources, num_envs, checked, client))
 
@@ -129,18 +102,20 @@ def _take_window(options: dict[str, Any]) -> bool:
 
 
 def read_arguments(
-    env_id: Any, num_envs: Any, options: dict[str, Any]
+    env_id: Any, num_envs: Any, options: Mapping[str, Any]
 ) -> tuple[ClientOptions, list[Any], int, dict[str, Any]]:
     """The client's options, the ids or factories, the number of envs, and the envs' options."""
     for warning in unknown_variables():
         warn_once(warning)
-    refuse_none({name: options[name] for name in _CLIENT_OPTIONS if name in options})
-    given = {name: options.pop(name, None) for name in _CLIENT_OPTIONS}
+    options = without_facts(options)
+    given = {name: options.pop(name) for name in POOL_OPTIONS if name in options}
+    refuse_none(given)
+    given.pop("key", None)
     client = ClientOptions(
         window=_take_window(options),
-        **{n: _CLIENT_OPTIONS[n](n, value) for n, value in given.items() if value is not None},
+        **{n: POOL_OPTIONS[n](n, value) for n, value in given.items() if value is not None},
     )
-    checked = check_options(options, [*_CLIENT_OPTIONS, "key", "num_envs"], _OWN_KEYWORDS)
+    checked = check_options(options)
     checked = {**PROTOCOLS.get(client.protocol or "", {}), **checked}
     sources = read_sources(env_id)
     num_envs = whole(1, limits.ENVS)("num_envs", len(sources) if num_envs is None else num_envs)
@@ -148,7 +123,7 @@ def read_arguments(
         raise ArgumentError(f"There are {len(sources)} ids or factories for {num_envs} envs.")
     if (client.batch_size or 0) > num_envs:
         raise ArgumentError(f"batch_size is {client.batch_size}, and there are {num_envs} envs.")
-    return client, sources, num_envs, checked
+    return replace(client, label=label(sources)), sources, num_envs, checked
 
 
 def _directory(address: Addresses, key: object, timeout: float) -> Directory:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from envserver_client.catalogue.baselines import RANDOM_AND_HUMAN
 from envserver_client.errors import ArgumentError, ArgumentTypeError, EnvServerError
 from envserver_client.options import protocols
-from envserver_client.options.settings import ENV_OPTIONS
+from envserver_client.options.declared import ENV_OPTIONS
 from envserver_client.system.whole_files import read_path, write_whole
 
 Scores = NDArray[np.float64]

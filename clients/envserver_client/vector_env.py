@@ -34,6 +34,8 @@ else:
         "AutoresetMode", _MODES
     )
 
+_SHOWN = "profile", "engine"
+
 
 class RemoteVectorEnv(VectorEnv):
     """A pool of envs, on one or more servers or in this process. `connect` and `make` return one.
@@ -214,6 +216,12 @@ class RemoteVectorEnv(VectorEnv):
             hurried = isinstance(cause, KeyboardInterrupt | DeadlineError)
             self._guard.close(partial(pool.close, hurried, cause))
         self.closed = True
+
+    def __repr__(self) -> str:
+        pool = self._pool
+        named = [f"{name} {self.settings[name]}" for name in _SHOWN if name in self.settings]
+        envs = f"{self.num_envs} env{'s' * (self.num_envs > 1)} of {pool.options.label}"
+        return f"<Pool of {', '.join([envs, *named, 'closed' if pool.closed else pool.place()])}>"
 
     def __enter__(self) -> "RemoteVectorEnv":
         return self

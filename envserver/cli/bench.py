@@ -39,10 +39,8 @@ def bench(
 ) -> None:
     """Measure the agent steps a second that reach a learner, under random play."""
     real(0.001, 1e9)("--seconds", seconds)
-    options: dict[str, Any] = {"engine": engine, "profile": profile}
+    options: dict[str, Any] = {"engine": engine, "profile": profile, "name": "bench"}
     options.update(num_workers=num_workers, num_threads=num_threads)
-    if num_workers != 0:
-        options["name"] = "bench"
     if address is None:
         envs = make(game, num_envs, key=key, **options)
     elif is_ray(address) or "," in address:

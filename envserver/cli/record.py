@@ -19,6 +19,7 @@ from envserver.monitoring.viewer import Viewer, envs_of
 from envserver.opening import make
 from envserver_client.connecting import connect
 from envserver_client.errors import AccessError, ArgumentError, DeadlineError
+from envserver_client.options.declared import Options
 from envserver_client.transport.channel import new_context
 
 _POLL_SECONDS = 0.03
@@ -59,11 +60,12 @@ def record(
 def _record_game(
     game: str, num_envs: int, steps: int, seed: int, address: str | None, key: Path | None
 ) -> Frames:
-    options = {"num_workers": 1, "name": "record", "render_mode": "rgb_array"}
+    options: Options = {"num_workers": 1, "name": "record", "render_mode": "rgb_array"}
     if address is None:
         envs = make(game, num_envs, **options)
     else:
-        envs = connect(address, game, num_envs, key=find_daemon(address, key)[0].key, **options)
+        options["key"] = find_daemon(address, key)[0].key
+        envs = connect(address, game, num_envs, **options)
     with envs:
         envs.reset(seed=seed)
         envs.action_space.seed(seed)

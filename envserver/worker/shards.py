@@ -10,7 +10,8 @@ from envserver.system import pin_to_core
 from envserver.worker.registered import LearnersSpecs, import_modules
 from envserver_client import limits
 from envserver_client.errors import ArgumentError, LimitError
-from envserver_client.options.settings import check_options, whole
+from envserver_client.options.reading import check_options
+from envserver_client.options.settings import whole
 from envserver_client.protocol.messages import field
 
 

@@ -15,12 +15,11 @@ import envserver
 from envserver_client.adapters import envpool
 from envserver_client.adapters.cleanrl import make_atari_envs
 from envserver_client.catalogue.games import GAMES
-from envserver_client.connecting import _CLIENT_OPTIONS
+from envserver_client.options.declared import ENV_OPTIONS, POOL_OPTIONS
 from envserver_client.options.keywords import ADVICE, RENAMED
-from envserver_client.options.settings import ENV_OPTIONS
 from tests.client.runs import digest, play
 
-OPTIONS = {*ENV_OPTIONS, *_CLIENT_OPTIONS, "num_envs"}
+OPTIONS = {*ENV_OPTIONS, *POOL_OPTIONS, "num_envs"}
 
 
 def keywords(*callables):

@@ -6,7 +6,8 @@ import numpy as np
 
 from envserver.factory import ShardFactory
 from envserver_client import table as t
-from envserver_client.options.settings import ResetRule, check_options
+from envserver_client.options.reading import check_options
+from envserver_client.options.settings import ResetRule
 from envserver_client.pool.moves import Reset
 
 

@@ -7,7 +7,7 @@ import pytest
 import envserver
 from envserver.atari.plan import make_plan
 from envserver_client import table as t
-from envserver_client.options.settings import check_options
+from envserver_client.options.reading import check_options
 from tests.envs.local import Local
 from tests.envs.peers import random_actions
 

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from envserver_client import table as t
-from envserver_client.options.settings import ENV_OPTIONS
+from envserver_client.options.declared import ENV_OPTIONS
 from tests.engines.oracle import load_ale
 from tests.envs.local import Local
 from tests.envs.peers import endings, random_actions

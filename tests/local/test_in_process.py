@@ -44,11 +44,6 @@ def test_it_starts_no_process_and_has_a_thread_for_each_core():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"recover": False}, "recover is about replacing a lost worker"),
-        ({"relay": True}, "relay .* num_workers=0"),
-        ({"key": "learner.key"}, "key .* num_workers=0"),
-        ({"name": "run"}, "name .* num_workers=0"),
-        ({"total_steps": 1e7}, "total_steps .* num_workers=0"),
         ({"num_threads": 0}, "num_threads must be at least 1"),
         ({"num_workers": 2, "engine": "ale"}, "threads only for Atari games on the native"),
         ({"num_workers": -1}, "num_workers must be at least 0"),

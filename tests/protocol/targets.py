@@ -19,7 +19,8 @@ from envserver.worker.session import Session
 from envserver.worker.shards import WorkerLimits
 from envserver_client import Snapshot, checkpoint
 from envserver_client.errors import EnvServerError
-from envserver_client.options.settings import ResetRule, check_options
+from envserver_client.options.reading import check_options
+from envserver_client.options.settings import ResetRule
 from envserver_client.pool.layout import Layout
 from envserver_client.pool.observations import ObservationCache
 from envserver_client.protocol import values

@@ -4,13 +4,15 @@ import time
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from envserver_client import table as t
 from envserver_client.adapters.forms import open_atari, split, table_of
 from envserver_client.adapters.ids import own_skip, pool_id, sets_the_pace
 from envserver_client.connecting import Addresses
 from envserver_client.errors import ArgumentError
-from envserver_client.options.settings import SAME_STEP, ResetRule, check_seed
+from envserver_client.options.declared import AtariOptions, explains
+from envserver_client.options.settings import ResetRule, check_seed
 from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Infos, Step
 from envserver_client.vector_base import VectorEnv
@@ -93,8 +95,13 @@ class CleanRLEnvs(VectorEnv):
         self.pool.close()
 
 
+@explains(AtariOptions)
 def make_atari_envs(
-    env_id: str, num_envs: int, seed: int | None = None, address: Addresses = None, **options: Any
+    env_id: str,
+    num_envs: int,
+    seed: int | None = None,
+    address: Addresses = None,
+    **options: Unpack[AtariOptions],
 ) -> CleanRLEnvs:
     """Stands in for `gym.vector.SyncVectorEnv([make_env(env_id, ...), ...])`.
 
@@ -103,7 +110,7 @@ def make_atari_envs(
     if "autoreset_mode" in options:
         raise ArgumentError("Gymnasium 0.29 always resets in the same step: drop autoreset_mode.")
     seed = check_seed(seed)
-    options = {"profile": "cleanrl", "autoreset_mode": SAME_STEP, **options}
+    options = {"profile": "cleanrl", "autoreset_mode": "SameStep", **options}
     if not sets_the_pace(options):
         options["env_frame_skip"] = own_skip(env_id)
     pool = open_atari(pool_id(env_id), address=address, num_envs=num_envs, **options)

@@ -44,8 +44,10 @@ _ADVICE = {
     ("scale_obs",): "Observations are uint8. Divide them by 255 in your model.",
     ("grayscale_newaxis", "keep_dim"): "Add the axis to the observations: obs[..., None].",
     ("life_loss_info", "zero_discount_on_life_loss"): (
-        "info['lives'] shows a lost life, and episodic_life=True ends the episode there."
+        "Leave it out. info['life_lost'] shows each lost life, and changes nothing in play."
     ),
+    ("sticky_actions", "sticky"): "Use repeat_action_probability=0.25, or 0 for none.",
+    ("num_players",): "Leave it out. Every game has one player.",
     ("copy", "shared_memory"): "Leave it out. Results are copies, unless you pass step(out=...).",
     ("context", "daemon", "worker", "vector_kwargs", "vec_env_kwargs"): (
         "Leave it out. envserver starts its own processes, and num_workers says how many."

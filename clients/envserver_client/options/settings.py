@@ -1,7 +1,7 @@
-"""The keywords that describe envs, checked alike by the client and by each worker."""
+"""The checks of single values, for options and other arguments."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, IntEnum
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +15,6 @@ from envserver_client.errors import (
     LimitError,
     UnknownAttributeError,
 )
-from envserver_client.options.keywords import hint
 
 Check = Callable[[str, Any], Any]
 
@@ -81,21 +80,21 @@ def one_of(*choices: str) -> Check:
     return check
 
 
-def _per_env(name: str, value: Any) -> int | list[int | None]:
+def per_env(name: str, value: Any) -> int | list[int | None]:
     check = whole(0, 255)
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return [None if item is None else check(name, item) for item in value]
     return int(check(name, value))
 
 
-def _screen_size(name: str, value: Any) -> list[int]:
+def width_and_height(name: str, value: Any) -> list[int]:
     pair = value if isinstance(value, list | tuple) else (value, value)
     if len(pair) != 2:
         raise ArgumentError(f"{name} must be a number, (width, height) or None, not {value!r}.")
     return [whole(1, limits.SCREEN_SIZE)(name, side) for side in pair]
 
 
-def _env_frame_skip(name: str, value: Any) -> int | list[int]:
+def number_or_range(name: str, value: Any) -> int | list[int]:
     check = whole(1, limits.FRAME_SKIP)
     if not isinstance(value, list | tuple):
         return int(check(name, value))
@@ -105,93 +104,24 @@ def _env_frame_skip(name: str, value: Any) -> int | list[int]:
     return ends
 
 
-def _keywords(name: str, value: Any) -> dict[str, Any]:
+def keywords(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise ArgumentTypeError(f"{name} must be a dict with string keys, not {value!r}.")
     return {str.__str__(key): item for key, item in value.items()}
 
 
-def _ram_labels(name: str, value: Any) -> dict[str, int]:
-    labels = _keywords(name, value)
+def ram_labels(name: str, value: Any) -> dict[str, int]:
+    labels = keywords(name, value)
     for label in labels:
         if label in _RESERVED_INFO_KEYS or label.startswith("_") or not label:
             raise ArgumentError(f"{label!r} cannot be a RAM label: the infos use that key.")
     return {label: whole(0, 127)(f"{name}[{label!r}]", at) for label, at in labels.items()}
 
 
-ENV_OPTIONS: dict[str, Check] = {
-    "profile": one_of("gymnasium", "sb3", "sb3_v5", "cleanrl", "envpool", "ale"),
-    "engine": one_of("auto", "native", "ale"),
-    "autoreset_mode": one_of(NEXT_STEP, SAME_STEP, DISABLED),
-    "frame_skip": whole(1, limits.FRAME_SKIP),
-    "env_frame_skip": _env_frame_skip,
-    "frame_stack": whole(1, limits.FRAME_STACK),
-    "screen_size": _screen_size,
-    "interpolation": one_of("area", "linear"),
-    "obs_type": one_of("grayscale", "rgb", "ram"),
-    "pooling": one_of("max", "mean", "none"),
-    "noop_max": whole(0, limits.NOOP_MAX),
-    "fire_reset": flag,
-    "episodic_life": flag,
-    "clip_rewards": flag,
-    "after_life_loss": one_of("continue", "restart"),
-    "repeat_action_probability": real(0, 1),
-    "max_episode_frames": whole(1),
-    "full_action_space": flag,
-    "mode": _per_env,
-    "difficulty": _per_env,
-    "continuous": flag,
-    "continuous_action_threshold": real(0, 1),
-    "info_ram": flag,
-    "info_rgb": flag,
-    "ram_labels": _ram_labels,
-    "render_mode": one_of("rgb_array"),
-    "env_kwargs": _keywords,
-}
-_NONE_IS_A_VALUE = ("screen_size", "max_episode_frames", "frame_stack")
-"""Only for envs that are not Atari does `frame_stack` take it."""
-_OFF: dict[str, object] = {
-    "autoreset_mode": DISABLED,
-    "frame_skip": 1,
-    "frame_stack": 1,
-    "pooling": "none",
-    "noop_max": 0,
-    "repeat_action_probability": 0,
-    "timeout": 10**9,
-    **{name: False for name, check in ENV_OPTIONS.items() if check is flag},
-    **dict.fromkeys(("recover", "pin_workers", "allow_pickle"), False),
-}
-"""The value that turns each option off. None could be taken for that, or for the default."""
-
-
-def refuse_none(options: Mapping[str, Any]) -> None:
-    for name, value in options.items():
-        if value is None and name in _OFF:
-            raise ArgumentTypeError(
-                f"{name} cannot be None. Pass {name}={_OFF[name]!r} to turn it off, or leave it "
-                "out for the default."
-            )
-
-
-def check_options(
-    options: Mapping[str, Any], other_names: Iterable[str] = (), otherwise: str = ""
-) -> dict[str, Any]:
-    """The options as plain data, less those that None leaves at their default.
-
-    `otherwise` is the advice for an unknown option that is like no other.
-    """
-    checked: dict[str, Any] = {}
-    for name, value in options.items():
-        if name not in ENV_OPTIONS:
-            advice = hint(str(name), [*ENV_OPTIONS, *other_names]) or f" {otherwise}"
-            raise ArgumentTypeError(f"Unknown option {name!r}.{advice}".strip())
-        if value is not None:
-            checked[name] = ENV_OPTIONS[name](name, value)
-        elif name in _NONE_IS_A_VALUE:
-            checked[name] = None
-        else:
-            refuse_none({name: value})
-    return checked
+def count(name: str, value: Any) -> int:
+    """People write a long run's length as 1e7."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(whole(1)(name, int(value) if is_whole else value))
 
 
 class ResetRule(IntEnum):

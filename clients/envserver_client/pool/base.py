@@ -51,6 +51,8 @@ class ClientOptions:
     allow_pickle: bool = False
     """Whether objects that the envs return may be loaded. `make` allows it by default."""
     window: bool = False
+    label: str = ""
+    """What the envs are called, in the status and in the pool's `repr`."""
     protocol: str | None = None
     """Only its name. Its settings are among the envs' options."""
 
@@ -257,6 +259,9 @@ class Pool(ABC):
 
     def workers(self) -> list[dict[str, Any]]:
         return []
+
+    def place(self) -> str:
+        return "in this process"
 
     def close(self, hurried: bool, cause: BaseException | None = None) -> None:
         """Close users' own envs, free everything, and raise what their `close` has raised.

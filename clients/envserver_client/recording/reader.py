@@ -12,7 +12,8 @@ from envserver_client import limits, snapshots
 from envserver_client import table as t
 from envserver_client.connecting import connect_or_make
 from envserver_client.errors import ArgumentError, SnapshotError, nearest
-from envserver_client.options.settings import ENV_OPTIONS, whole
+from envserver_client.options.declared import ENV_OPTIONS
+from envserver_client.options.settings import whole
 from envserver_client.recording import files
 from envserver_client.recording.files import Kind
 from envserver_client.recording.player import Order, Player, RecordedStep, orders_of

@@ -15,7 +15,7 @@ from envserver_client.catalogue.games import parse_id
 from envserver_client.errors import ArgumentError
 from envserver_client.frames.rings import Out
 from envserver_client.options.settings import frames_a_step
-from envserver_client.options.sources import label, registered_specs
+from envserver_client.options.sources import registered_specs
 from envserver_client.pool.base import (
     OPEN_AGAIN,
     REPEAT,
@@ -62,14 +62,16 @@ class RemotePool(JobPool):
         num_envs: int,
         env_options: dict[str, Any],
         options: ClientOptions,
+        private: bool = False,
     ) -> None:
         super().__init__(options)
+        self._private = private
         self._stats = stats = Stats()
         self._objects = Objects(options.allow_pickle)
         reserve_files(_FILES_TO_BEGIN, "This program")
         self._context = new_context()
         description = {
-            "env_id": label(sources),
+            "env_id": options.label,
             "num_envs": num_envs,
             "name": options.name,
             "total_steps": options.total_steps,
@@ -250,6 +252,10 @@ class RemotePool(JobPool):
             }
             for assignment, exchange in pairs
         ]
+
+    def place(self) -> str:
+        addresses = dict.fromkeys(str(each.server.address) for each in self._placement.assignments)
+        return "on a private server" if self._private else f"on {', '.join(addresses)}"
 
     # Closing
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from envserver_client import limits
 from envserver_client.errors import ArgumentError, ArgumentTypeError
+from envserver_client.options.declared import ENV_OPTIONS
 from envserver_client.options.keywords import RENAMED, hint
-from envserver_client.options.settings import ENV_OPTIONS, flag, one_of, whole
+from envserver_client.options.settings import flag, one_of, whole
 
 _DEFAULTS: dict[str, Any] = {
     "num_envs": 1,

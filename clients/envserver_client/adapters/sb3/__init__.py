@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import (
     VecFrameStack,
     VecTransposeImage,
 )
+from typing_extensions import Unpack
 
 from envserver_client import limits
 from envserver_client.adapters.forms import open_atari
@@ -23,11 +24,13 @@ from envserver_client.adapters.sb3.pipeline import Pipeline, make_wrapped_env
 from envserver_client.adapters.sb3.vec_env import AtariVecEnv, WrappedVecEnv
 from envserver_client.connecting import Addresses, connect_or_make
 from envserver_client.errors import AccessError, ArgumentError
-from envserver_client.options.settings import ENV_OPTIONS, SAME_STEP, check_seed, flag, whole
+from envserver_client.options.declared import ENV_OPTIONS, AtariOptions, explains
+from envserver_client.options.settings import SAME_STEP, check_seed, flag, whole
 
 __all__ = ["ReplayBuffer", "make_atari_vec_env"]
 
 
+@explains(AtariOptions)
 def make_atari_vec_env(
     env_id: Any,
     n_envs: int = 1,
@@ -42,12 +45,12 @@ def make_atari_vec_env(
     vec_env_kwargs: Mapping[str, Any] | None = None,
     monitor_kwargs: Mapping[str, Any] | None = None,
     channels_first: bool = False,
-    **options: Any,
+    **options: Unpack[AtariOptions],
 ) -> VecEnv:
     """Stands in for `VecFrameStack(make_atari_env(env_id, n_envs, seed, ...), 4)`.
 
     The keywords that `make_atari_env` also has mean the same here. `channels_first` saves a copy of
-    each observation. The other options are those of `connect`.
+    each observation.
     """
     if fixed := sorted({"autoreset_mode", "batch_size"} & set(options)):
         raise ArgumentError(f"A VecEnv steps all envs and resets at once: drop {fixed[0]}.")
@@ -64,14 +67,14 @@ def make_atari_vec_env(
     pipeline = Pipeline(env_id, wrapper_kwargs or {}, env_kwargs or {})
     monitors = Monitors(count, monitor_kwargs or {})
     rewards = np.float64 if vec_env_cls is SubprocVecEnv else np.float32
-    options = {"address": address, "num_envs": count, "autoreset_mode": SAME_STEP, **options}
+    opening = {"address": address, "num_envs": count, "autoreset_mode": SAME_STEP, **options}
 
     envs: VecEnv
     if (cause := pipeline.needs_own_wrappers()) is None:
-        pool = open_atari(pool_id(env_id), **pipeline.pool_options(options))
+        pool = open_atari(pool_id(env_id), **pipeline.pool_options(opening))
         envs = AtariVecEnv(pool, monitors, rewards, channels_first)
     else:
-        envs = _with_own_wrappers(pipeline, cause, monitors, rewards, options)
+        envs = _with_own_wrappers(pipeline, cause, monitors, rewards, opening)
         envs = VecTransposeImage(envs) if channels_first else envs
     if monitor_dir is not None:
         monitors.log_to(monitor_dir, str(env_id), first)

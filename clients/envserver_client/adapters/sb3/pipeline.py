@@ -10,8 +10,9 @@ from stable_baselines3.common.monitor import Monitor
 
 from envserver_client.adapters.ids import own_skip, read_id, sets_the_pace
 from envserver_client.errors import ArgumentTypeError, nearest
+from envserver_client.options.declared import ENV_OPTIONS
 from envserver_client.options.keywords import RENAMED
-from envserver_client.options.settings import ENV_OPTIONS, one_of, real
+from envserver_client.options.settings import one_of, real
 from envserver_client.options.sources import check_stock_game
 
 # Our option for each keyword of `AtariWrapper`, and of ale-py's env.
