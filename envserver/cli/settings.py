@@ -87,11 +87,16 @@ def gather(flags: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, An
         variable, flag = f"ENVSERVER_{name.upper()}", f"--{name.replace('_', '-')}"
         if flags.get(name) is not None:
             found[name] = read(flag, flags[name])
-        elif environ.get(variable, "").strip():
+        elif environ.get(variable, "").strip() and not _from_kubernetes(variable, environ):
             found[name] = read(variable, environ[variable])
     if any(name.startswith("dashboard_") and flags[name] is not None for name in flags):
         found.setdefault("dashboard", True)
     return found
+
+
+def _from_kubernetes(variable: str, environ: Mapping[str, str]) -> bool:
+    """For a service `envserver` it sets ENVSERVER_PORT to a URL, and likewise for other names."""
+    return variable.endswith("_PORT") and environ[variable].startswith("tcp://")
 
 
 def read_file(path: Path) -> Iterator[tuple[str, Any]]:

@@ -118,7 +118,12 @@ def test_a_dashboard_flag_turns_it_on(read):
 
 def test_a_bad_variable_is_named():
     with pytest.raises(ArgumentError, match="ENVSERVER_PORT must be a whole number"):
-        gather({}, {"ENVSERVER_PORT": "tcp://127.0.0.1:5555"})
+        gather({}, {"ENVSERVER_PORT": "localhost:5555"})
+
+
+@pytest.mark.parametrize("variable", ["ENVSERVER_PORT", "ENVSERVER_DASHBOARD_PORT"])
+def test_the_url_that_kubernetes_sets_for_a_service_is_ignored(variable):
+    assert gather({}, {variable: "tcp://127.0.0.1:5555"}) == {}
 
 
 def test_paths_are_relative_to_the_file(read):
