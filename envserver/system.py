@@ -22,6 +22,7 @@ _KEPT_BYTES = 64 << 20
 
 def usable_memory() -> int:
     caps = [*cgroup_numbers("", "memory.max"), *cgroup_numbers("memory", "memory.limit_in_bytes")]
+    caps += cgroup_numbers("", "memory.high")  # past it, the kernel brings a job to a crawl
     return min([int(psutil.virtual_memory().total), *(cap for (cap,) in caps)])
 
 

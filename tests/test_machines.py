@@ -107,8 +107,9 @@ assert os.sched_getaffinity(0) == own
             {"job/cpu.max": "300000 100000", "job/step/cpu.max": "max 100000"}
             | {"job/memory.max": "max", "job/step/memory.max": "5000"},
         ),
+        ("0::/\n", {"cpu.max": "300000 100000", "memory.max": "9000", "memory.high": "5000"}),
     ],
-    ids=["nested version 1", "a container", "version 2"],
+    ids=["nested version 1", "a container", "version 2", "memory.high"],
 )
 def test_cgroup_quotas(tmp_path, monkeypatch, listing, files):
     for name, text in {"own": listing, **files}.items():
@@ -181,3 +182,12 @@ def test_a_folder_may_end_in_a_slash_where_the_separator_is_another(connect, tmp
         patch.setattr(os, "sep", "\\")
         saved = envs.save(f"{tmp_path}/ckpt/")
     assert saved.parent.name == "ckpt"
+
+
+@pytest.mark.parametrize(("bound", "usable"), [(64, 4), (16, 16)])
+def test_slurms_count_holds_where_it_binds_no_cores(tmp_path, monkeypatch, bound, usable):
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "job_cores", lambda: set(range(bound)))
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
+    assert machine.usable_cores() == usable

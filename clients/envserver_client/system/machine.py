@@ -64,6 +64,9 @@ def run_as_batch_job() -> None:
 def usable_cores() -> int:
     """How many cores this process may use, given its job's and its cgroups' CPU quotas."""
     cores = len(job_cores()) or os.cpu_count() or 1
+    allotted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if allotted.isdecimal() and cores == os.cpu_count():  # this Slurm binds no cores
+        cores = max(1, min(cores, int(allotted)))
     quotas = list(cgroup_numbers("", "cpu.max"))
     old_style = (cgroup_numbers("cpu", f"cpu.cfs_{name}_us") for name in ("quota", "period"))
     quotas += [quota + period for quota, period in zip(*old_style, strict=False)]
