@@ -15,7 +15,7 @@ from envserver_client.options.settings import whole
 from envserver_client.protocol import values
 from envserver_client.protocol.messages import field
 from envserver_client.snapshots import Snapshot
-from envserver_client.system.whole_files import read_path, sweep_drafts, write_whole
+from envserver_client.system.whole_files import read_path, sweep_drafts, unreadable, write_whole
 
 log = logging.getLogger("envserver")
 
@@ -160,11 +160,11 @@ def _checksum(path: Path) -> bytes:
 def load(path: Path) -> tuple[Path, Checkpoint]:
     """The file, or the newest whole one in the folder."""
     try:
-        if not path.is_dir():
-            return path, _read(path)
-        files = _numbered(path)
+        files = _numbered(path) if path.is_dir() else None
     except OSError as error:
-        raise SnapshotError(f"Cannot load {path}: {error.strerror}.") from error
+        raise unreadable(path, error) from error
+    if files is None:
+        return path, _read(path)
     for _, file in files:
         try:
             if not file.is_file():  # such as a link whose target is gone
@@ -181,7 +181,7 @@ def _read(path: Path) -> Checkpoint:
             start = file.read(len(_MAGIC))  # a foreign file may be huge
             return from_bytes(start + file.read() if start == _MAGIC else start)
     except OSError as error:
-        raise SnapshotError(f"Cannot load {path}: {error.strerror}.") from error
+        raise unreadable(path, error) from error
     except SnapshotError as error:
         raise type(error)(f"Cannot load {path}. {error}") from None
 

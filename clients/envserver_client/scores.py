@@ -17,7 +17,7 @@ from envserver_client.catalogue.baselines import RANDOM_AND_HUMAN
 from envserver_client.errors import ArgumentError, ArgumentTypeError, EnvServerError
 from envserver_client.options import protocols
 from envserver_client.options.declared import ENV_OPTIONS
-from envserver_client.system.whole_files import read_path, write_whole
+from envserver_client.system.whole_files import read_path, unreadable, write_whole
 
 Scores = NDArray[np.float64]
 
@@ -187,8 +187,8 @@ class Evaluation:
             result = summarise(scores, games, dict(document["settings"]), unlike, lengths)
             return replace(result, _runs=runs)
         except OSError as error:
-            raise ArgumentError(f"Cannot load {file}: {error.strerror}.") from error
-        except (ValueError, TypeError, KeyError) as error:
+            raise unreadable(file, error) from error
+        except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
             raise ArgumentError(f"{file} is not a saved evaluation: {error!r}") from None
 
 

@@ -37,10 +37,23 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self._states)
 
-    def __getitem__(self, index: int | slice) -> "Snapshot":
+    def __getitem__(self, index: Any) -> "Snapshot":
+        """Select by position, as from an array: with an int, a slice, a list of ints or a mask."""
+        if isinstance(index, int | np.integer):
+            return Snapshot((self.env_ids[index],), (self._states[index],), self._settings)
         if isinstance(index, slice):
             return Snapshot(self.env_ids[index], self._states[index], self._settings)
-        return Snapshot((self.env_ids[index],), (self._states[index],), self._settings)
+        if isinstance(index, tuple) or (chosen := np.arange(len(self))[index]).ndim > 1:
+            raise ArgumentTypeError("Select states with an int, a slice, a flat list or a mask.")
+        places = chosen.reshape(-1).tolist()
+        ids, states = (tuple(each[at] for at in places) for each in (self.env_ids, self._states))
+        return Snapshot(cast(Any, ids), cast(Any, states), self._settings)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """NumPy must hold it as one object, and not descend into a sequence that has no bottom."""
+        holder = np.empty((), object)
+        holder.reshape(1)[0] = self
+        return holder
 
     def __iter__(self) -> Iterator["Snapshot"]:
         return map(Snapshot, zip(self.env_ids), zip(self._states), repeat(self._settings))
@@ -112,6 +125,8 @@ def _parts(snapshot: object) -> Sequence[Snapshot]:
 
 
 def _destination(envs: Sequence[int], num_envs: int) -> Ints | None:
+    if len(set(envs)) < len(envs):
+        raise ArgumentError("The snapshot holds an env twice, so give restore the env_ids to fill.")
     if max(envs, default=0) >= num_envs:
         raise SnapshotError(f"The snapshot holds env {max(envs)}; the pool has {num_envs}.")
     return None if tuple(envs) == tuple(range(num_envs)) else np.array(envs, np.int64)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
+import envserver
 from envserver_client.errors import ArgumentError, CallOrderError, SnapshotError
 from tests.client.runs import ENGINES, STICKY, digest, play, script
 
@@ -205,3 +206,32 @@ def test_a_state_with_sticky_actions_plans_without_them(open_pool):
         obs = [envs.step([2 + turn % 4] * 2)[0] for turn in range(60)][-1]
         assert np.array_equal(*obs) == agree
         state = envs.snapshot([0])
+
+
+def test_lists_arrays_and_masks_select_states(envs):
+    shown = [envs.step([RIGHT, LEFT, DOWN, FIRE])[0] for _ in range(60)][-1]
+    snapshot = envs.snapshot()
+    for index in [0, 0, 3], np.array([-1, 2]), [True, False, False, True], range(1, 3):
+        chosen = snapshot[index]
+        assert np.array_equal(envs.restore(chosen, range(len(chosen)))[0], shown[index])
+    with pytest.raises(ArgumentError, match="an env twice"):
+        envs.restore(snapshot[[0, 0]])
+    with pytest.raises(ArgumentError, match="flat list"):
+        snapshot[[[0], [1]]]
+    with pytest.raises(IndexError):
+        snapshot[[4]]
+    drawn = np.random.default_rng(0).choice(list(snapshot), 4)
+    assert np.array_equal(envs.restore(drawn)[0], shown[[each.env_ids[0] for each in drawn]])
+
+
+def test_a_missing_file_can_be_told_from_a_bad_one(envs, tmp_path):
+    (bad := tmp_path / "bad").write_text("[" * 100_000)
+    loads = envs.load, envserver.Evaluation.load, envserver.ReplayBuffer.load, envserver.Recording
+    for load in loads:
+        with pytest.raises(FileNotFoundError, match="absent: No such file") as caught:
+            load(tmp_path / "absent")
+        assert isinstance(caught.value, SnapshotError)
+        for path in bad, "~nobody-here/x":
+            with pytest.raises(ArgumentError) as caught:
+                load(path)
+            assert not isinstance(caught.value, OSError)

@@ -17,7 +17,7 @@ from envserver_client.options.settings import whole
 from envserver_client.recording import files
 from envserver_client.recording.files import Kind
 from envserver_client.recording.player import Order, Player, RecordedStep, orders_of
-from envserver_client.system.whole_files import read_path
+from envserver_client.system.whole_files import read_path, unreadable
 from envserver_client.vector_env import RemoteVectorEnv
 
 _INFOS = "info_ram", "info_rgb", "ram_labels"
@@ -68,7 +68,7 @@ class Recording:
         try:
             file = self.path.open("rb")
         except OSError as error:
-            raise SnapshotError(f"Cannot play {self.path}: {error.strerror}.") from error
+            raise unreadable(self.path, error, "play") from error
         try:
             with file:
                 yield file

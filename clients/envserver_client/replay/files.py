@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from envserver_client.errors import SnapshotError
 from envserver_client.replay.store import Store
-from envserver_client.system.whole_files import sweep_drafts, write_whole
+from envserver_client.system.whole_files import sweep_drafts, unreadable, write_whole
 
 VERSION = 1
 _MAGIC = b"ENVSRPLY"
@@ -64,7 +64,7 @@ def reading(path: Path) -> Iterator[tuple[dict[str, Any], Callable[[Arrays, Stor
             header = json.loads(file.read(_check(file)))
             yield header, partial(_fill, file, header["chunks"])
     except OSError as error:
-        raise SnapshotError(f"Cannot load {path}: {error.strerror}.") from error
+        raise unreadable(path, error) from error
     except SnapshotError as error:
         raise SnapshotError(f"Cannot load {path}. {error}") from None
     except (ValueError, TypeError, LookupError) as error:

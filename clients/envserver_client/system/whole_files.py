@@ -9,7 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from envserver_client.errors import ArgumentTypeError, SnapshotError
+from envserver_client.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    EnvServerError,
+    SnapshotError,
+    passed_on,
+)
 
 _DRAFT_SECONDS = 3600
 
@@ -17,7 +23,16 @@ _DRAFT_SECONDS = 3600
 def read_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
         raise ArgumentTypeError(f"Expected the path of a file or a folder, not {path!r}.")
-    return Path(path).expanduser()
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ArgumentError(f"{os.fspath(path)!r} is in an unknown user's home.") from None
+
+
+def unreadable(path: Path, error: OSError, verb: str = "load") -> EnvServerError:
+    """That of a missing file is also a `FileNotFoundError`, so a first run can be told apart."""
+    missing = "FileNotFoundError" if isinstance(error, FileNotFoundError) else None
+    return passed_on(SnapshotError, missing, f"Cannot {verb} {path}: {error.strerror}.")
 
 
 def write_whole(path: Path, pieces: Iterable[bytes], like: Path | None = None) -> None:
