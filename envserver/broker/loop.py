@@ -158,7 +158,7 @@ class Broker:
         self._relay.keep_only(self._registry.shards)
         rate = sum(pool.rate.per_second for pool in self._registry.pools.values())
         setproctitle(f"envserver broker {self.address} {format_speed(rate, None)}")
-        if self._registry.is_drained or self.config.owner not in (None, os.getppid()):
+        if self._registry.room.is_drained or self.config.owner not in (None, os.getppid()):
             self.stopping = True
 
     def _handle(self, peer: bytes, request: Message, data: bytes) -> bytes | None:
@@ -191,8 +191,8 @@ class Broker:
     def _hello(self, request: Message) -> dict[str, Any]:
         return {
             **self._description(),
-            "room": self._registry.room(self._client_of(request)),
-            "most_room": self._registry.most_room,
+            "room": self._registry.room.left_for(self._client_of(request)),
+            "most_room": self._registry.room.most,
             "native": native.AVAILABLE,
             "affordable_workers": self.config.affordable_workers,
         }
@@ -202,10 +202,10 @@ class Broker:
             "version": __version__,
             "cores": self.config.cores,
             "workers": len(self._registry.shards),
-            "threads": self._registry.threads,
+            "threads": self._registry.room.taken,
             "max_workers": self.config.max_workers,
             "lease": self.config.lease,
-            "draining": self._registry.draining,
+            "draining": self._registry.room.draining,
             "request_bytes": limits.REQUEST_BYTES,
         }
 
@@ -323,8 +323,8 @@ class Broker:
             )
         if not request.field("drain", bool, False):
             self.stopping = True
-        elif not self._registry.draining:
-            self._registry.draining = True
+        elif not self._registry.room.draining:
+            self._registry.room.draining = True
             log.info("Draining: it takes no new pools, and stops when the last has closed")
         return {}
 

@@ -17,6 +17,7 @@ from envserver.broker.requests import (
     read_shards,
     read_share,
 )
+from envserver.broker.room import Room
 from envserver.broker.status import ended_status
 from envserver.broker.supervisor import Supervisor, WorkerProcess
 from envserver.monitoring import meter as m
@@ -25,13 +26,10 @@ from envserver.monitoring.history import History
 from envserver.monitoring.meter import Meter
 from envserver.monitoring.saved_run import CLOSED, FAILED, LOST, SavedRun
 from envserver.system import assign_cores
-from envserver_client.errors import DRAINING, EvictedError, LimitError, NoRoomError, ProtocolError
-from envserver_client.system.files import reserve_files
+from envserver_client.errors import DRAINING, EvictedError, LimitError, ProtocolError
 
 log = logging.getLogger(__name__)
 
-_FILES_A_WORKER = 10  # its port, meter, meter's copy and crash report, and a relay's channel
-_SPARE_FILES = 16
 _SAVE_SECONDS = 2.0
 _RUN_DIGITS = 16
 _LOST_LEASE = "It lost its lease: the learner was silent for {:g} s, as when it is killed."
@@ -70,7 +68,7 @@ class PoolRegistry:
         """The shards of all pools, by the id of their worker."""
         self.closed_steps = 0
         """The steps taken by pools that have closed."""
-        self.draining = False
+        self.room = Room(config, self._places)
         self._kept = {
             run.summary["run"]: run
             for run in history.ended_since(time.time() - max(_LONGEST_OUTAGE, config.lease))
@@ -88,7 +86,7 @@ class PoolRegistry:
         """
         self.check_not_evicted(token)
         pool = self.pools.get(token) or self._revived(token, now, caller)
-        if pool is None and self.draining:
+        if pool is None and self.room.draining:
             raise LimitError(DRAINING)
         request = pool.request if pool else read_pool(content, caller.user)
         shards = read_shards(content, request.num_envs)
@@ -101,7 +99,7 @@ class PoolRegistry:
             raise ProtocolError("All workers of a pool must have the same number of threads.")
         added = sum(each.envs.start not in hosted_now for each in shards)
         spare = pool.place.threads - len(hosted_now) * share.threads if pool else 0
-        self._check_room(added, spare, pool.client if pool else client, share)
+        self.room.check(added, spare, pool.client if pool else client, share)
         pinned = share.pin_workers and self._config.pin_workers and share.threads == 1
         cores = assign_cores(share.workers) if pinned else [None] * share.workers
         if pool is None:
@@ -166,66 +164,10 @@ class PoolRegistry:
         )
         return pool
 
-    @property
-    def threads(self) -> int:
-        """Those of all workers, and those that are kept for interrupted runs.
-
-        The limits count each as a worker, since each can take a core.
-        """
-        return sum(threads for _, threads in self._places())
-
     def _places(self) -> list[tuple[str, int]]:
         """The client and the threads of each."""
         kept = [(run.summary["client"], run.state["place"][1]) for run in self._kept.values()]
         return kept + [(pool.client, pool.place.threads) for pool in self.pools.values()]
-
-    @property
-    def is_drained(self) -> bool:
-        return self.draining and not self._places()
-
-    @property
-    def most_room(self) -> int:
-        """What `room` would be if all pools closed."""
-        config = self._config
-        return (
-            0
-            if self.draining
-            else min(config.max_client_workers or config.max_workers, config.max_workers)
-        )
-
-    def room(self, client: str) -> int:
-        """How many more threads this client's new pools may have."""
-        return max(0, min(self.most_room, *self._free(client)))
-
-    def _free(self, client: str) -> tuple[int, int]:
-        """Under the limit for all, and under that for one client."""
-        config, theirs = self._config, sum(n for each, n in self._places() if each == client)
-        allowed = config.max_client_workers or config.max_workers
-        return config.max_workers - self.threads, allowed - theirs
-
-    def _check_room(self, added: int, spare: int, client: str, share: Share) -> None:
-        """`spare` are the threads that are kept for this pool, and that it is not using."""
-        config, needed = self._config, added * share.threads
-        needs = f"this pool needs {needed}" + (", one for each thread" if share.threads > 1 else "")
-        refusal = NoRoomError if needed <= self.most_room else LimitError
-        free, room = (max(0, each + spare) for each in self._free(client))
-        if needed > free:
-            raise refusal(
-                f"The server has room for {free} more workers of {config.max_workers} "
-                f"(--max-workers), and {needs}."
-            )
-        if needed > room:
-            raise refusal(
-                f"This client may have {room} more workers of its {config.max_client_workers} "
-                f"(--max-client-workers), and {needs}."
-            )
-        if added and (mebibytes := share.workers_bytes >> 20) > config.max_pool_memory:
-            raise LimitError(
-                f"This pool's workers would need about {mebibytes} MiB, past the server's limit "
-                f"of {config.max_pool_memory} MiB (--max-pool-memory). Each takes "
-                f"{mebibytes // share.workers} MiB, and there are {share.workers}."
-            )
-        reserve_files(_FILES_A_WORKER * added + _SPARE_FILES, "The server")
 
     def _start_worker(
         self, pool: HostedPool, shard: ShardRequest, share: Share, core: int | None, now: float
