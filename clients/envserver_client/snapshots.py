@@ -12,6 +12,7 @@ import numpy as np
 from envserver_client.errors import ArgumentError, ArgumentTypeError, SnapshotError
 from envserver_client.options.settings import LIVE_SWITCHES
 from envserver_client.pool.base import Pool
+from envserver_client.protocol.checkpoints import Content, pack, unpack
 from envserver_client.protocol.states import REPAINT
 from envserver_client.table import Ints
 
@@ -57,6 +58,19 @@ class Snapshot:
 
     def __iter__(self) -> Iterator["Snapshot"]:
         return map(Snapshot, zip(self.env_ids), zip(self._states), repeat(self._settings))
+
+    def to_bytes(self) -> bytes:
+        """Bytes that hold no pickle, and that every later release reads."""
+        if not self._states:
+            raise ArgumentError("A snapshot of no envs has no bytes.")
+        return pack(Content(self.env_ids, self._states, self._settings))
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Snapshot":
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise ArgumentTypeError(f"Expected what to_bytes gave, not {type(data).__name__}.")
+        content = unpack(bytes(data))
+        return Snapshot(content.env_ids, content.states, content.settings)
 
     def __repr__(self) -> str:
         return f"<Snapshot of {len(self)} envs, {sum(map(len, self._states))} bytes>"

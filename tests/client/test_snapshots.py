@@ -235,3 +235,15 @@ def test_a_missing_file_can_be_told_from_a_bad_one(envs, tmp_path):
             with pytest.raises(ArgumentError) as caught:
                 load(path)
             assert not isinstance(caught.value, OSError)
+
+
+def test_a_snapshot_goes_through_bytes_with_its_envs(envs):
+    shown = [envs.step([RIGHT, LEFT, DOWN, FIRE])[0] for _ in range(60)][-1]
+    data = envs.snapshot([3, 1]).to_bytes()
+    envs.reset(seed=5)
+    obs, info = envs.restore(envserver.Snapshot.from_bytes(data))
+    assert info["env_id"].tolist() == [3, 1]
+    assert np.array_equal(obs, shown[[3, 1]])
+    for bad, words in (data[:-1], "damaged"), (b"", "not an envserver"), ("a path", "not str"):
+        with pytest.raises(ArgumentError, match=words):
+            envserver.Snapshot.from_bytes(bad)

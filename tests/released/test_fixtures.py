@@ -15,7 +15,7 @@ import pytest
 
 import envserver
 from envserver_client.catalogue.games import GAMES, find_game
-from envserver_client.checkpoint import VERSION
+from envserver_client.protocol.checkpoints import VERSION
 from tests.released import ale_states
 from tests.released.digests import digest, play_on, restore_file
 from tests.released.generate_objects import figures
