@@ -175,13 +175,18 @@ void console_paint(Console *console, PictureSlot first, PictureSlot second) {
     const uint8_t *rows[2][PICTURE_ROWS];
     uint64_t changed[PIXELS_MASK_WORDS] = {0};
     int height = painter_rows(console->painter);
-    for (int which = 0; which < 2; which++)
-        for (int y = 0; y < height; y++) {
-            Ref row = line_cache_row(cache, pictures[which]->lines[y]);
-            changed[y / 64] |= (uint64_t)(row != console->painted[which][y]) << y % 64;
-            console->painted[which][y] = row;
-            rows[which][y] = line_cache_at(cache, row);
+    for (int top = 0; top < height; top += 64) {
+        uint64_t differing = 0;
+        for (int y = height < top + 64 ? height : top + 64; y-- > top;) {
+            Ref older = line_cache_row(cache, pictures[0]->lines[y]);
+            Ref newer = line_cache_row(cache, pictures[1]->lines[y]);
+            differing = 2 * differing + (((older ^ console->painted[0][y]) |
+                                          (newer ^ console->painted[1][y])) != 0);
+            rows[0][y] = line_cache_at(cache, console->painted[0][y] = older);
+            rows[1][y] = line_cache_at(cache, console->painted[1][y] = newer);
         }
+        changed[top / 64] = differing;
+    }
     bool comparable = console->painted_generation == cache->generation;
     painter_paint(console->painter, (Pictures){rows[0], rows[1], NULL}, comparable ? changed : NULL,
                   console->frame);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { BYTES_PER_SLOT = 64, HUGE_PAGE = 2 << 20 };
+enum { BYTES_PER_SLOT = 160, HUGE_PAGE = 2 << 20 };
 
 static size_t table_bytes(const Arena *arena) {
     return ARENA_TABLES * arena->table_size * sizeof(Ref);

@@ -8,18 +8,22 @@ enum {
 };
 
 /* For each set of objects, the collisions that may happen among them. */
-static uint16_t possible_collisions[ALL_OBJECTS + 1];
+static uint16_t collisions_among[ALL_OBJECTS + 1];
 
 void fast_forward_prepare(void) {
     for (unsigned active = 0; active <= ALL_OBJECTS; active++)
         for (int bit = 0; bit < 2 * COLLISION_REGISTERS; bit++) {
             const uint8_t *pair = COLLIDING[bit];
             if (pair[0] != pair[1] && active >> pair[0] & active >> pair[1] & 1)
-                possible_collisions[active] |= 1 << bit;
+                collisions_among[active] |= 1 << bit;
         }
 }
 
-static inline unsigned active_at_first(const TiaRegisters *registers) {
+uint32_t possible_collisions(unsigned active) {
+    return collisions_among[active & ALL_OBJECTS];
+}
+
+__attribute__((always_inline)) inline unsigned active_objects(const TiaRegisters *registers) {
     return ((registers->graphics[0] | registers->delayed_graphics[0]) != 0) << PLAYER0 |
            ((registers->graphics[1] | registers->delayed_graphics[1]) != 0) << PLAYER1 |
            (registers->missile_enabled[0] != 0) << MISSILE0 |
@@ -43,8 +47,8 @@ static inline unsigned activated_by(Write write) {
     return effects[(uint8_t)write != 0][write_register(write)];
 }
 
-unsigned active_objects(const TiaRegisters *registers, const Write *writes, const Write *end) {
-    unsigned active = active_at_first(registers);
+unsigned activated_objects(const Write *writes, const Write *end) {
+    unsigned active = 0;
     for (; writes < end; writes++)
         active |= activated_by(*writes);
     return active;
@@ -69,14 +73,14 @@ static inline void apply_line(Tia *tia, const Write *writes, int count, bool hmo
 
 const Write *fast_forward_line(const LineCache *cache, Tia *tia, const Write *log, Write start) {
     Write writes[MOST_LINE_WRITES];
-    unsigned active = active_at_first(&tia->registers);
+    unsigned active = active_objects(&tia->registers);
     int count = 0;
     for (Write write; (write = log[count] - start) < PAST_LINE; count++) {
         active |= activated_by(write);
         writes[count] = write;
     }
     uint32_t known = active & CHANGED_COLLISIONS ? 0 : tia->collisions;
-    if (possible_collisions[active & ALL_OBJECTS] & ~known) {
+    if (possible_collisions(active) & ~known) {
         Segment segment = {.writes = writes,
                            .count = count,
                            .to = WHOLE_LINE,

@@ -3,10 +3,6 @@
 #include "../chips/tia_rules.h"
 #include "line_inputs.h"
 
-/* The hash tables. Registers and rows are interned. The other two use linear probing: a record lies
- * at most MOST_PROBES slots after its hash, and if it is crowded out it is simply made again. */
-typedef enum { REGISTERS_TABLE, ROWS_TABLE, WRITES_TABLE, RESULTS_TABLE, TABLES } Table;
-
 enum {
     MOST_PROBES = 8,
     GROUP_BYTES = WRITE_GROUP * sizeof(Write),
@@ -163,7 +159,7 @@ static Ref add_writes(LineCache *cache, Ref registers, const Write *writes, int 
     assert(count <= MOST_LINE_WRITES && writes[count] == PAST_LINE);
     Ref ref = arena_take(&cache->arena, sizeof(LineWrites) + padded_size(count));
     LineWrites *line = line_cache_at(cache, ref);
-    *line = (LineWrites){.registers = registers, .count = (uint16_t)count};
+    *line = (LineWrites){.registers = registers, .count = (uint8_t)count};
     for (int at = 0; at <= count; at += WRITE_GROUP)
         memcpy(line->writes + at, writes + at, GROUP_BYTES);
     find_line_inputs(line, line_cache_at(cache, registers), cache->hmove_blanks);
@@ -293,13 +289,13 @@ static Ref add_result(LineCache *cache, Ref line_ref, ObjectBytes start, bool dr
     return ref;
 }
 
-Ref line_cache_find_result(LineCache *cache, Ref line_ref, ObjectBytes objects, bool draws) {
+Ref line_cache_find_result(LineCache *cache, const ResultKey *key, bool draws) {
+    Ref line_ref = key->line;
+    ObjectBytes start = key->start;
+    uint32_t hash = key->hash;
     const LineWrites *line = line_cache_at(cache, line_ref);
-    ObjectBytes start = objects & line->read;
     if (!line->result) /* most lines only ever have one result, so the first gets no slot */
         return add_result(cache, line_ref, start, draws);
-    uint32_t hash = hash_bytes(line_ref, &start, sizeof start);
-    __builtin_prefetch(arena_slot(&cache->arena, RESULTS_TABLE, hash));
     const LineResult *last = line_cache_at(cache, line->result);
     if (!memcmp(&last->start, &start, sizeof start))
         return line->result;

@@ -28,6 +28,10 @@ typedef struct {
     Ref lines[PICTURE_ROWS]; /* a LineResult for each row; zero is a black row */
 } Picture;
 
+/* The hash tables. Registers and rows are interned. The other two use linear probing: a record lies
+ * a few slots after its hash at most, and if it is crowded out it is simply made again. */
+typedef enum { REGISTERS_TABLE, ROWS_TABLE, WRITES_TABLE, RESULTS_TABLE, TABLES } Table;
+
 /* New rows wait here and are interned together, so that their waits for memory overlap. */
 enum { MOST_DRAWN_ROWS = 16 };
 typedef struct {
@@ -84,9 +88,30 @@ Ref line_cache_copy_pixels(LineCache *cache, const LineCache *from, Ref result);
 /* The first stage of a lookup: finds or adds a LineWrites. `writes` must be padded as its are. */
 Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes, int count);
 
-/* The second stage: finds or adds a LineResult. With `draws`, a new result is drawn at once, which
- * is cheaper than drawing it later. */
-Ref line_cache_find_result(LineCache *cache, Ref line, ObjectBytes objects, bool draws);
+/* A lookup in the second stage. It waits for memory twice, so a replay takes several through each
+ * of these three steps together. */
+typedef struct {
+    ObjectBytes start; /* masked by the line's `read` */
+    Ref line;
+    uint32_t hash;
+} ResultKey;
+
+static inline ResultKey line_cache_fetch_slot(const LineCache *cache, Ref line, ObjectBytes start) {
+    uint32_t hash = hash_bytes(line, &start, sizeof start);
+    __builtin_prefetch(arena_slot(&cache->arena, RESULTS_TABLE, hash));
+    return (ResultKey){start, line, hash};
+}
+
+static inline void line_cache_fetch_result(const LineCache *cache, const ResultKey *key) {
+    Ref slot = *arena_slot(&cache->arena, RESULTS_TABLE, key->hash);
+    const uint8_t *result = line_cache_at(cache, slot - slot % ARENA_ALIGNMENT);
+    __builtin_prefetch(result);
+    __builtin_prefetch(result + sizeof(LineResult) - 1);
+}
+
+/* Finds or adds a LineResult. With `draws`, a new one is drawn at once, which is cheaper than
+ * drawing it later. */
+Ref line_cache_find_result(LineCache *cache, const ResultKey *key, bool draws);
 
 /* Gives the results that have been drawn their rows. Call it at the end of a frame. */
 void line_cache_store_drawn(LineCache *cache);

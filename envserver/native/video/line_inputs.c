@@ -1,11 +1,14 @@
 #include "line_inputs.h"
 
 #include "../chips/tia_rules.h"
+#include "fast_forward.h"
 
 /* Sets of the bytes of an ObjectState, with a bit for each. */
 typedef struct {
-    unsigned read; /* those whose starting value may matter */
-    unsigned set;  /* those that the line has overwritten so far */
+    unsigned read;       /* those whose starting value may matter to the TIA's state at the end */
+    unsigned shown;      /* those whose starting value may matter to the pixels and collisions */
+    unsigned set;        /* those that the line has overwritten so far */
+    uint32_t collisions; /* those that the objects drawn together can have */
 } Uses;
 
 /* Where each array's bits start in such a set. */
@@ -60,7 +63,8 @@ static void note_drawing(Uses *uses, const TiaRegisters *registers) {
     bool scored = playfield && registers->ctrlpf & SCORE_BIT;
     unsigned colours = scored ? BOTH_PLAYERS : (enabled | enabled >> MISSILE0) & BOTH_PLAYERS;
     colours |= (playfield | enabled >> BALL) << COLOUR_PLAYFIELD | 1 << COLOUR_BACKGROUND;
-    uses->read |= enabled << X | (colours << COLOUR & ~uses->set);
+    uses->collisions |= possible_collisions(enabled | playfield << PLAYFIELD);
+    uses->shown |= enabled << X | (colours << COLOUR & ~uses->set);
 }
 
 /* Turns a set of bytes into a mask, with ones in those bytes. */
@@ -86,7 +90,8 @@ void find_line_inputs(LineWrites *line, const TiaRegisters *registers, bool hmov
         note_write(&uses, &tia.registers, write);
         tia_apply(&tia, *write, hmove_blanks);
     }
-    line->kept_collisions = (uint16_t)tia.collisions;
-    line->read = mask_of(uses.read);
+    line->kept_collisions = (int8_t)tia.collisions;
+    line->possible_collisions = (uint16_t)uses.collisions;
+    line->read = mask_of(uses.read | uses.shown);
     line->kept = ~mask_of(uses.set | (uses.read & ALL_MOVABLE << X));
 }

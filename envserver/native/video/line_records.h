@@ -17,11 +17,12 @@ typedef uint8_t ObjectBytes __attribute__((vector_size(sizeof(ObjectState))));
 /* The first part of a line's key: the registers at its start, and its writes. */
 typedef struct {
     Ref registers;
-    uint16_t count;
-    uint16_t kept_collisions; /* a mask: zero if the line clears the collisions, otherwise ones */
-    Ref successor;            /* a guess: the LineWrites that was last found on the line below */
-    Ref result;               /* a guess: the LineResult that was last found for this one */
-    ObjectBytes read;         /* ones in the starting bytes on which the result depends */
+    uint8_t count;
+    int8_t kept_collisions; /* a mask: zero if the line clears the collisions, otherwise ones */
+    uint16_t possible_collisions; /* those that it has for some positions of its objects */
+    Ref successor;    /* a guess: the LineWrites that was last found on the line below */
+    Ref result;       /* a guess: the LineResult that was last found for this one */
+    ObjectBytes read; /* ones in the starting bytes on which the result depends */
     ObjectBytes kept; /* ones in the bytes that the line keeps, or moves by a fixed amount */
     Write writes[];   /* then PAST_LINE, at least once, to the end of a WRITE_GROUP */
 } LineWrites;
@@ -44,13 +45,22 @@ static_assert(_Alignof(LineWrites) <= ARENA_ALIGNMENT && _Alignof(LineResult) <=
               "the arena must align every record");
 static_assert(offsetof(LineWrites, writes) == sizeof(LineWrites), "the writes follow the record");
 static_assert(MOST_LINE_WRITES % WRITE_GROUP == 0, "the longest line's padding is one group");
-static_assert(2 * COLLISION_REGISTERS <= 16, "`kept_collisions` has a bit for every collision");
+static_assert(2 * COLLISION_REGISTERS <= 16, "`possible_collisions` has a bit for every collision");
 
 /* Subtracts the positions modulo LINE_PIXELS, and the other bytes modulo 256. */
 __attribute__((always_inline)) static inline ObjectBytes subtract_objects(ObjectBytes from,
                                                                           ObjectBytes amount) {
     const ObjectBytes moduli = {LINE_PIXELS, LINE_PIXELS, LINE_PIXELS, LINE_PIXELS, LINE_PIXELS};
     return from - amount + ((ObjectBytes)(from < amount) & moduli);
+}
+
+/* The starting bytes that can change only a line's pixels and collisions: the colours, and the
+ * positions that it keeps. Results that differ only in these leave the TIA alike. */
+__attribute__((always_inline)) static inline ObjectBytes only_shown(const LineWrites *line) {
+    static_assert(offsetof(ObjectState, colours) == 10, "where the four colours are");
+    const ObjectBytes positions = {255, 255, 255, 255, 255};
+    const ObjectBytes colours = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 255, 255};
+    return (line->kept & positions) | colours;
 }
 
 #endif

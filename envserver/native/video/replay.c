@@ -61,9 +61,12 @@ INLINE bool same_writes_portable(const LineWrites *line, const Write *log, Write
     return true;
 }
 
+INLINE bool is_zero(ObjectBytes bytes) {
+    return !(((Halves)bytes)[0] | ((Halves)bytes)[1]);
+}
+
 INLINE bool same_objects(const LineWrites *line, const LineResult *result, ObjectBytes objects) {
-    Halves difference = (Halves)((objects & line->read) ^ result->start);
-    return !(difference[0] | difference[1]);
+    return is_zero((objects & line->read) ^ result->start);
 }
 
 /* The state of a replay at the start of a line. */
@@ -118,32 +121,79 @@ INLINE Ref find_line_writes(LineCache *cache, const Cursor *cursor, SameWrites *
     return line;
 }
 
-/* Finds the result of a line that differs from the same row of the frame before last. */
-INLINE Ref look_up_line(LineCache *cache, const Replay *replay, int y, const Cursor *cursor,
-                        SameWrites *same_writes) {
-    const LineResult *first = line_cache_at(cache, replay->results[y]);
-    const LineResult *second = line_cache_at(cache, replay->previous[y]);
-    prefetch_guesses(cache->arena.bytes, replay->previous + y, 1); /* misses come in runs */
-    Ref found;
-    if (matches(line_cache_at(cache, second->line), cursor, same_writes)) {
-        if (same_objects(line_cache_at(cache, second->line), second, cursor->objects))
-            return replay->previous[y];
-        found = second->line;
-    } else if (matches(line_cache_at(cache, first->line), cursor, same_writes)) {
-        found = first->line;
-    } else {
-        found = find_line_writes(cache, cursor, same_writes);
-    }
-    LineWrites *line = line_cache_at(cache, found);
+/* Rows whose results are yet to be found. The replay has gone on past them with another result of
+ * the same LineWrites, which leaves the TIA alike but for the collisions. */
+enum { MOST_PUT_OFF = 32 };
+typedef struct {
+    int count;
+    ResultKey keys[MOST_PUT_OFF];
+    uint8_t rows[MOST_PUT_OFF];
+} PutOff;
+
+INLINE const LineResult *find_result(LineCache *cache, const Replay *replay, int y,
+                                     const ResultKey *key) {
+    LineWrites *line = line_cache_at(cache, key->line);
     size_t used = cache->arena.used;
-    Ref result =
-        line_cache_find_result(cache, found, cursor->objects, replay->frame_use == FRAME_SHOWN);
+    Ref result = line_cache_find_result(cache, key, replay->frame_use == FRAME_SHOWN);
     MissKind miss = ALREADY_CACHED;
     if (cache->arena.used != used)
         miss = line->result ? NEW_OBJECTS : NEW_WRITES;
     replay->miss_scores[y] += MISS_COSTS[miss];
-    line->result = result;
-    return result;
+    return line_cache_at(cache, replay->results[y] = line->result = result);
+}
+
+/* Returns the collisions of those rows. */
+static uint32_t find_put_off(LineCache *cache, const Replay *replay, PutOff *put_off) {
+    uint32_t collisions = 0;
+    for (int index = 0; index < put_off->count; index++)
+        line_cache_fetch_result(cache, &put_off->keys[index]);
+    for (int index = 0; index < put_off->count; index++) {
+        const LineResult *result =
+            find_result(cache, replay, put_off->rows[index], &put_off->keys[index]);
+        collisions |= result->collisions;
+        for (int x = 0; x < LINE_PIXELS; x += CACHE_LINE)
+            __builtin_prefetch(line_cache_at(cache, result->row + x), 0, 2);
+    }
+    put_off->count = 0;
+    return collisions;
+}
+
+/* Passes a line that differs from the same row of the frame before last. */
+INLINE void pass_missed_line(LineCache *cache, const Replay *replay, int y, Cursor *cursor,
+                             PutOff *put_off, SameWrites *same_writes) {
+    const LineResult *first = line_cache_at(cache, replay->results[y]);
+    const LineResult *second = line_cache_at(cache, replay->previous[y]);
+    prefetch_guesses(cache->arena.bytes, replay->previous + y, 1); /* misses come in runs */
+    const LineResult *alike = second;
+    Ref found = second->line, ref = replay->previous[y];
+    if (!matches(line_cache_at(cache, found), cursor, same_writes)) {
+        found = first->line;
+        ref = replay->results[y];
+        if (!matches(line_cache_at(cache, found), cursor, same_writes)) {
+            found = find_line_writes(cache, cursor, same_writes);
+            ref = ((const LineWrites *)line_cache_at(cache, found))->result;
+        }
+        alike = line_cache_at(cache, ref);
+    }
+    const LineWrites *line = line_cache_at(cache, found);
+    ObjectBytes start = cursor->objects & line->read;
+    if (put_off->count == MOST_PUT_OFF || !line->kept_collisions)
+        cursor->collisions |= find_put_off(cache, replay, put_off);
+    if (ref && is_zero(start ^ alike->start)) {
+        replay->miss_scores[y] += alike != second;
+        replay->results[y] = ref;
+        pass_line(cursor, line, alike);
+    } else if (ref && is_zero((start ^ alike->start) & ~only_shown(line))) {
+        uint32_t collisions = cursor->collisions & line->kept_collisions;
+        put_off->keys[put_off->count] = line_cache_fetch_slot(cache, found, start);
+        __builtin_prefetch(line_cache_at(cache, line->result));
+        put_off->rows[put_off->count++] = (uint8_t)y;
+        pass_line(cursor, line, alike);
+        cursor->collisions = collisions;
+    } else {
+        ResultKey key = line_cache_fetch_slot(cache, found, start);
+        pass_line(cursor, line, find_result(cache, replay, y, &key));
+    }
 }
 
 /* The row's guess often starts with the same registers, which saves a lookup. */
@@ -163,6 +213,8 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
     memcpy(&cursor.objects, &tia->objects, sizeof cursor.objects);
     Ref *results = replay->results;
     cursor.collisions = tia->collisions;
+    PutOff put_off;
+    put_off.count = 0;
     int y = replay->y;
     for (int end = replay->end; y < end; y++) {
         prefetch_guesses(arena, results + y, LOOKAHEAD);
@@ -174,12 +226,15 @@ INLINE void replay_cached(LineCache *cache, Tia *tia, Replay *replay, SameWrites
                              0)) {
             if (replay->miss_scores[y] >= BYPASS_SCORE)
                 break;
-            results[y] = look_up_line(cache, replay, y, &cursor, same_writes);
-            result = (const LineResult *)(arena + results[y]);
-            line = (const LineWrites *)(arena + result->line);
+            pass_missed_line(cache, replay, y, &cursor, &put_off, same_writes);
+            continue;
         }
+        if (__builtin_expect(!line->kept_collisions, 0))
+            find_put_off(cache, replay, &put_off);
         pass_line(&cursor, line, result);
     }
+    if (put_off.count)
+        cursor.collisions |= find_put_off(cache, replay, &put_off);
     cursor_to_tia(arena, &cursor, tia);
     replay->y = y;
     replay->log = cursor.log;
@@ -198,6 +253,15 @@ INLINE void replay_uncached(LineCache *cache, Tia *tia, Replay *replay) {
         replay->miss_scores[y] = SCORE_AFTER_RETRY;
 }
 
+/* In a skipped frame, another result of the same LineWrites will do if it leaves the TIA alike, and
+ * the line can have no collision that is not known already. */
+INLINE bool stands_in(const LineWrites *line, const LineResult *result, const Cursor *cursor) {
+    ObjectBytes difference = (cursor->objects & line->read) ^ result->start;
+    return is_zero(difference) ||
+           (is_zero(difference & ~only_shown(line)) &&
+            !(line->possible_collisions & ~(cursor->collisions & line->kept_collisions)));
+}
+
 /* Follows the guesses from row `y` for as long as they are right. Returns the row after. */
 INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
                           SameWrites *same_writes) {
@@ -210,16 +274,24 @@ INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
     if (!same_writes(line, cursor.log, cursor.start))
         return y;
     memcpy(&cursor.objects, &tia->objects, sizeof cursor.objects);
-    if (!same_objects(line, result, cursor.objects) ||
+    if (!stands_in(line, result, &cursor) ||
         memcmp(arena + line->registers, &tia->registers, sizeof tia->registers))
         return y;
     do {
         pass_line(&cursor, line, result);
-        prefetch_guesses(arena, guesses + ++y, LOOKAHEAD);
+        if (++y == replay->end)
+            break;
+        prefetch_guesses(arena, guesses + y, LOOKAHEAD);
         result = (const LineResult *)(arena + guesses[y]);
         line = (const LineWrites *)(arena + result->line);
-    } while (y < replay->end && matches(line, &cursor, same_writes) &&
-             same_objects(line, result, cursor.objects));
+        if (!matches(line, &cursor, same_writes)) {
+            prefetch_guesses(arena, replay->previous + y, 1);
+            result = (const LineResult *)(arena + replay->previous[y]);
+            line = (const LineWrites *)(arena + result->line);
+            if (!matches(line, &cursor, same_writes))
+                break;
+        }
+    } while (stands_in(line, result, &cursor));
     cursor_to_tia(arena, &cursor, tia);
     replay->log = cursor.log;
     return y;
@@ -274,8 +346,10 @@ AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay
 #endif
 
 void replay_start_frame(uint8_t *miss_scores) {
-    for (int y = 0; y < PICTURE_ROWS; y++)
-        miss_scores[y] -= miss_scores[y] > 0 && miss_scores[y] < BYPASS_SCORE;
+    typedef int8_t Scores __attribute__((vector_size(16), aligned(1), may_alias));
+    static_assert(BYPASS_SCORE <= INT8_MAX, "the scores that fall are positive as signed bytes");
+    for (Scores *at = (Scores *)miss_scores; at < (Scores *)(miss_scores + PICTURE_ROWS); at++)
+        *at += (*at > 0) & (*at < (int8_t)BYPASS_SCORE);
 }
 
 void replay_lines(LineCache *cache, Tia *tia, Replay *replay) {

@@ -89,6 +89,7 @@ void video_open_log(Video *video, const Raster *raster, Write *log) {
     video->skipped[raster->front].covered = video->skipped[raster->front].end = 0;
     assert(video->height <= MOST_PICTURE_HEIGHT);
     video->unread = video->unfollowed = video->log_end = log;
+    video->scanned = NULL;
     video->last_access = video->registers = 0;
     memset(video->read_cycles, 0, sizeof video->read_cycles);
     if (video->frame_use != FRAME_SKIPPED)
@@ -245,6 +246,7 @@ static void replay_until(Video *video, Raster *raster, uint32_t end) {
 /* Finishes the lines above `line`. If that is outside the picture, its writes are applied too. */
 static void catch_up(Video *video, Raster *raster, uint32_t line) {
     assert(video->unread <= video->log_end);
+    video->scanned = NULL;
     if (video->cache->follows_written) {
         written_follow(&raster->written, video->unfollowed, video->log_end);
         video->unfollowed = video->log_end;
@@ -279,25 +281,33 @@ static unsigned register_bits(const Tia *tia, unsigned reg) {
     return tia->collisions >> 2 * reg & 3;
 }
 
-static bool current_line_matters(const Video *video, const Tia *tia, unsigned reg, int clock) {
-    unsigned active = active_objects(&tia->registers, video->unread, video->log_end);
-    if (active & CHANGED_COLLISIONS)
-        return true;
-    for (int bit = 0; bit < 2 && clock + RESET_OVERRUN > HBLANK_CLOCKS; bit++) {
-        const uint8_t *pair = COLLIDING[2 * reg + bit];
-        if (!(register_bits(tia, reg) >> bit & 1) && active >> pair[0] & active >> pair[1] & 1)
-            return true;
+/* The unread writes can set a collision only if both of its objects may be on in them. Returns
+ * whether that settles a register, and if so its `bits`. */
+static bool is_settled(Video *video, const Tia *tia, unsigned reg, unsigned *bits) {
+    if (!video->scanned) {
+        video->scanned = video->unread;
+        video->active = active_objects(&tia->registers);
     }
-    return false;
+    video->active |= activated_objects(video->scanned, video->log_end);
+    video->scanned = video->log_end;
+    *bits = video->active & CHANGED_COLLISIONS ? 0 : register_bits(tia, reg);
+    return !(possible_collisions(video->active) >> 2 * reg & 3 & ~*bits);
 }
 
-/* The current line is swept on a copy of the TIA, so that it can still go through the cache as a
- * whole line later. */
+/* Some games read on every line, and most of those reads need no replay. The current line is swept
+ * on a copy of the TIA, so that it can still go through the cache as a whole line later. */
 unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t cycle) {
+    enum { MOST_SCANNED = 128 }; /* more writes than this are not worth a look */
+    unsigned bits;
+    const Write *first = video->scanned ? video->scanned : video->unread;
+    if (video->log_end - first <= MOST_SCANNED && is_settled(video, &raster->tia, reg, &bits))
+        return bits;
     catch_up(video, raster, line_of(cycle));
     int clock = clock_in_line(raster, cycle);
-    if (!in_picture(video, raster->line) || !current_line_matters(video, &raster->tia, reg, clock))
+    if (!in_picture(video, raster->line))
         return register_bits(&raster->tia, reg);
+    if (is_settled(video, &raster->tia, reg, &bits) || clock + RESET_OVERRUN <= HBLANK_CLOCKS)
+        return bits;
     Write writes[MOST_PADDED_WRITES];
     Raster copy = *raster;
     Segment segment = current_segment(video, &copy, clock, writes);

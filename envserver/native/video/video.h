@@ -47,6 +47,8 @@ typedef struct {
     Write *log_end;       /* where the next write goes */
     const Write *unread;  /* the first write not yet applied */
     Write *unfollowed;    /* the first that `Raster.written` has not seen */
+    const Write *scanned; /* `active` covers the unread writes before this one. May be NULL */
+    unsigned active;      /* see `active_objects` */
     uint32_t last_access; /* the cycle of the last access that was not logged, or 0 */
     Ref registers;        /* the TIA's registers in the cache after a replay; otherwise 0 */
     uint32_t first_line, height;
