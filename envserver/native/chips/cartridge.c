@@ -118,11 +118,10 @@ uint8_t cartridge_read(Cartridge *cartridge, Rom *rom, unsigned address, uint32_
     unsigned offset = address % VIEW_SIZE;
     if (rom->has_ram && offset >= CARTRIDGE_RAM_READ_PORT && offset < RAM_END)
         return cartridge->ram[offset - CARTRIDGE_RAM_READ_PORT];
-    if (rom->banking == BANKING_DPC && (offset < rom->plain_start || offset >= rom->plain_end)) {
+    if (rom->banking == BANKING_DPC && offset < DPC_READ_END)
+        return dpc_read(&cartridge->dpc, rom->image + DPC_PROGRAM_BYTES, offset, cycle);
+    if (rom->banking == BANKING_DPC && (offset < rom->plain_start || offset >= rom->plain_end))
         dpc_clock_random(&cartridge->dpc);
-        if (offset < DPC_READ_END)
-            return dpc_read(&cartridge->dpc, rom->image + DPC_PROGRAM_BYTES, offset, cycle);
-    }
     if (rom_is_hotspot(rom, offset))
         switch_banks(cartridge, rom, offset);
     return rom_view(rom, cartridge_mapping(cartridge, rom, address))[offset];

@@ -25,44 +25,41 @@ static void set_low(Dpc *dpc, int fetcher, int low) {
     dpc->counts[fetcher] = (uint16_t)((dpc->counts[fetcher] & HIGH_BITS) | low);
 }
 
+/* A voice's wave changes too irregularly for branches. */
 static void tick_voice(Dpc *dpc, int fetcher, int ticks) {
     int top = dpc->tops[fetcher];
-    int low = top ? (uint8_t)dpc->counts[fetcher] - ticks % (top + 1) : 0;
-    if (low < 0)
-        low += top + 1;
-    if (low <= dpc->bottoms[fetcher])
-        dpc->windows[fetcher] = 0;
-    else if (low <= top)
-        dpc->windows[fetcher] = UINT8_MAX;
+    int low = top ? (uint8_t)dpc->counts[fetcher] - (ticks > top ? ticks % (top + 1) : ticks) : 0;
+    low += (top + 1) & -(low < 0);
+    dpc->windows[fetcher] =
+        (dpc->windows[fetcher] | -(low <= top)) & -(low > dpc->bottoms[fetcher]);
     set_low(dpc, fetcher, low);
 }
 
-static uint8_t read_sound(Dpc *dpc, uint32_t cycle) {
+__attribute__((noinline)) static uint8_t read_sound(Dpc *dpc, uint32_t cycle) {
     double exact =
         MUSIC_HZ * (int32_t)(cycle - dpc->music_cycle) / PROCESSOR_HZ + dpc->music_fraction;
     int ticks = (int)exact, level = 0;
     dpc->music_cycle = cycle;
     dpc->music_fraction = exact - ticks;
+#pragma GCC unroll 3
     for (int fetcher = FIRST_VOICE; fetcher < DPC_FETCHERS; fetcher++) {
         if (!in_music_mode(dpc, fetcher))
             continue;
         if (ticks > 0)
             tick_voice(dpc, fetcher, ticks);
-        if (dpc->windows[fetcher])
-            level += QUIETEST_VOICE + fetcher - FIRST_VOICE;
+        level += (QUIETEST_VOICE + fetcher - FIRST_VOICE) & -(dpc->windows[fetcher] != 0);
     }
     return (uint8_t)level;
 }
 
 uint8_t dpc_read(Dpc *dpc, const uint8_t *display, unsigned offset, uint32_t cycle) {
     assert(offset < DPC_READ_END);
+    dpc_clock_random(dpc);
     int fetcher = offset % DPC_FETCHERS;
     uint8_t low = (uint8_t)dpc->counts[fetcher], value = 0;
     uint8_t data = display[~dpc->counts[fetcher] & COUNT_BITS];
-    if (low == dpc->tops[fetcher])
-        dpc->windows[fetcher] = UINT8_MAX;
-    else if (low == dpc->bottoms[fetcher])
-        dpc->windows[fetcher] = 0;
+    dpc->windows[fetcher] =
+        (dpc->windows[fetcher] & -(low != dpc->bottoms[fetcher])) | -(low == dpc->tops[fetcher]);
     switch (offset / DPC_FETCHERS) {
     case READ_RANDOM_OR_SOUND:
         value = fetcher < FIRST_SOUND_READ ? dpc->random : read_sound(dpc, cycle);

@@ -19,7 +19,8 @@ typedef struct {
     uint8_t unused[2];
 } Dpc;
 
-/* Call this before every access that the chip sees. It steps the random number generator. */
+/* Steps the random number generator, as every access that the chip sees does. `dpc_read` calls it.
+ */
 void dpc_clock_random(Dpc *dpc);
 uint8_t dpc_read(Dpc *dpc, const uint8_t *display, unsigned offset, uint32_t cycle);
 void dpc_write(Dpc *dpc, unsigned offset, uint8_t value);
