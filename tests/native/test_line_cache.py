@@ -153,3 +153,22 @@ def test_a_player_that_only_its_delay_shows_collides_in_a_skipped_frame(side):
     engine = started("seaquest", _rom([*code, JMP, 0x00, 0xF0]))
     step(engine, 0, frames=8)
     assert engine.ram[0, 0x10] == 0xFF
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_moving_players_collisions_count_until_a_later_line_clears_them(clears, frames):
+    """The player's lines are looked up late, and the line that clears is guessed at once."""
+    code = [*NEW_FRAME, *KEEP_PLAYING, STA, CXCLR, LDA, 0x70, STA, HMP0, STA, WSYNC, STA, HMOVE]
+    code += [*_wait(60), LDA, 0xFF, STA, GRP0, STA, PF0 + 1, *_wait(8)]
+    code += [LDA, 0, STA, GRP0, STA, PF0 + 1, *_wait(8), *[STA, CXCLR] * clears, *_wait(100)]
+    code += [LDA_RAM, CXP0FB, ASL, ROL_RAM, 0x90]  # a bit for each of the last eight frames
+    rom = _rom([*code, JMP, 0x00, 0xF0])
+    on, off = started("seaquest", rom), started("seaquest", rom, line_cache=False)
+    seen = set()
+    for _ in range(40):
+        for engine in on, off:
+            step(engine, 0, frames=frames)
+        assert on.ram[0, 0x10] == off.ram[0, 0x10]
+        seen.add(on.ram[0, 0x10] & 1)
+    assert seen == ({0} if clears else {0, 1})

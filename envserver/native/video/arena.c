@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+/* A sparser table would save a few probes, and miss the processor's cache more often. */
 enum { BYTES_PER_SLOT = 160, HUGE_PAGE = 2 << 20 };
 
 static size_t table_bytes(const Arena *arena) {

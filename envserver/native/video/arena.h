@@ -23,7 +23,7 @@ enum { ARENA_RED_ZONE = 16 };
 enum { ARENA_RED_ZONE = 0 };
 #endif
 
-enum { ARENA_ALIGNMENT = 16, ARENA_TABLES = 4, ARENA_PREFETCH_BYTES = 512, CACHE_LINE = 64 };
+enum { ARENA_ALIGNMENT = 16, ARENA_TABLES = 4, ARENA_PREFETCH_BYTES = 1024, CACHE_LINE = 64 };
 
 /* A record's offset in the arena. Zero means none. */
 typedef uint32_t Ref;
@@ -58,7 +58,8 @@ static inline Ref arena_take(Arena *arena, size_t size) {
     if (arena->used > arena->capacity)
         arena_overflow();
     ASAN_UNPOISON_MEMORY_REGION(arena->bytes + ref, size);
-    __builtin_prefetch(arena->bytes + arena->used + ARENA_PREFETCH_BYTES, true);
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch(arena->bytes + ref + ARENA_PREFETCH_BYTES + at, true);
     return ref;
 }
 

@@ -69,6 +69,7 @@ static inline void apply_line(Tia *tia, const Write *writes, int count, bool hmo
         tia_close_line(tia);
     /* Only a blank for the next line is left. */
     tia->registers.hmove_blank = hmove_blanks && tia->registers.hmove_cycle >= LINE_CYCLES - 1;
+    tia_pass_lines(&tia->registers, 1);
 }
 
 const Write *fast_forward_line(const LineCache *cache, Tia *tia, const Write *log, Write start) {
@@ -80,15 +81,9 @@ const Write *fast_forward_line(const LineCache *cache, Tia *tia, const Write *lo
         writes[count] = write;
     }
     uint32_t known = active & CHANGED_COLLISIONS ? 0 : tia->collisions;
-    if (possible_collisions(active) & ~known) {
-        Segment segment = {.writes = writes,
-                           .count = count,
-                           .to = WHOLE_LINE,
-                           .hmove_blanks = cache->hmove_blanks};
-        cache->sweep(tia, &segment, NULL);
-    } else {
+    if (possible_collisions(active) & ~known)
+        cache->sweep.line(tia, writes, count, cache->hmove_blanks, NULL);
+    else
         apply_line(tia, writes, count, cache->hmove_blanks);
-    }
-    tia_pass_lines(&tia->registers, 1);
     return log + count;
 }

@@ -56,11 +56,11 @@ bool line_cache_open(LineCache *cache, size_t budget, size_t pictures, bool hmov
         .enabled = !environment_flag("ENVSERVER_NO_LINE_CACHE"),
         .avx2 = avx2_usable(),
         .hmove_blanks = hmove_blanks,
-        .sweep = sweep_portable,
+        .sweep = SWEEP_PORTABLE,
     };
 #if AVX2_COMPILED
     if (cache->avx2)
-        cache->sweep = sweep_avx2;
+        cache->sweep = SWEEP_AVX2;
 #endif
     /* A cache that is just within its budget may still play a frame and draw every picture. */
     size_t rows = pictures * PICTURE_ROWS, space = rows * BARE_ROW_BYTES;
@@ -193,15 +193,6 @@ Ref line_cache_find_writes(LineCache *cache, Ref registers, const Write *writes,
     return ref;
 }
 
-/* Sweeps a whole line, and leaves the TIA at the start of the next. `pixels` may be NULL. */
-static inline void sweep_line(const LineCache *cache, Tia *tia, const Write *writes, int count,
-                              uint8_t *pixels) {
-    Segment segment = {
-        .writes = writes, .count = count, .to = WHOLE_LINE, .hmove_blanks = cache->hmove_blanks};
-    cache->sweep(tia, &segment, pixels);
-    tia_pass_lines(&tia->registers, 1);
-}
-
 /* Sets `tia` from a result's key alone, and plays its line. Bytes outside the key start at
  * zero. `pixels` may be NULL. */
 static void play_key(const LineCache *cache, const LineResult *result, Tia *tia, uint8_t *pixels) {
@@ -209,7 +200,7 @@ static void play_key(const LineCache *cache, const LineResult *result, Tia *tia,
     tia->registers = *(const TiaRegisters *)line_cache_at(cache, line->registers);
     memcpy(&tia->objects, &result->start, sizeof tia->objects);
     tia->collisions = 0;
-    sweep_line(cache, tia, line->writes, line->count, pixels);
+    cache->sweep.line(tia, line->writes, line->count, cache->hmove_blanks, pixels);
 }
 
 /* Another thread may be in `line_cache_copy_pixels`, where it must see the row whole or not at all.
@@ -317,6 +308,6 @@ Ref line_cache_find_result(LineCache *cache, const ResultKey *key, bool draws) {
 
 Ref line_cache_play_uncached(LineCache *cache, Tia *tia, const Write *writes, int count) {
     Ref ref = arena_take(&cache->arena, BARE_ROW_BYTES);
-    sweep_line(cache, tia, writes, count, begin_bare_row(cache, ref));
+    cache->sweep.line(tia, writes, count, cache->hmove_blanks, begin_bare_row(cache, ref));
     return ref;
 }

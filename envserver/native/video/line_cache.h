@@ -50,7 +50,7 @@ typedef struct {
     bool enabled;          /* if not, every line is swept, and the arena only stores pixels */
     bool avx2, hmove_blanks;
     bool follows_written; /* whether its consoles do: see written.h */
-    Sweep *sweep;
+    Sweep sweep;
     Prefetcher prefetcher; /* for the step that its thread is playing */
     int drawn_count;
     DrawnRow drawn[MOST_DRAWN_ROWS];

@@ -16,6 +16,11 @@ typedef struct {
     int count;
 } Prefetcher;
 
+__attribute__((always_inline)) static inline void prefetch_for_later(const void *address) {
+    enum { FOR_READING = 0, SECOND_LEVEL = 2 };
+    __builtin_prefetch(address, FOR_READING, SECOND_LEVEL);
+}
+
 /* The region that is added last is fetched first. */
 static inline void prefetcher_add(Prefetcher *prefetcher, const void *start, size_t size) {
     if (start && prefetcher->count < PREFETCHED_REGIONS) {
@@ -25,10 +30,9 @@ static inline void prefetcher_add(Prefetcher *prefetcher, const void *start, siz
 }
 
 __attribute__((always_inline)) static inline void prefetcher_step(Prefetcher *prefetcher) {
-    enum { FOR_READING = 0, SECOND_LEVEL = 2 };
     if (prefetcher->now.at < prefetcher->now.end) {
         for (int offset = 0; offset < PREFETCHED_A_LINE; offset += CACHE_LINE)
-            __builtin_prefetch((void *)(prefetcher->now.at + offset), FOR_READING, SECOND_LEVEL);
+            prefetch_for_later((void *)(prefetcher->now.at + offset));
         prefetcher->now.at += PREFETCHED_A_LINE;
     } else if (prefetcher->count) {
         prefetcher->now = prefetcher->later[--prefetcher->count];

@@ -1,8 +1,7 @@
 #include "replay.h"
 
+#include "cursor.h"
 #include "fast_forward.h"
-
-#define INLINE __attribute__((always_inline)) static inline
 
 /* Rows that rarely repeat, such as noise, are cheaper to sweep than to cache. So each row has a
  * miss score, which rises by the cost of each wrong guess and falls by one every frame. From
@@ -13,12 +12,6 @@ typedef enum { ALREADY_CACHED, NEW_OBJECTS, NEW_WRITES, MISS_KINDS } MissKind;
 static const uint8_t MISS_COSTS[MISS_KINDS] = {1, 2, 3};
 
 static_assert(SCORE_AFTER_RETRY < BYPASS_SCORE && RETRY_SCORE <= UINT8_MAX, "a score is one byte");
-
-typedef uint64_t Halves __attribute__((vector_size(16)));
-
-static Write line_start(uint32_t line) {
-    return line * LINE_CYCLES << WRITE_CYCLE_SHIFT;
-}
 
 /* Works on a group of writes at a time, which the compiler turns into one vector. */
 INLINE int gather_writes(const Write *restrict log, Write start, Write *restrict writes) {
@@ -35,76 +28,6 @@ INLINE int gather_writes(const Write *restrict log, Write start, Write *restrict
 
 int gather_line(const Write *log, uint32_t line, Write *writes) {
     return gather_writes(log, line_start(line), writes);
-}
-
-typedef bool SameWrites(const LineWrites *line, const Write *log, Write start);
-
-/* A write of a later line matches the padding, and nothing else. */
-INLINE bool same_writes_portable(const LineWrites *line, const Write *log, Write start) {
-    typedef int32_t Writes __attribute__((vector_size(16), aligned(sizeof(Write)), may_alias));
-    typedef Write Unsigned __attribute__((vector_size(sizeof(Writes))));
-    enum { LANES = sizeof(Writes) / sizeof(Write) };
-    uint32_t index = 0;
-    do {
-        Writes same = ~(Writes){0};
-#pragma GCC unroll 2
-        for (uint32_t at = index; at < index + WRITE_GROUP; at += LANES) {
-            Writes writes = (Writes)((Unsigned) * (const Writes *)(log + at) - start);
-            Writes expected = *(const Writes *)(line->writes + at);
-            same &=
-                (writes == expected) | (((Unsigned)writes >= PAST_LINE) & (expected == PAST_LINE));
-        }
-        if (~(((Halves)same)[0] & ((Halves)same)[1]))
-            return false;
-        index += WRITE_GROUP;
-    } while (index <= line->count);
-    return true;
-}
-
-INLINE bool is_zero(ObjectBytes bytes) {
-    return !(((Halves)bytes)[0] | ((Halves)bytes)[1]);
-}
-
-INLINE bool same_objects(const LineWrites *line, const LineResult *result, ObjectBytes objects) {
-    return is_zero((objects & line->read) ^ result->start);
-}
-
-/* The state of a replay at the start of a line. */
-typedef struct {
-    const Write *log;
-    Write start; /* the line's first cycle, shifted as in a Write */
-    Ref registers;
-    Ref line_above;
-    uint32_t collisions;
-    ObjectBytes objects;
-} Cursor;
-
-INLINE void pass_line(Cursor *cursor, const LineWrites *line, const LineResult *result) {
-    cursor->objects = subtract_objects(cursor->objects & line->kept, result->left);
-    cursor->registers = result->end_registers;
-    cursor->line_above = result->line;
-    cursor->log += line->count;
-    cursor->start += line_start(1);
-    cursor->collisions = (cursor->collisions & line->kept_collisions) | result->collisions;
-}
-
-INLINE void cursor_to_tia(const uint8_t *arena, const Cursor *cursor, Tia *tia) {
-    tia->registers = *(const TiaRegisters *)(arena + cursor->registers);
-    memcpy(&tia->objects, &cursor->objects, sizeof cursor->objects);
-    tia->collisions = cursor->collisions;
-}
-
-INLINE bool matches(const LineWrites *line, const Cursor *cursor, SameWrites *same_writes) {
-    return line->registers == cursor->registers && same_writes(line, cursor->log, cursor->start);
-}
-
-/* Prefetches the writes of the guess `lines` rows down, and the result twice as far down. */
-INLINE void prefetch_guesses(const uint8_t *arena, const Ref *guess, int lines) {
-    const uint8_t *line = arena + ((const LineResult *)(arena + guess[lines]))->line;
-    __builtin_prefetch(line);
-    __builtin_prefetch(line + sizeof(LineWrites) + WRITE_GROUP * sizeof(Write) - 1);
-    __builtin_prefetch(arena + guess[2 * lines]);
-    __builtin_prefetch(arena + guess[2 * lines] + sizeof(LineResult) - 1);
 }
 
 /* An object that moves up or down the screen brings the same lines in the same order, so the line
@@ -151,8 +74,8 @@ static uint32_t find_put_off(LineCache *cache, const Replay *replay, PutOff *put
         const LineResult *result =
             find_result(cache, replay, put_off->rows[index], &put_off->keys[index]);
         collisions |= result->collisions;
-        for (int x = 0; x < LINE_PIXELS; x += CACHE_LINE)
-            __builtin_prefetch(line_cache_at(cache, result->row + x), 0, 2);
+        for (int x = 0; x < LINE_PIXELS; x += CACHE_LINE) /* for the painter */
+            prefetch_for_later(line_cache_at(cache, result->row + x));
     }
     put_off->count = 0;
     return collisions;
@@ -262,7 +185,7 @@ INLINE bool stands_in(const LineWrites *line, const LineResult *result, const Cu
             !(line->possible_collisions & ~(cursor->collisions & line->kept_collisions)));
 }
 
-/* Follows the guesses from row `y` for as long as they are right. Returns the row after. */
+/* Follows the guesses from row `y` for as long as one stands in. Returns the row after. */
 INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
                           SameWrites *same_writes) {
     const Ref *guesses = replay->results;
@@ -300,7 +223,8 @@ INLINE int follow_guesses(const uint8_t *arena, Tia *tia, Replay *replay, int y,
 /* The picture is left as it is, and its lines serve only as guesses. */
 INLINE void replay_skipped(LineCache *cache, Tia *tia, Replay *replay, SameWrites *same_writes) {
     for (int y = replay->y; y < replay->end; y++) {
-        if ((y = follow_guesses(cache->arena.bytes, tia, replay, y, same_writes)) == replay->end)
+        if (replay->miss_scores[y] < BYPASS_SCORE &&
+            (y = follow_guesses(cache->arena.bytes, tia, replay, y, same_writes)) == replay->end)
             break;
         prefetcher_step(&cache->prefetcher);
         replay->log = fast_forward_line(cache, tia, replay->log, line_start(replay->top + y));
@@ -321,25 +245,6 @@ INLINE void replay_with(LineCache *cache, Tia *tia, Replay *replay, SameWrites *
 }
 
 #if AVX2_COMPILED
-#include <immintrin.h>
-
-/* Writes of later lines are clamped to PAST_LINE, so that they equal the padding. */
-AVX2_FUNCTION INLINE bool same_writes_avx2(const LineWrites *line, const Write *log, Write start) {
-    uint32_t index = 0;
-    do {
-        __m256i writes = _mm256_sub_epi32(_mm256_loadu_si256((const void *)(log + index)),
-                                          _mm256_set1_epi32((int)start));
-        __m256i difference = _mm256_min_epu32(writes, _mm256_set1_epi32(PAST_LINE)) ^
-                             _mm256_loadu_si256((const void *)(line->writes + index));
-        if (!_mm256_testz_si256(difference, difference))
-            return false;
-        index += WRITE_GROUP;
-    } while (index <= line->count);
-    return true;
-}
-
-static_assert(WRITE_GROUP * sizeof(Write) == sizeof(__m256i), "a group of writes is one vector");
-
 AVX2_FUNCTION static void replay_avx2(LineCache *cache, Tia *tia, Replay *replay) {
     replay_with(cache, tia, replay, same_writes_avx2);
 }

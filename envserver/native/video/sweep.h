@@ -23,14 +23,15 @@ typedef struct {
     StaleMasks *stale_masks; /* NULL if there are none. The sweep keeps them up to date */
 } Segment;
 
-/* Returns the clock that the beam stops on. `row` is NULL if no pixels are wanted; those that the
- * beam does not reach are left as they are. */
-typedef int Sweep(Tia *tia, const Segment *segment, uint8_t *row);
+/* In both, `row` is NULL if no pixels are wanted. */
+typedef struct {
+    /* Returns the clock that the beam stops on. Pixels that it does not reach are left alone. */
+    int (*segment)(Tia *tia, const Segment *segment, uint8_t *row);
+    /* The usual segment: a whole line, with no stale masks. It leaves the TIA at the next one. */
+    void (*line)(Tia *tia, const Write *writes, int count, bool hmove_blanks, uint8_t *row);
+} Sweep;
 
-Sweep sweep_portable;
-#if AVX2_COMPILED
-Sweep sweep_avx2;
-#endif
+extern const Sweep SWEEP_PORTABLE, SWEEP_AVX2;
 
 /* Fills the tables. Call it once, before anything else here. */
 void sweep_prepare(void);

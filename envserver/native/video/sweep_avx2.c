@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define KERNEL AVX2_FUNCTION __attribute__((always_inline)) static inline
+#define ENTRY AVX2_FUNCTION static
 
 KERNEL bool overlap(const Mask *one, const Mask *other) {
     return !_mm256_testz_si256((__m256i)*one, (__m256i)*other);
@@ -33,7 +34,5 @@ KERNEL void paint_lane(const uint8_t (*colours)[2 * LINE_PIXELS], int x, const u
 
 #include "sweep_steps.h"
 
-AVX2_FUNCTION int sweep_avx2(Tia *tia, const Segment *segment, uint8_t *row) {
-    return sweep(tia, segment, row);
-}
+const Sweep SWEEP_AVX2 = {sweep_segment, sweep_line};
 #endif

@@ -2,6 +2,7 @@
 #include "sweep_tables.h"
 
 #define KERNEL __attribute__((always_inline)) static inline
+#define ENTRY static
 
 typedef uint64_t Pixels __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -32,6 +33,4 @@ KERNEL void paint_lane(const uint8_t (*colours)[2 * LINE_PIXELS], int x, const u
 
 #include "sweep_steps.h"
 
-int sweep_portable(Tia *tia, const Segment *segment, uint8_t *row) {
-    return sweep(tia, segment, row);
-}
+const Sweep SWEEP_PORTABLE = {sweep_segment, sweep_line};

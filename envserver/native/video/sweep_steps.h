@@ -5,7 +5,7 @@
  * it affects, from the beam to the end of the line. After the last write, the collisions and the
  * pixels are computed from the planes.
  *
- * The including file defines KERNEL, the attributes of its functions, and these steps:
+ * The including file defines KERNEL and ENTRY, the attributes of its functions, and these steps:
  *   overlap     returns whether two masks share a pixel
  *   paint_lane  paints 32 pixels: the background, then each layer's colour where its bits are set
  */
@@ -238,7 +238,8 @@ KERNEL void update_colours_and_modes(Planes *planes, const Tia *tia, Write write
         update_modes(planes, &tia->registers, x, false);
 }
 
-KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool draws, bool partly) {
+/* Each call passes constants, so the compiler makes a version without the work that it skips. */
+KERNEL int sweep(Tia *tia, const Segment *segment, uint8_t *row, bool draws, bool partly) {
     const Write *write = segment->writes, *end = write + segment->count;
     Beam beam = {.clock = segment->from, .stale_masks = partly ? segment->stale_masks : NULL};
     int clock, counted_from = pixel_at(segment->from);
@@ -272,13 +273,22 @@ KERNEL int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row, bool dr
     return beam.clock;
 }
 
-/* Each call passes constants, so the compiler makes a version without the work that it skips. */
-KERNEL int sweep(Tia *tia, const Segment *segment, uint8_t *row) {
+ENTRY int sweep_segment(Tia *tia, const Segment *segment, uint8_t *row) {
     assert(segment->from >= 0 && segment->from <= LINE_CLOCKS + RESET_OVERRUN);
     if (!row && !segment->stale_masks)
-        return sweep_segment(tia, segment, NULL, false, false);
+        return sweep(tia, segment, NULL, false, false);
     if (segment->from == 0 && segment->to == WHOLE_LINE && !segment->stale_masks)
-        return sweep_segment(tia, segment, row, true, false);
+        return sweep(tia, segment, row, true, false);
     uint8_t unwanted[LINE_PIXELS];
-    return sweep_segment(tia, segment, row ? row : unwanted, true, true);
+    return sweep(tia, segment, row ? row : unwanted, true, true);
+}
+
+ENTRY void sweep_line(Tia *restrict tia, const Write *restrict writes, int count, bool hmove_blanks,
+                      uint8_t *restrict row) {
+    const Segment line = {writes, count, .to = WHOLE_LINE, .hmove_blanks = hmove_blanks};
+    if (row)
+        sweep(tia, &line, row, true, false);
+    else
+        sweep(tia, &line, NULL, false, false);
+    tia_pass_lines(&tia->registers, 1);
 }

@@ -136,7 +136,7 @@ static int sweep_displaced(Video *video, Raster *raster, const Segment *segment,
     for (int row = 0; row < 2; row++)
         if ((uint64_t)(top + row) < video->height)
             read_row(video, raster, (uint32_t)(top + row), pixels + row * LINE_PIXELS);
-    int clock = video->cache->sweep(&raster->tia, segment, pixels + x);
+    int clock = video->cache->sweep.segment(&raster->tia, segment, pixels + x);
     for (int row = 0; row < 2; row++)
         if ((uint64_t)(top + row) < video->height)
             write_row(video, raster, (uint32_t)(top + row), pixels + row * LINE_PIXELS);
@@ -149,10 +149,10 @@ static int sweep_row(Video *video, Raster *raster, const Segment *segment, uint3
     if (raster->displacement)
         return sweep_displaced(video, raster, segment, y);
     if (y >= video->height)
-        return cache->sweep(&raster->tia, segment, NULL);
+        return cache->sweep.segment(&raster->tia, segment, NULL);
     uint8_t pixels[LINE_PIXELS];
     read_row(video, raster, y, pixels);
-    int clock = cache->sweep(&raster->tia, segment, pixels);
+    int clock = cache->sweep.segment(&raster->tia, segment, pixels);
     write_row(video, raster, y, pixels);
     return clock;
 }
@@ -311,7 +311,7 @@ unsigned video_collisions(Video *video, Raster *raster, unsigned reg, uint32_t c
     Write writes[MOST_PADDED_WRITES];
     Raster copy = *raster;
     Segment segment = current_segment(video, &copy, clock, writes);
-    video->cache->sweep(&copy.tia, &segment, NULL);
+    video->cache->sweep.segment(&copy.tia, &segment, NULL);
     return register_bits(&copy.tia, reg);
 }
 
