@@ -88,7 +88,8 @@ static void prefetch_outputs(const Pool *pool, const Order *order) {
     *prefetcher = (Prefetcher){0};
     if (!pool->non_temporal)
         prefetcher_add(prefetcher, order->out, order->newest_only ? size : ring - size);
-    if (order->out && !order->newest_only)
+    bool has_state = order->kind == ORDER_SAVE || order->kind == ORDER_LOAD;
+    if (has_state || (order->out && !order->newest_only))
         prefetcher_add(prefetcher, stacks->frames + order->env * ring, ring);
     else
         prefetcher_add(prefetcher, stacks_frame(stacks, order->env, stacks->depth), size);

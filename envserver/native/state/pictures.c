@@ -64,6 +64,7 @@ uint8_t *pictures_write(uint8_t *out, PictureList list) {
         }
         uint8_t *run = NULL; /* the last code, if it may stand for more rows */
         for (uint32_t y = 0; y < height; y++) {
+            prefetcher_step(&cache->prefetcher);
             const uint8_t *row = rows.rows[index][y];
             Kind kind = same_row(row, base_row(&rows, index, y))      ? AS_BASE
                         : y && same_row(row, rows.rows[index][y - 1]) ? AS_ABOVE
@@ -119,8 +120,10 @@ void pictures_read(Reader *in, PictureList list) {
         for (uint32_t y = 0; y < height;) {
             uint8_t code = read_byte(in);
             int count = 1 + (code >> NUMBER_BITS <= AS_ABOVE ? code & MOST_NUMBER : 0);
-            for (; count && y < height; count--, y++)
+            for (; count && y < height; count--, y++) {
+                prefetcher_step(&cache->prefetcher);
                 loaded[index].lines[y] = read_row(in, code, cache, loaded, index, y);
+            }
         }
         if (index < list.count - 2) /* the last two are the board's */
             *list.pictures[index] = loaded[index];
