@@ -1,7 +1,6 @@
 """The connection to one shard's worker. Nothing else opens, uses or closes its socket."""
 
 from collections.abc import Sequence
-from ipaddress import ip_address
 
 from envserver_client.brokers.placement import ShardAssignment
 from envserver_client.frames.decoder import Target
@@ -111,7 +110,6 @@ class Connection:
         """Connect to this worker, directly or through its broker, in place of any other."""
         server, key = assignment.server, assignment.server.key
         address = server.address.resolved()
-        self.is_local = ip_address(address.host).is_loopback
         address = address if relayed else address._replace(port=assignment.port)
         channel = (
             DirectChannel(address, key) if zmtp.AVAILABLE else Channel(self._context, address, key)

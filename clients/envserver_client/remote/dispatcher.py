@@ -51,11 +51,8 @@ class Dispatcher:
             Exchange(Connection(context, each, bool(options.relay), stats), stats, options.recover)
             for each in placement.assignments
         ]
-        local = sum(each.connection.is_local for each in self.exchanges)
-        filling = usable_cores() / placement.threads
-        self._cores_taken = local if local >= filling else math.inf
-        """While so many shards are busy, the client would work on a core that one of them needs."""
-        may_spin = len(self.exchanges) < filling  # or else it would take a worker's core
+        # A client that spun would take a core from a pool that fills the machine.
+        may_spin = len(self.exchanges) * placement.threads < usable_cores()
         self._poller = zmtp.Poller(may_spin) if zmtp.AVAILABLE else Poller()
         self._closing = False
 
@@ -124,7 +121,7 @@ class Dispatcher:
                 watched += (own := channel.watched())
                 if not own:
                     seconds = min(seconds, channel.due_at - running_time())
-        if seconds and len(busy) < self._cores_taken:
+        if seconds:
             for _, exchange, _ in busy:
                 if not (request := exchange.flight[0]).prepared and request.target:
                     request.prepared = True
