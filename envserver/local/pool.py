@@ -1,5 +1,6 @@
 """Opens a pool in the learner's process."""
 
+import resource
 import secrets
 from functools import partial
 from typing import Any
@@ -28,7 +29,12 @@ def open_pool(
         return ThreadPool(factory, layout, options)
     from envserver.local.core_pool import CorePool  # which needs the C extension
 
-    return CorePool(plan, factory.seeds(range(num_envs)), layout, options)
+    try:
+        return CorePool(plan, factory.seeds(range(num_envs)), layout, options)
+    except MemoryError:
+        limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+        cause = "" if limit == resource.RLIM_INFINITY else f" Its ulimit -v is {limit >> 10}."
+        raise LimitError(f"This process has too little memory for the pool.{cause}") from None
 
 
 def _check_memory(num_envs: int, env_bytes: int) -> None:

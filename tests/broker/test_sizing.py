@@ -114,3 +114,20 @@ with envserver.make("Pong", 2, **options) as envs:
     print(tracemalloc.get_traced_memory()[1] / obs.nbytes)
 """)
     assert float(done.stdout) < 3, done
+
+
+@pytest.mark.parametrize(("spare_mb", "fits"), [(1400, True), (100, False)])
+def test_all_games_open_within_a_limit_on_address_space_or_the_error_names_it(spare_mb, fits):
+    done = python(f"""
+import psutil
+from envserver_client.catalogue.games import GAMES
+envserver.make("Pong", num_workers=0).close()
+process = psutil.Process()
+process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + ({spare_mb} << 20),) * 2)
+try:
+    with envserver.make(list(GAMES), num_workers=0, num_threads=2) as envs:
+        print(len(envs.reset()[0]))
+except envserver.EnvServerError as error:
+    print(error)
+""")
+    assert (done.stdout == "104\n") if fits else ("ulimit -v is" in done.stdout), done

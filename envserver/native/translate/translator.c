@@ -10,7 +10,7 @@
 #include "analysis/trace.h"
 #include "backend.h"
 
-enum { CODE_BYTES = 16 << 20, MOST_LINKS = 2 * VIEW_SIZE };
+enum { MOST_LINKS = 2 * VIEW_SIZE };
 
 static_assert(MOST_FRAME_LINES * LINE_CYCLES / FEWEST_CYCLES < RUN_INSTRUCTIONS,
               "guards do not count instructions before overtime");
@@ -33,6 +33,7 @@ struct Translator {
     Rom *rom;
     uint32_t overtime;
     uint8_t *memory;
+    size_t size;
     bool broken; /* the system refused to change the memory's protection */
     const BackendKind *kind;
     Backend *backend;
@@ -46,7 +47,7 @@ static bool protect(Translator *translator, int access) {
         return true;
     if (access == PROT_EXEC && translator->kind->publish)
         translator->kind->publish(translator->backend);
-    translator->broken |= mprotect(translator->memory, CODE_BYTES, PROT_READ | access) != 0;
+    translator->broken |= mprotect(translator->memory, translator->size, PROT_READ | access) != 0;
     return !translator->broken;
 }
 
@@ -73,13 +74,19 @@ bool translator_emits_machine_code(const Translator *translator) {
     return translator && translator->kind->machine_code;
 }
 
+/* Games use under a tenth of this. It is not more, since reserved memory counts for `ulimit -v`. */
+static size_t code_bytes(const Rom *rom) {
+    enum { FIXED_MB = 3, MOST_MB = 16 };
+    return (size_t)(FIXED_MB + rom->mappings < MOST_MB ? FIXED_MB + rom->mappings : MOST_MB) << 20;
+}
+
 Translator *translator_new(Rom *rom, uint32_t overtime, size_t threads) {
     Translator *translator =
         environment_flag("ENVSERVER_NO_TRANSLATOR") ? NULL : calloc(1, sizeof *translator);
     if (!translator)
         return NULL;
-    uint8_t *memory =
-        mmap(NULL, CODE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t size = translator->size = code_bytes(rom);
+    uint8_t *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
         free(translator);
         return NULL;
@@ -88,7 +95,7 @@ Translator *translator_new(Rom *rom, uint32_t overtime, size_t threads) {
     translator->rom = rom;
     translator->overtime = overtime;
     translator->memory = memory;
-    translator->backend = translator->kind->create(memory, CODE_BYTES, cartridge_map(rom));
+    translator->backend = translator->kind->create(memory, size, cartridge_map(rom));
     translator->seats = aligned_alloc(sizeof(Seat), threads * sizeof(Seat));
     while (translator->seats && translator->threads < threads)
         translator->seats[translator->threads++].taken = false;
@@ -104,7 +111,7 @@ void translator_free(Translator *translator) {
     block_table_free(&translator->blocks);
     free(translator->backend);
     free(translator->seats);
-    munmap(translator->memory, CODE_BYTES);
+    munmap(translator->memory, translator->size);
     free(translator);
 }
 
