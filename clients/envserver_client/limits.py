@@ -2,6 +2,7 @@
 
 HEADER_BYTES = 4096
 REQUEST_BYTES = 32 << 20
+REPLY_BYTES = 16 << 30
 PARTS = 4096
 """Parts in one request. A reply may have one for each env."""
 WINDOW = 8

@@ -334,3 +334,56 @@ def test_a_handshake_with_any_byte_changed_fails(keyring, key, name):
             with pytest.raises(ConnectionAbortedError):
                 tap.shake_hands(change)
             assert not tap.server.link
+
+
+@pytest.mark.parametrize(
+    ("properties", "fits"),
+    [
+        (b"\x08Identity\0\0\0\0\x0bsocket-type\0\0\0\x03REQ", True),
+        (b"\x0bSocket-Type\0\0\0\x03PUB", False),
+        (b"\x0bSocket-Type\0\0\0\x03REP", False),
+        (b"\x0bSocket-Type\0\0\0\x07DEALER", False),
+        (b"", False),
+    ],
+)
+def test_a_server_answers_only_the_types_of_socket_that_suit_it(properties, fits):
+    near, far = connected_pair()
+    with near, far:
+        stream, ready = Stream(far, 300, None, bool), b"\x05READY" + properties
+        near.sendall(GREETING + bytes([4, len(ready)]) + ready + frame(b"hello"))
+        if fits:
+            assert until(stream.receive) == [b"hello"]
+        else:
+            with pytest.raises(ConnectionAbortedError):
+                until(stream.receive)
+
+
+def test_a_client_drops_a_reply_that_is_past_the_limit():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as bound,
+        closing(DirectChannel(Address(*bound.getsockname()), None)) as client,
+        bound.accept()[0] as server,
+    ):
+
+        def event(wanted):
+            client.receive([fd for fd, _ in client.watched()])
+            return client.events() & wanted
+
+        server.sendall(HANDSHAKE)
+        until(lambda: event(channel.GREETED))
+        server.sendall(b"\x02" + (1 << 40).to_bytes(8, "big"))
+        assert until(lambda: event(channel.CUT))
+
+
+def test_a_client_that_is_refused_tries_less_and_less_often(monkeypatch):
+    now, pauses = [0.0], []
+    monkeypatch.setattr("envserver_client.transport.direct.running_time", lambda: now[0])
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with closing(DirectChannel(Address(*unheard.getsockname()), None)) as client:
+            for _ in range(6):
+                while not client.events() & channel.REFUSED:
+                    client.receive([fd for fd, _ in client.watched()])
+                pauses.append(client.due_at - now[0])
+                now[0] = client.due_at
+    assert pauses == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.4, 0.4])

@@ -47,6 +47,7 @@ class Channel:
         self.socket = context.socket(zmq.DEALER)
         self.socket.ipv6 = address.ipv6
         self.socket.sndhwm = limits.WINDOW
+        self.socket.maxmsgsize = limits.REPLY_BYTES
         self.socket.reconnect_ivl = 20
         self.socket.reconnect_ivl_max = 200
         self.socket.tcp_keepalive = 1

@@ -12,7 +12,13 @@ from nacl.bindings import crypto_box, crypto_box_beforenm, crypto_box_keypair, c
 from nacl.exceptions import CryptoError
 from zmq.utils import z85
 
-from envserver_client.transport.handshake import Cipher, Commands, KeyRefusedError, metadata
+from envserver_client.transport.handshake import (
+    Cipher,
+    Commands,
+    KeyRefusedError,
+    check_metadata,
+    metadata,
+)
 from envserver_client.transport.keys import ClientKey
 
 _HELLO = b"\x05HELLO\x01\x00" + bytes(72)
@@ -72,7 +78,8 @@ def as_client(key: ClientKey) -> Commands:
     ready = yield _INITIATE + cookie + _seal(proof, _FOR_INITIATE, _SECOND, theirs, brief_secret)
     if ready.startswith(_ERROR):
         raise KeyRefusedError
-    _open(sealed := _body(ready, _READY), _FOR_READY, theirs, brief_secret)
+    sealed = _body(ready, _READY)
+    check_metadata(_open(sealed, _FOR_READY, theirs, brief_secret), False)
     return b"", _cipher(theirs, brief_secret, False, _SECOND, sealed)
 
 
@@ -91,6 +98,7 @@ def as_server(key: ClientKey, admits: Callable[[str], bool]) -> Commands:
     client, vouch = proof[:_KEY_BYTES], proof[_KEY_BYTES:][:_VOUCH_BYTES]
     if not compare_digest(_open(vouch, _FOR_VOUCH, client, brief_secret), theirs + public):
         raise ConnectionAbortedError("The other end vouches for another connection.")
+    check_metadata(proof[_KEY_BYTES + _VOUCH_BYTES :], True)
     if not admits(z85.encode(client).decode()):
         raise KeyRefusedError(_ERROR + b"\x03400")
     ready = _READY + _seal(metadata(True), _FOR_READY, _FIRST, theirs, brief_secret)

@@ -6,10 +6,10 @@ for as long as it wants a reply.
 
 import math
 import socket
-import sys
 from collections.abc import Container
 from typing import Any
 
+from envserver_client import limits
 from envserver_client.frames.decoder import Target
 from envserver_client.system.clock import running_time
 from envserver_client.transport import channel as c
@@ -19,7 +19,7 @@ from envserver_client.transport.keys import ClientKey
 from envserver_client.transport.polling import READABLE, WRITABLE, Watched
 from envserver_client.transport.zmtp import Stream
 
-_RETRY_SECONDS = 0.05
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.4
 _EVENTS = {ConnectionRefusedError: c.REFUSED, KeyRefusedError: c.KEY_REFUSED}
 
 
@@ -32,7 +32,7 @@ class DirectChannel:
         self._waiting: list[bytes] = []
         """The awaited messages that could not be sent yet."""
         self._events = 0
-        self._retry_at = 0.0
+        self._retry_at, self._pause = 0.0, _FIRST_PAUSE
         self._midway = False
         """True outside a method only if Ctrl-C came inside one, which may have lost some bytes."""
         self._may_have_thread = True
@@ -40,10 +40,11 @@ class DirectChannel:
 
     def _connect(self) -> None:
         self.close()
-        self._retry_at = running_time() + _RETRY_SECONDS
+        self._retry_at = running_time() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         try:
             plain = socket.socket(socket.AF_INET6 if self._address.ipv6 else socket.AF_INET)
-            self._stream = Stream(plain, sys.maxsize, self._key)
+            self._stream = Stream(plain, limits.REPLY_BYTES, self._key)
             plain.connect((self._address.host, self._address.port))
         except BlockingIOError:
             pass
@@ -53,6 +54,7 @@ class DirectChannel:
     def _drop(self, error: OSError) -> None:
         if self._stream is not None and self._stream.link:
             self._events, self._retry_at = self._events | c.CUT, 0.0
+            self._pause = _FIRST_PAUSE
         else:
             self._events |= _EVENTS.get(type(error), c.MISMATCH)
         self.close()

@@ -31,9 +31,24 @@ def metadata(is_server: bool) -> bytes:
     return b"\x0bSocket-Type\0\0\0\x06" + (b"ROUTER" if is_server else b"DEALER")
 
 
+def check_metadata(properties: bytes, is_server: bool) -> None:
+    """The peer's socket must be of a type that may speak to this end's (RFC 37)."""
+    found = {}
+    while properties:
+        value_at = 5 + properties[0]
+        end = value_at + int.from_bytes(properties[value_at - 4 : value_at], "big")
+        if end > len(properties):
+            raise ConnectionAbortedError("The other end's metadata is cut short.")
+        found[properties[1 : value_at - 4].lower()] = properties[value_at:end]
+        properties = properties[end:]
+    if found.get(b"socket-type") not in (b"DEALER", b"ROUTER", b"REQ" if is_server else b"REP"):
+        raise ConnectionAbortedError("The other end has the wrong type of socket.")
+
+
 def without_keys(is_server: bool) -> Commands:
-    if not (yield _READY + metadata(is_server)).startswith(_READY):
+    if not (ready := (yield _READY + metadata(is_server))).startswith(_READY):
         raise ConnectionAbortedError("The other end has not completed the handshake.")
+    check_metadata(ready[len(_READY) :], is_server)
     return b"", None
 
 
