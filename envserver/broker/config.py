@@ -109,4 +109,4 @@ class Config:
 
 
 def numeric_host(host: str) -> str:
-    return Address("0.0.0.0" if host == "*" else host.strip("[]"), 0).resolved().host
+    return Address("0.0.0.0" if host == "*" else host.strip("[]"), 0).resolved()[0].host

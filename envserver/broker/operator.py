@@ -62,8 +62,8 @@ def find_daemon(address: str | None, key: Path | None) -> tuple[Server, DaemonRe
 
 
 def record_at(address: Address, records: list[DaemonRecord]) -> DaemonRecord | None:
-    local = address.resolved().local()
-    return next((record for record in records if _is_at(record, local)), None)
+    local = [each.local() for each in address.resolved()]
+    return next((record for each in local for record in records if _is_at(record, each)), None)
 
 
 def _is_at(record: DaemonRecord, address: Address) -> bool:

@@ -60,7 +60,7 @@ class Viewer:
 
     def _channel(self, pid: int, port: int) -> Channel:
         if pid not in self._channels:
-            address = self._server.address.resolved()._replace(port=port)
+            address = self._server.resolved()._replace(port=port)
             self._channels[pid] = Channel(self._context, address, self._server.key)
         return self._channels[pid]
 

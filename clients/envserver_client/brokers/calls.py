@@ -19,6 +19,7 @@ from envserver_client.transport.keys import ClientKey
 from envserver_client.version import __version__
 
 _FIRST_RESEND_SECONDS = 0.2
+_CONNECT_SECONDS = 1.5  # before a name's next address is tried
 _SLICE_MS = 20
 _MISMATCHES = 2  # one may be only a connection that was cut as it opened
 _THIS_PROGRAM = secrets.token_hex(16)
@@ -39,6 +40,20 @@ class Server:
     secret: str | None = None
     """With neither this nor a key, the secret is looked up in this user's records."""
     _record: DaemonRecord | None = field(default=None, init=False, compare=False)
+    _turn: int = field(default=0, init=False, compare=False)
+    """Which of the name's addresses is in use."""
+    answered: bool = field(default=False, init=False, compare=False)
+
+    def resolved(self) -> Address:
+        found = self.address.resolved()
+        return found[self._turn % len(found)]
+
+    def addresses_to_try(self) -> int:
+        """A broker that has been found stays at that address, so its secret goes to no other."""
+        return 1 if self.answered or self._record else len(self.address.resolved())
+
+    def try_next_address(self) -> None:
+        self._turn += 1
 
     def current_secret(self) -> str | None:
         """A daemon has a new one after each start.
@@ -49,7 +64,7 @@ class Server:
         if self.key or self.secret:
             return self.secret
         if (record := self._record) is None or not record.alive:
-            if record := running_at(self.address):
+            if record := running_at(self.resolved()):
                 self._record = record
             elif self._record is not None:
                 raise ConnectError(f"Your daemon at {self.address} has stopped.")
@@ -91,12 +106,12 @@ class BrokerClient:
         return values.unpack(reply.checked().part(0))
 
     def _exchange(self, request: Callable[[], bytes], timeout: float) -> Message:
-        address = self.server.address
+        server, address = self.server, self.server.address
         if self._channel is not None and self._channel.events() & ~c.GREETED:
             self.close()
         if self._channel is None:
-            self._channel = Channel(self._context, address.resolved(), self.server.key)
-        channel = self._channel
+            self._channel = Channel(self._context, server.resolved(), server.key)
+        channel, refusals, opened_at = self._channel, 0, running_time()
         resend_at, pause, mismatches = running_time(), _FIRST_RESEND_SECONDS, 0
         deadline = Deadline(timeout)
         while deadline.left():
@@ -106,10 +121,18 @@ class BrokerClient:
             while channel.socket.poll(_SLICE_MS):
                 reply = decode(channel.socket.recv())
                 if reply.header.get("seq") == self._seq:
+                    server.answered = True
                     return reply
             events = channel.events()
             mismatches += bool(events & c.MISMATCH) + bool(events & c.WRONG_MECHANISM)
-            if events & c.REFUSED:
+            refusals += (refused := bool(events & c.REFUSED))
+            is_silent = not (channel.connected or mismatches) and now > opened_at + _CONNECT_SECONDS
+            if (refused or is_silent) and server.addresses_to_try() > max(1, refusals):
+                server.try_next_address()
+                self.close()
+                channel = self._channel = Channel(self._context, server.resolved(), server.key)
+                resend_at = opened_at = now
+            elif refused:
                 raise ConnectError(
                     f"Nothing is listening at {address}. Start a daemon there with "
                     "`envserver start`, or use envserver.make()."

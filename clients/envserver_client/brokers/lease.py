@@ -44,7 +44,7 @@ class LeaseKeeper:
                 with suppress(ConnectError, ZMQError):  # no daemon, or no descriptor to spare
                     renewal = encode(server.header("renew", 1, pool=self._token))
                     if server not in channels:
-                        address = server.address.resolved()
+                        address = server.resolved()
                         channels[server] = Channel(self._context, address, server.key)
                         silences[server] = 0
                     channels[server].send(renewal)

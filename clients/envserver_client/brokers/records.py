@@ -100,12 +100,10 @@ def running_daemons() -> list[DaemonRecord]:
 
 
 def running_at(address: Address) -> DaemonRecord | None:
-    """This user's daemon at exactly that address.
+    """This user's daemon at exactly that numeric address.
 
     The secret must not go to any other, not even one that leads to the same daemon: a program that
     passes messages on can also read them.
     """
-    if not (records := running_daemons()):
-        return None
-    wanted = str(address.resolved().local())
-    return next((record for record in records if record.address == wanted), None)
+    wanted = str(address.local())
+    return next((record for record in running_daemons() if record.address == wanted), None)

@@ -109,7 +109,7 @@ class Connection:
     def open(self, assignment: ShardAssignment, relayed: bool) -> None:
         """Connect to this worker, directly or through its broker, in place of any other."""
         server, key = assignment.server, assignment.server.key
-        address = server.address.resolved()
+        address = server.resolved()
         address = address if relayed else address._replace(port=assignment.port)
         channel = (
             DirectChannel(address, key) if zmtp.AVAILABLE else Channel(self._context, address, key)

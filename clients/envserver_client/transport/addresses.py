@@ -25,14 +25,14 @@ class Address(NamedTuple):
         """Where this machine reaches a socket that is bound to this address."""
         return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
 
-    def resolved(self) -> "Address":
-        """With a numeric host. ZeroMQ's own look-up fails in silence, and may pick IPv6 wrongly."""
+    def resolved(self) -> list["Address"]:
+        """Each with a numeric host, IPv4 first. ZeroMQ's own look-up fails in silence."""
         try:
             found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError) as error:
             raise ConnectError(f"Cannot find the host {self.host!r}: {error}") from None
-        first = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return Address(str(first[4][0]), self.port)
+        found.sort(key=lambda entry: entry[0] != socket.AF_INET)
+        return list(dict.fromkeys(Address(str(entry[4][0]), self.port) for entry in found))
 
 
 def parse_address(text: object) -> Address:
