@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import sysconfig
 from copy import copy
 from pathlib import Path
 
@@ -18,7 +19,8 @@ FLAGS = ["-O2", "-std=gnu11", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibi
 FLAGS += ["-DNDEBUG"]  # asserts are for the sanitizer build
 
 # The buffer functions have the same form in 3.10, but its headers lack them in the stable ABI.
-STABLE_ABI = sys.version_info >= (3, 11)
+# Free-threaded Python has no stable ABI. It turns its GIL on when it imports the extensions.
+STABLE_ABI = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 FLAGS += ["-DPy_LIMITED_API=0x030b0000"] * STABLE_ABI
 # Headers may assume their own runtime (see python/api.h), and those after 3.14 are unchecked.
 OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"

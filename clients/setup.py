@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from glob import glob
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.install_lib import install_lib
 
 # The server's setup.py gives the reasons.
-STABLE_ABI = sys.version_info >= (3, 11)
+STABLE_ABI = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 OLDEST_PYTHON = "cp310" if sys.version_info < (3, 15) else f"cp3{sys.version_info.minor}"
 
 stream = Extension(
