@@ -48,9 +48,10 @@ class Server:
         found = self.address.resolved()
         return found[self._turn % len(found)]
 
-    def addresses_to_try(self) -> int:
-        """A broker that has been found stays at that address, so its secret goes to no other."""
-        return 1 if self.answered or self._record else len(self.address.resolved())
+    @property
+    def is_found(self) -> bool:
+        """It then stays at that address, so that its secret goes to no other."""
+        return self.answered or self._record is not None
 
     def try_next_address(self) -> None:
         self._turn += 1
@@ -64,7 +65,7 @@ class Server:
         if self.key or self.secret:
             return self.secret
         if (record := self._record) is None or not record.alive:
-            if record := running_at(self.resolved()):
+            if record := running_at(self.resolved):
                 self._record = record
             elif self._record is not None:
                 raise ConnectError(f"Your daemon at {self.address} has stopped.")
@@ -113,6 +114,7 @@ class BrokerClient:
             self._channel = Channel(self._context, server.resolved(), server.key)
         channel, refusals, opened_at = self._channel, 0, running_time()
         resend_at, pause, mismatches = running_time(), _FIRST_RESEND_SECONDS, 0
+        addresses = 1 if server.is_found else len(address.resolved())
         deadline = Deadline(timeout)
         while deadline.left():
             if (now := running_time()) >= resend_at:
@@ -127,7 +129,7 @@ class BrokerClient:
             mismatches += bool(events & c.MISMATCH) + bool(events & c.WRONG_MECHANISM)
             refusals += (refused := bool(events & c.REFUSED))
             is_silent = not (channel.connected or mismatches) and now > opened_at + _CONNECT_SECONDS
-            if (refused or is_silent) and server.addresses_to_try() > max(1, refusals):
+            if (refused or is_silent) and addresses > max(1, refusals) and not server.is_found:
                 server.try_next_address()
                 self.close()
                 channel = self._channel = Channel(self._context, server.resolved(), server.key)

@@ -9,6 +9,7 @@ import json
 import os
 import stat
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,11 +100,13 @@ def running_daemons() -> list[DaemonRecord]:
     return [record for record in read_records() if record.place == here and record.alive]
 
 
-def running_at(address: Address) -> DaemonRecord | None:
-    """This user's daemon at exactly that numeric address.
+def running_at(resolve: Callable[[], Address]) -> DaemonRecord | None:
+    """This user's daemon at exactly that address, which is looked up only if there is any.
 
     The secret must not go to any other, not even one that leads to the same daemon: a program that
     passes messages on can also read them.
     """
-    wanted = str(address.local())
-    return next((record for record in running_daemons() if record.address == wanted), None)
+    if not (records := running_daemons()):
+        return None
+    wanted = str(resolve().local())
+    return next((record for record in records if record.address == wanted), None)
