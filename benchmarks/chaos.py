@@ -54,7 +54,7 @@ class Outcome:
     digest: str
     undisturbed: str
     struck: Counter[str]
-    stats: dict[str, Any]
+    stats: Mapping[str, Any]
     steps: int
     """Of the undisturbed run."""
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from envserver_client import snapshots
 from envserver_client.errors import SnapshotError
 from envserver_client.options.settings import whole
+from envserver_client.pool.results import Infos, Observations
 from envserver_client.protocol.checkpoints import (
     DIGEST_BYTES,
     MAGIC,
@@ -33,7 +34,7 @@ class Checkpoint(NamedTuple):
     """The learner's own."""
 
 
-class Loaded(tuple[Any, dict[str, Any]]):
+class Loaded(tuple[Observations, Infos]):
     """What `load` returns. It is the pair `(obs, info)`, and says where they came from."""
 
     path: Path

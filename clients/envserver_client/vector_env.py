@@ -7,19 +7,20 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, cast
 
 import gymnasium.vector
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
 
 from envserver_client import checkpoint
 from envserver_client.errors import ArgumentTypeError, DeadlineError, SnapshotError
 from envserver_client.operations import Operations
 from envserver_client.options.keywords import no_attribute
 from envserver_client.options.settings import DISABLED, NEXT_STEP, SAME_STEP
-from envserver_client.pool.base import Pool
+from envserver_client.pool.base import Pool, PoolStats
 from envserver_client.pool.guard import Guard, guarded
-from envserver_client.pool.results import Infos, Step
+from envserver_client.pool.results import Infos, Observations, Step
 from envserver_client.protocol.spaces import batch_observations
 from envserver_client.snapshots import Snapshot
 from envserver_client.system.whole_files import read_path
@@ -33,6 +34,9 @@ else:
     AutoresetMode = getattr(gymnasium.vector, "AutoresetMode", None) or Enum(
         "AutoresetMode", _MODES
     )
+
+EnvIds: TypeAlias = "ArrayLike | None"
+Seed: TypeAlias = "SupportsIndex | Sequence[int | None] | NDArray[Any] | None"
 
 _SHOWN = "profile", "engine"
 
@@ -73,18 +77,25 @@ class RemoteVectorEnv(VectorEnv):
 
     @guarded
     def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None, env_ids: Any = None
-    ) -> tuple[Any, Infos]:
+        self, *, seed: Seed = None, options: dict[str, Any] | None = None, env_ids: EnvIds = None
+    ) -> tuple[Observations, Infos]:
         """Start new games. Env `i` gets `seed + i`, or `seed[i]` from a list for the whole pool."""
         return self._operations.reset(seed, options, env_ids)
 
     @guarded
-    def step(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> Step:
-        """`send`, then `recv`."""
+    def step(
+        self, actions: Any, env_ids: EnvIds = None, *, out: Observations | None = None
+    ) -> Step:
+        """Take an action in each env, and return `(obs, rewards, terminated, truncated, info)`.
+
+        It is `send` followed by `recv`. The observations are written into `out`, if it is given.
+        """
         return self._operations.step(actions, env_ids, out)
 
     @guarded
-    def send(self, actions: Any, env_ids: Any = None, *, out: Any = None) -> None:
+    def send(
+        self, actions: Any, env_ids: EnvIds = None, *, out: Observations | None = None
+    ) -> None:
         """Start a step and return at once.
 
         With a `batch_size` below `num_envs`, the default envs are those of the latest result.
@@ -93,7 +104,7 @@ class RemoteVectorEnv(VectorEnv):
         self._operations.send(actions, env_ids, out)
 
     @guarded
-    def recv(self, *, out: Any = None) -> Step:
+    def recv(self, *, out: Observations | None = None) -> Step:
         """The result of the oldest `send`; with a `batch_size`, of the first envs to be ready.
 
         The observations are written into `out`, if it is given, and it is returned in their place.
@@ -101,7 +112,7 @@ class RemoteVectorEnv(VectorEnv):
         return self._operations.recv(out)
 
     @guarded
-    def async_reset(self, *, seed: Any = None, env_ids: Any = None) -> None:
+    def async_reset(self, *, seed: Seed = None, env_ids: EnvIds = None) -> None:
         """Start new games and return at once. Their first observations come from `recv`."""
         self._operations.async_reset(seed, env_ids)
 
@@ -116,18 +127,20 @@ class RemoteVectorEnv(VectorEnv):
     # Attributes
 
     def render(self) -> tuple[Any, ...]:
+        """A full-size RGB frame of each env."""
         return self.call("render")
 
     @guarded
-    def call(self, name: str, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: Any, env_ids: EnvIds = None, **kwargs: Any) -> tuple[Any, ...]:
         """Each env's attribute, or its result if it can be called."""
         return self._operations.call(name, *args, env_ids=env_ids, **kwargs)
 
-    def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
+    def get_attr(self, name: str, env_ids: EnvIds = None) -> tuple[Any, ...]:
+        """Each env's attribute."""
         return self.call(name, env_ids=env_ids)
 
     @guarded
-    def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
+    def set_attr(self, name: str, values: Any, env_ids: EnvIds = None) -> None:
         """A list or a tuple has a value for each env. Anything else goes to every env."""
         self._operations.set_attr(name, values, env_ids)
 
@@ -146,27 +159,28 @@ class RemoteVectorEnv(VectorEnv):
         """Each env's lives at its latest result, with no round trip."""
         return self._operations.steps.lives()
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self) -> PoolStats:
+        """The counts of steps, bytes and faults, and where each worker is."""
         if self._pool.barrier:
             self._pool.barrier()
-        return {**vars(self._pool.stats()), "workers": self._pool.workers()}
+        return cast(PoolStats, {**vars(self._pool.stats()), "workers": self._pool.workers()})
 
     # Snapshots
 
-    def snapshot(self, env_ids: Any = None) -> Snapshot:
-        """All that these envs are, after any step that is under way."""
+    def snapshot(self, env_ids: EnvIds = None) -> Snapshot:
+        """Save the states of these envs, after any step that is under way."""
         if self._guard.has_interrupted():
             return self._operations.peek(env_ids)
         return self._snapshot(env_ids)
 
     @guarded
-    def _snapshot(self, env_ids: Any) -> Snapshot:
+    def _snapshot(self, env_ids: EnvIds) -> Snapshot:
         return self._operations.snapshot(env_ids)
 
     @guarded
     def restore(
-        self, snapshot: Snapshot | Sequence[Snapshot], env_ids: Any = None, seed: Any = None
-    ) -> tuple[Any, Infos]:
+        self, snapshot: Snapshot | Sequence[Snapshot], env_ids: EnvIds = None, seed: Seed = None
+    ) -> tuple[Observations, Infos]:
         """Put the states into these envs, or back where they came from. One state may fill many.
 
         A list of snapshots goes to the envs 0, 1 and so on, unless `env_ids` is given. With a

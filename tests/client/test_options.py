@@ -12,6 +12,7 @@ import pytest
 
 import envserver
 from envserver.atari.profiles import PROFILES
+from envserver_client.adapters import envpool, tianshou
 from envserver_client.adapters.cleanrl import make_atari_envs
 from envserver_client.options.declared import Options, choices
 from envserver_client.options.protocols import PROTOCOLS
@@ -21,6 +22,7 @@ SCRIPT = """
 from pathlib import Path
 from gymnasium.vector import AutoresetMode
 import envserver
+from envserver_client.adapters import envpool
 from envserver_client.adapters.cleanrl import make_atari_envs
 
 envserver.make("Pong", 8, num_workers=0, frame_stack=4, screen_size=(96, 72), profile="sb3")
@@ -28,6 +30,19 @@ envserver.make(["Pong", "Boxing"], mode=[0, None], autoreset_mode=AutoresetMode.
 envserver.connect("host", "Pong", key=Path("learner.key"), total_steps=1e7, protocol="dopamine")
 envserver.make("CartPole-v1", env_kwargs={"max_episode_steps": 5}, render_mode="human")
 make_atari_envs("Pong", 8, num_workers=0)
+envpool.make("Pong-v5", "gym", num_envs=8, stack_num=2, address="host").reward_range
+envserver.Recording("run").steps(obs_type="rgb", num_workers=2)
+envs = envserver.make("Pong", 2)
+obs, rewards, terminated, _, info = envs.step([0], env_ids=range(1))
+print(obs.shape, rewards.sum(), terminated.any(), info["lives"], envs.stats()["workers"][0]["pid"])
+envs.reset(seed=[1, None])
+obs.shap  # wrong
+envs.stats()["step"]  # wrong
+envs.reset(seed=0.5)  # wrong
+envs.reset()[0].to("cuda")  # wrong
+envpool.make_gymnasium("Pong-v5", frame_stack=2)  # wrong
+envpool.make("Pong-v5", "gymnasum")  # wrong
+envserver.Recording("run").steps(frame_skip=2)  # wrong
 envserver.make("Pong", frame_stak=4)  # wrong
 envserver.make("Pong", profile="sb4")  # wrong
 envserver.make("Pong", frame_skip="4")  # wrong
@@ -53,6 +68,12 @@ def test_help_and_the_reference_explain_every_option():
         assert f"`{name}`" in reference
         for function in envserver.make, envserver.connect, make_atari_envs:
             assert re.search(rf"^ +{name}( \(.*\))?: \w", pydoc.plaintext.document(function), re.M)
+
+
+def test_help_explains_envpools_keys():
+    for function in envpool.make, envpool.make_dm, tianshou.make_async_envs:
+        for name in "stack_num", "address", "timeout":
+            assert re.search(rf"^ +{name}: \w", pydoc.plaintext.document(function), re.M)
 
 
 @pytest.mark.parametrize(("name", "known"), [("profile", PROFILES), ("protocol", PROTOCOLS)])

@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
+from envserver_client.adapters.envpool.config import Config
 from envserver_client.adapters.envpool.flavours import GymnasiumEnvPool
+from envserver_client.options.declared import explains
 from envserver_client.pool.guard import guarded
 from envserver_client.pool.results import Infos
 
@@ -39,6 +42,7 @@ class AsyncEnvs(GymnasiumEnvPool):
         return np.array([dict(zip(info, row, strict=True)) for row in rows])
 
 
-def make_async_envs(task_id: str, **config: Any) -> AsyncEnvs:
+@explains(Config)
+def make_async_envs(task_id: str, **config: Unpack[Config]) -> AsyncEnvs:
     """As `envpool.make_gymnasium`, for a pool with a `batch_size`."""
-    return AsyncEnvs(task_id, config)
+    return AsyncEnvs(task_id, dict(config))

@@ -21,34 +21,18 @@ Engine = Literal["auto", "native", "ale"]
 PerEnv = int | Sequence[int | None] | None
 
 
-class EnvOptions(TypedDict, total=False):
-    """The options that decide what the envs do."""
+class EngineOption(TypedDict, total=False):
+    """Which emulator plays."""
 
-    profile: Annotated[
-        Literal["gymnasium", "sb3", "sb3_v5", "cleanrl", "envpool", "ale"],
-        "The library whose preprocessing to reproduce. The default is gymnasium.",
-    ]
     engine: Annotated[
         Engine,
         "The emulator. The default, auto, is the native engine wherever it can run.",
     ]
-    autoreset_mode: Annotated[
-        Literal["NextStep", "SameStep", "Disabled"] | Enum,
-        "When an ended env resets: NextStep, SameStep or Disabled, as a string or as Gymnasium's "
-        "enum. The profile sets the default.",
-        one_of(s.NEXT_STEP, s.SAME_STEP, s.DISABLED),
-    ]
-    frame_skip: Annotated[
-        int,
-        "The number of frames for which each action is held. The default is 4.",
-        whole(1, limits.FRAME_SKIP),
-    ]
-    env_frame_skip: Annotated[
-        int | Sequence[int] | None,
-        "With the profile sb3 or cleanrl, the skip of the env under the wrappers: a number, or a "
-        "range such as (2, 5). The default is 1.",
-        s.number_or_range,
-    ]
+
+
+class LookOptions(TypedDict, total=False):
+    """What the observations look like."""
+
     frame_stack: Annotated[
         int | None,
         "The number of frames in an observation. For Atari the default is 4.",
@@ -69,6 +53,49 @@ class EnvOptions(TypedDict, total=False):
     pooling: Annotated[
         Literal["max", "mean", "none"],
         "How the last two frames of a step are combined. The default is max.",
+    ]
+
+
+class RamOption(TypedDict, total=False):
+    """The one extra info that EnvPool has too."""
+
+    info_ram: Annotated[bool, "Whether to add the console's RAM to the infos, as ram."]
+
+
+class InfoOptions(RamOption, total=False):
+    """What is added to the infos."""
+
+    info_rgb: Annotated[bool, "Whether to add the unprocessed colour frame to the infos, as rgb."]
+    ram_labels: Annotated[
+        Mapping[str, int] | None,
+        "RAM addresses whose bytes are added to the infos under your own names.",
+        s.ram_labels,
+    ]
+
+
+class EnvOptions(EngineOption, LookOptions, InfoOptions, total=False):
+    """The options that decide what the envs do."""
+
+    profile: Annotated[
+        Literal["gymnasium", "sb3", "sb3_v5", "cleanrl", "envpool", "ale"],
+        "The library whose preprocessing to reproduce. The default is gymnasium.",
+    ]
+    autoreset_mode: Annotated[
+        Literal["NextStep", "SameStep", "Disabled"] | Enum,
+        "When an ended env resets: NextStep, SameStep or Disabled, as a string or as Gymnasium's "
+        "enum. The profile sets the default.",
+        one_of(s.NEXT_STEP, s.SAME_STEP, s.DISABLED),
+    ]
+    frame_skip: Annotated[
+        int,
+        "The number of frames for which each action is held. The default is 4.",
+        whole(1, limits.FRAME_SKIP),
+    ]
+    env_frame_skip: Annotated[
+        int | Sequence[int] | None,
+        "With the profile sb3 or cleanrl, the skip of the env under the wrappers: a number, or a "
+        "range such as (2, 5). The default is 1.",
+        s.number_or_range,
     ]
     noop_max: Annotated[
         int,
@@ -110,13 +137,6 @@ class EnvOptions(TypedDict, total=False):
         "How far a continuous action must go to move the stick or to fire. The default is 0.5.",
         real(0, 1),
     ]
-    info_ram: Annotated[bool, "Whether to add the console's RAM to the infos, as ram."]
-    info_rgb: Annotated[bool, "Whether to add the unprocessed colour frame to the infos, as rgb."]
-    ram_labels: Annotated[
-        Mapping[str, int] | None,
-        "RAM addresses whose bytes are added to the infos under your own names.",
-        s.ram_labels,
-    ]
     render_mode: Annotated[
         Literal["rgb_array", "human"] | None,
         "With human, the first 16 envs are shown in a window. The default is rgb_array.",
@@ -134,28 +154,14 @@ class OtherEnvOptions(TypedDict, total=False):
     ]
 
 
-class PoolOptions(TypedDict, total=False):
-    """The options that the client reads itself."""
+class PlaceOptions(TypedDict, total=False):
+    """How the envs are reached."""
 
-    protocol: Annotated[
-        Literal["mnih2015", "wang2016", "machado2018", "dopamine", "atari100k"] | None,
-        "A published protocol whose options to use. Options that you give too win over it.",
-    ]
     num_workers: Annotated[
         int | None,
         "The number of worker processes. With 0, make runs the envs in this process, which is "
         "fastest. By default there are enough to fill the server's cores.",
         whole(0, limits.WORKERS),
-    ]
-    num_threads: Annotated[
-        int | None,
-        "The threads of each worker or, with num_workers=0, of this process.",
-        whole(1, limits.WORKERS),
-    ]
-    batch_size: Annotated[
-        int | None,
-        "recv returns as soon as this many envs are ready. The default is all of them.",
-        whole(1, limits.ENVS),
     ]
     timeout: Annotated[
         float,
@@ -167,6 +173,21 @@ class PoolOptions(TypedDict, total=False):
         "The path of a key file for a daemon. The default is ENVSERVER_KEY.",
         lambda name, value: value,  # the file is read only if there is a daemon to show it to
     ]
+
+
+class ThreadsOption(TypedDict, total=False):
+    """In EnvPool's configuration, this name has EnvPool's meaning."""
+
+    num_threads: Annotated[
+        int | None,
+        "The threads of each worker or, with num_workers=0, of this process.",
+        whole(1, limits.WORKERS),
+    ]
+
+
+class ServerOptions(PlaceOptions, total=False):
+    """The options that concern a server."""
+
     recover: Annotated[bool, "Whether to replace lost workers. The default is True."]
     relay: Annotated[
         bool | None,
@@ -184,6 +205,29 @@ class PoolOptions(TypedDict, total=False):
         "Whether each worker keeps to one core, when there is a worker for every core. The default "
         "is True.",
     ]
+
+
+class AddressOption(TypedDict, total=False):
+    """For the functions that open either kind of pool."""
+
+    address: Annotated[
+        str | Sequence[str] | None,
+        "The address of a daemon, as for connect. Without one, the envs run on this machine.",
+    ]
+
+
+class PoolOptions(ServerOptions, ThreadsOption, total=False):
+    """The options that the client reads itself."""
+
+    protocol: Annotated[
+        Literal["mnih2015", "wang2016", "machado2018", "dopamine", "atari100k"] | None,
+        "A published protocol whose options to use. Options that you give too win over it.",
+    ]
+    batch_size: Annotated[
+        int | None,
+        "recv returns as soon as this many envs are ready. The default is all of them.",
+        whole(1, limits.ENVS),
+    ]
     allow_pickle: Annotated[
         bool,
         "Whether to load objects that your own envs return. The default is True in make, and False "
@@ -197,6 +241,12 @@ class AtariOptions(EnvOptions, PoolOptions, total=False):
 
 class Options(AtariOptions, OtherEnvOptions, total=False):
     """The options of `make` and `connect`."""
+
+
+class ReplayOptions(
+    LookOptions, InfoOptions, AddressOption, PlaceOptions, ThreadsOption, total=False
+):
+    """The options that may differ when a recording is played again."""
 
 
 def choices(kind: Any) -> list[str]:
@@ -219,7 +269,7 @@ POOL_OPTIONS = _checks(PoolOptions)
 def explains(options: type) -> Callable[[Function], Function]:
     """Add the options to a function's docstring."""
     entries = []
-    for name, hint in options.__annotations__.items():
+    for name, hint in sorted(options.__annotations__.items()):
         kind, meaning = get_args(hint)[:2]
         listed = f" ({', '.join(map(repr, choices(kind)))})" if choices(kind) else ""
         entries.append(fill(f"{name}{listed}: {meaning}", 96, subsequent_indent=" " * 4))

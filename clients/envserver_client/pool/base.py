@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 from weakref import WeakSet
 
 import numpy as np
@@ -59,13 +59,33 @@ class ClientOptions:
 
 @dataclass
 class Stats:
-    """The counts of a whole pool, as `envs.stats()` gives them."""
+    """The running counts of a whole pool."""
 
     steps: int = 0
     bytes_received: int = 0
     bytes_sent: int = 0
     resends: int = 0
     recoveries: int = 0
+
+
+class WorkerStats(TypedDict):
+    pid: int
+    port: int
+    broker: str
+    first_env: int
+    num_envs: int
+    relayed: bool
+
+
+class PoolStats(TypedDict):
+    """What `envs.stats()` returns."""
+
+    steps: int
+    bytes_received: int
+    bytes_sent: int
+    resends: int
+    recoveries: int
+    workers: list[WorkerStats]
 
 
 @dataclass(frozen=True)
@@ -257,7 +277,7 @@ class Pool(ABC):
     @abstractmethod
     def stats(self) -> Stats: ...
 
-    def workers(self) -> list[dict[str, Any]]:
+    def workers(self) -> list[WorkerStats]:
         return []
 
     def place(self) -> str:

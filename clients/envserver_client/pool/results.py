@@ -19,7 +19,9 @@ from envserver_client.pool.observations import ObservationCache
 from envserver_client.table import Flags, Ints
 
 Infos = dict[str, Any]
-Step = tuple[Any, NDArray[np.float64], Flags, Flags, Infos]
+Observations = NDArray[Any]
+"""As type checkers see them. Those of a `Dict` or a `Tuple` space are dicts or tuples of arrays."""
+Step = tuple[Observations, NDArray[np.float64], Flags, Flags, Infos]
 
 NUMBERS = {
     "raw_reward": t.RAW_REWARD,

@@ -1,27 +1,26 @@
 """`Recording`: a recorded run, played again."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from gymnasium import Space
+from typing_extensions import Unpack
 
 from envserver_client import limits, snapshots
 from envserver_client import table as t
 from envserver_client.connecting import connect_or_make
 from envserver_client.errors import ArgumentError, SnapshotError, nearest
-from envserver_client.options.declared import ENV_OPTIONS
+from envserver_client.options.declared import ENV_OPTIONS, ReplayOptions, explains
 from envserver_client.options.settings import whole
 from envserver_client.recording import files
 from envserver_client.recording.files import Kind
 from envserver_client.recording.player import Order, Player, RecordedStep, orders_of
 from envserver_client.system.whole_files import read_path, unreadable
 from envserver_client.vector_env import RemoteVectorEnv
-
-_INFOS = "info_ram", "info_rgb", "ram_labels"
-_PLACE = "address", "key", "num_workers", "num_threads", "timeout"
 
 
 class Game(NamedTuple):
@@ -77,7 +76,8 @@ class Recording:
         except (ValueError, TypeError, LookupError) as error:
             raise SnapshotError(f"Cannot play {self.path}. It is malformed: {error!r}.") from error
 
-    def steps(self, start: int = 0, **options: Any) -> Iterator[RecordedStep]:
+    @explains(ReplayOptions)
+    def steps(self, start: int = 0, **options: Unpack[ReplayOptions]) -> Iterator[RecordedStep]:
         """Play it again from this step, and raise an error if that departs from the recording.
 
         The options are those of `make` for the look of the observations, for the infos, and for
@@ -86,7 +86,7 @@ class Recording:
         start = whole(0, len(self))("start", start)
         return self._steps(self._open(**_checked(options)), start)
 
-    def spaces(self, **options: Any) -> tuple[Any, Any]:
+    def spaces(self, **options: Unpack[ReplayOptions]) -> tuple[Space[Any], Space[Any]]:
         """One env's spaces of observations and of actions, under the options of `steps`."""
         with self._open(**_checked(options)) as envs:
             return envs.single_observation_space, envs.single_action_space
@@ -195,9 +195,9 @@ class Recording:
         return sorted(done, key=lambda game: (game.steps.start, game.env))
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    known = (*snapshots.LOOK, *_INFOS, *_PLACE)
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    known = list(ReplayOptions.__annotations__)
     for name in options.keys() - known:
         advice = nearest(name, known, 0.7) or f" They are {', '.join(known)}."
         raise ArgumentError(f"{name} is not among the options that a replay can change.{advice}")
-    return options
+    return dict(options)

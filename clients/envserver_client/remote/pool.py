@@ -22,6 +22,7 @@ from envserver_client.pool.base import (
     ClientOptions,
     PoolSpec,
     Stats,
+    WorkerStats,
     check_same_spaces,
     warn_of,
 )
@@ -239,7 +240,7 @@ class RemotePool(JobPool):
     def stats(self) -> Stats:
         return self._stats
 
-    def workers(self) -> list[dict[str, Any]]:
+    def workers(self) -> list[WorkerStats]:
         pairs = zip(self._placement.assignments, self._dispatcher.exchanges, strict=True)
         return [
             {

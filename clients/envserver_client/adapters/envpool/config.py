@@ -1,47 +1,78 @@
 """EnvPool's configuration keys, as envserver's options."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import numpy as np
 
 from envserver_client import limits
 from envserver_client.errors import ArgumentError, ArgumentTypeError
-from envserver_client.options.declared import ENV_OPTIONS
+from envserver_client.options.declared import (
+    ENV_OPTIONS,
+    AddressOption,
+    EngineOption,
+    RamOption,
+    ServerOptions,
+)
 from envserver_client.options.keywords import RENAMED, hint
 from envserver_client.options.settings import flag, one_of, whole
 
-_DEFAULTS: dict[str, Any] = {
-    "num_envs": 1,
-    "batch_size": 0,
-    "num_threads": 0,
-    "thread_affinity_offset": -1,  # taken and ignored: envserver places its own workers and threads
-    "seed": 42,
-    "env_seed": [],
-    "gym_reset_return_info": False,
-    "max_episode_steps": 27_000,
-    "stack_num": 4,
-    "frame_skip": 4,
-    "noop_max": 30,
-    "use_fire_reset": True,
-    "episodic_life": False,
-    "reward_clip": False,
-    "zero_discount_on_life_loss": False,
-    "img_height": 84,
-    "img_width": 84,
-    "gray_scale": True,
-    "use_inter_area_resize": True,
-    "mode": -1,
-    "difficulty": -1,
-    "full_action_space": False,
-    "repeat_action_probability": 0.0,
-    "render_mode": None,
-    "render_env_id": 0,
-}
-_FIXED = {"max_num_players": 1, "render_width": 0, "render_height": 0, "render_camera_id": -1}
-_OURS = (
-    *("address", "key", "engine", "num_workers", "timeout", "recover", "relay"),
-    *("name", "total_steps", "info_ram", "pin_workers"),
-)
+
+class _Keys(TypedDict, total=False):
+    """Each has its type, its meaning and its default."""
+
+    num_envs: Annotated[int, "The number of envs.", 1]
+    batch_size: Annotated[int, "recv returns this many envs. With 0 it returns all.", 0]
+    num_threads: Annotated[
+        int, "The workers or, with num_workers=0, the threads. 0 fills the cores.", 0
+    ]
+    thread_affinity_offset: Annotated[int, "Ignored, since envserver places its own threads.", -1]
+    seed: Annotated[int | Sequence[int], "Env i gets seed + i, or the i-th of a list.", 42]
+    env_seed: Annotated[Sequence[int], "A seed for each env, in place of seed.", []]
+    gym_reset_return_info: Annotated[bool, "Whether the gym flavour's reset gives infos.", False]
+    max_episode_steps: Annotated[int, "The steps after which a game is truncated.", 27_000]
+    stack_num: Annotated[int, "The number of frames in an observation.", 4]
+    frame_skip: Annotated[int, "The number of frames for which each action is held.", 4]
+    noop_max: Annotated[int, "The limit on the no-op frames that start a game.", 30]
+    use_fire_reset: Annotated[bool, "Whether a reset presses FIRE.", True]
+    episodic_life: Annotated[bool, "Whether a lost life ends the episode.", False]
+    reward_clip: Annotated[bool, "Whether each reward is replaced by its sign.", False]
+    zero_discount_on_life_loss: Annotated[
+        bool, "Whether a lost life has no discount in the dm flavour.", False
+    ]
+    img_height: Annotated[int, "The height of a frame.", 84]
+    img_width: Annotated[int, "The width of a frame.", 84]
+    gray_scale: Annotated[bool, "Whether frames are gray, and not in colour.", True]
+    use_inter_area_resize: Annotated[
+        bool, "Whether frames are resized by area, and not linearly.", True
+    ]
+    mode: Annotated[int, "The game's variant, or -1 for its default.", -1]
+    difficulty: Annotated[int, "The game's difficulty, or -1 for its default.", -1]
+    full_action_space: Annotated[bool, "Whether to offer all 18 actions.", False]
+    repeat_action_probability: Annotated[float, "The probability of a sticky action.", 0.0]
+    render_mode: Annotated[
+        Literal["rgb_array", "human"] | None, "With human, render draws a window.", None
+    ]
+    render_env_id: Annotated[int, "The env that render shows by default.", 0]
+
+
+class _FixedKeys(TypedDict, total=False):
+    max_num_players: Annotated[Literal[1], "It can only be 1.", 1]
+    render_width: Annotated[Literal[0], "It can only be 0.", 0]
+    render_height: Annotated[Literal[0], "It can only be 0.", 0]
+    render_camera_id: Annotated[Literal[-1], "It can only be -1.", -1]
+
+
+class Config(_Keys, _FixedKeys, AddressOption, EngineOption, RamOption, ServerOptions, total=False):
+    """EnvPool's keys for Atari, and envserver's options that say where the envs run."""
+
+
+def _defaults(keys: type) -> dict[str, Any]:
+    return {name: get_args(hint)[2] for name, hint in keys.__annotations__.items()}
+
+
+_DEFAULTS, _FIXED = _defaults(_Keys), _defaults(_FixedKeys)
+_OURS = [name for name in Config.__annotations__ if name not in _DEFAULTS | _FIXED]
 _SEED = whole(-(2**31), 2**32 - 1)
 _KEYS = {
     "frame_stack": "stack_num",
