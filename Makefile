@@ -16,7 +16,7 @@ export ENVSERVER_REQUIRE_NATIVE := 1
 export TEST_SAMPLE := $(or $(TEST_SAMPLE),$(shell date +%s))
 
 .PHONY: demo test test-heavy test-long test-all sanitize race-check
-.PHONY: verify verify-digests verify-long verify-arm test-arm arm-python wheels lint benchmark clean FORCE
+.PHONY: verify verify-digests verify-long verify-arm test-arm arm-python wheels docs lint benchmark clean FORCE
 
 demo: .venv/with-
 	@address=$$($(BIN)/envserver start) || exit; trap '$(BIN)/envserver stop $$address' EXIT; \
@@ -66,6 +66,10 @@ verify-arm: arm-python
 wheels: .venv/with-wheels
 	$(BIN)/python -m tools.wheels
 
+docs: .venv/with-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/docs
+	@cp build/docs/README.html build/docs/index.html
+
 lint: .venv/with-test-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -82,7 +86,7 @@ benchmark: .venv/with-benchmark
 
 .venv/with-%: pyproject.toml setup.py .venv/outdated
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	@touch $@ .venv/with- $(if $(filter test-all,$*),.venv/with-test .venv/with-benchmark)
+	@touch $@ .venv/with- $(if $(filter test-all,$*),.venv/with-test .venv/with-benchmark .venv/with-docs)
 
 # Touched unless the extensions were built from exactly these sources. They are deleted first, so
 # that a failed build leaves none behind.

@@ -1,4 +1,4 @@
-"""The tutorial runs and prints what it shows, and the manual's links lead somewhere."""
+"""The tutorial runs and prints what it shows, and the site's build notices a broken link."""
 
 import doctest
 import io
@@ -14,7 +14,6 @@ import pytest
 from tests.daemons import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 SHOWN_ADDRESS = "tcp://127.0.0.1:5555"
 
@@ -70,37 +69,17 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
     assert run("status", address).returncode != 0, "the tutorial left its daemon running"
 
 
-def prose(page):
-    return FENCE.sub("", page.read_text())
-
-
-def anchors(page):
-    """The names that GitHub gives to a page's headings."""
-    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def broken_links(page):
-    broken = []
-    for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)):
-        if "://" in link:
-            continue
-        path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
-            broken.append(link)
-    return broken
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_every_relative_link_resolves(page):
-    assert broken_links(page) == []
-
-
-def test_a_missing_page_or_heading_is_noticed(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(
-        "# A step's `time`\n```sh\n# comment\n```\n"
-        "[a](#a-steps-time) [b](page.md#a-steps-time) [c](#comment) [d](gone.md) [e](page.md#no)"
+@pytest.mark.heavy
+def test_the_sites_build_fails_on_a_missing_page_or_heading(tmp_path):
+    (tmp_path / "README.md").write_text(
+        "# A step's `time`\n[a](#a-steps-time) [b](gone.md) [c](docs/page.md#no)\n"
+        "\n## Docs\n\n| Topic | [d](docs/page.md) |\n"
     )
-    assert broken_links(page) == ["#comment", "gone.md", "page.md#no"]
+    (tmp_path / "docs").mkdir()
+    for page in "page.md", "unlisted.md", "reference.rst":
+        (tmp_path / "docs" / page).write_text("Page\n====\n")
+    command = [sys.executable, "-m", "sphinx", "-qWb", "dummy", "-c", ROOT / "docs", ".", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode
+    assert done.stderr.count("WARNING") == 3, done.stderr
+    assert all(name in done.stderr for name in ("gone.md", "'no'", "unlisted.md"))

@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -55,6 +56,18 @@ def test_what_the_wheels_hold_and_need(wheel):
     for each in (wheel, client):
         report = sh(sys.executable, "-m", "auditwheel", "show", each, cwd=ROOT).stdout
         assert re.search(r'consistent\s+with.*?"manylinux_2_(5|12|17)_', report, re.DOTALL)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("folder", ["envserver/native", "clients/envserver_client/frames"])
+def test_an_extension_compiles_and_links_for_macos_on_arm(folder, tmp_path):
+    """Python's own symbols are left to the loader, as in any extension there."""
+    compiler = sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-macos"
+    flags = "-O2", "-std=gnu11", "-Wall", "-Wextra", "-Werror", "-DPy_LIMITED_API=0x030b0000"
+    linking = "-shared", "-undefined", "dynamic_lookup", "-o", (library := tmp_path / "built.so")
+    headers, sources = sysconfig.get_path("include"), (ROOT / folder).rglob("*.c")
+    sh(*compiler, *flags, "-isystem", headers, *linking, *sources, cwd=tmp_path)
+    assert library.read_bytes()[:8] == bytes.fromhex("cffaedfe0c000001")  # Mach-O, for arm64
 
 
 def lowest_versions():

@@ -1,5 +1,5 @@
 /* A console as bytes: a header, a body in format 1, and a checksum. Equal
- * consoles give equal bytes on every machine. docs/engine.md describes the layout. */
+ * consoles give equal bytes on every machine. docs/formats.md has the layout. */
 #ifndef ENVSERVER_STATE_CONSOLE_FILE_H
 #define ENVSERVER_STATE_CONSOLE_FILE_H
 
