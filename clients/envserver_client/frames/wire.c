@@ -8,12 +8,12 @@
 enum { SHORT_HEAD = 2, LONG_HEAD = 9, NUMBER_BYTES = 8, USUAL_ROOM = 1 << 16, KEPT_ROOM = 1 << 22 };
 
 /* A frame in a box is this name, a nonce, a tag, and then its flags and its bytes, encrypted. */
-static const char BOX_NAME[8] = "\7MESSAGE";
+static const char BOX_NAME[] = {7, 'M', 'E', 'S', 'S', 'A', 'G', 'E'};
 enum { TAG_AT = sizeof BOX_NAME + NUMBER_BYTES, TAG_BYTES = 16, BOX_HEAD = TAG_AT + TAG_BYTES + 1 };
 enum { BOXED_MORE = 1, BOXED_COMMAND = 2 };
 
 typedef struct {
-    char name[15], sender;
+    char purpose[16];
     uint8_t number[NUMBER_BYTES];
 } Nonce;
 
@@ -59,7 +59,9 @@ static uint64_t number_at(const uint8_t *at) {
 }
 
 static Nonce nonce_of(bool of_server, uint64_t number) {
-    Nonce nonce = {"CurveZMQMESSAGE", of_server ? 'S' : 'C', {0}};
+    Nonce nonce;
+    memcpy(nonce.purpose, of_server ? "CurveZMQMESSAGES" : "CurveZMQMESSAGEC",
+           sizeof nonce.purpose);
     put_number(nonce.number, number);
     return nonce;
 }
