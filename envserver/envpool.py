@@ -29,6 +29,7 @@ SAME_BYTES = (
     "1.2.3",
     "1.2.4",
     REFERENCE,
+    "1.2.7",
 )
 """The versions that have been found to play Atari as the reference does."""
 _IN_PROCESS = {"num_workers": 0, "timeout": 86_400}  # EnvPool has no timeout
@@ -85,7 +86,7 @@ def patch() -> None:
     """For the real `envpool.registration`, which has just been imported."""
     if (installed := version("envpool")) not in SAME_BYTES:
         raise EnvServerError(
-            f"envserver gives the bytes of EnvPool {SAME_BYTES[0]} to {REFERENCE}, and has not "
+            f"envserver gives the bytes of EnvPool {SAME_BYTES[0]} to {SAME_BYTES[-1]}, and has not "
             f"been compared with {installed}."
         )
     if reason := why_not_native():
