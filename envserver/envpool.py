@@ -86,8 +86,8 @@ def patch() -> None:
     """For the real `envpool.registration`, which has just been imported."""
     if (installed := version("envpool")) not in SAME_BYTES:
         raise EnvServerError(
-            f"envserver gives the bytes of EnvPool {SAME_BYTES[0]} to {SAME_BYTES[-1]}, and has not "
-            f"been compared with {installed}."
+            f"envserver gives the bytes of EnvPool {SAME_BYTES[0]} to {SAME_BYTES[-1]}, and has "
+            f"not been compared with {installed}."
         )
     if reason := why_not_native():
         raise EnvServerError(reason)
