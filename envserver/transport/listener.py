@@ -112,13 +112,18 @@ class Listener:
 
     def _note_failed_handshake(self) -> None:
         """libzmq does not say whose it was."""
-        if recv_monitor_message(self._monitor)["value"] == zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC:
+        event = recv_monitor_message(self._monitor)
+        if event["value"] == zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC:
             reason = "its key was made for another server"
         elif self._keyring:
             reason = "it has no key, or is not a client of envserver"
         else:
             reason = "it has a key and this daemon has none, or it is not a client of envserver"
-        refusals.warning("Refused a handshake: %s", reason)
+        if event["event"] == _HUNG_UP:
+            # Whichever end sees a mismatch first hangs up. So does a probe of the port.
+            refusals.info("A peer left during its handshake: perhaps %s", reason)
+        else:
+            refusals.warning("Refused a handshake: %s", reason)
 
     def close(self) -> None:
         self._router.monitor(None, 0)
@@ -126,7 +131,8 @@ class Listener:
             each.close(linger=200)  # in milliseconds, so that the reply to `stop` gets out
 
 
-_FAILED = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+_HUNG_UP = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+_FAILED = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | _HUNG_UP
 _MORE_NOW = int(zmq.SNDMORE | zmq.NOBLOCK)
 
 

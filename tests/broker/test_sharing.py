@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -193,6 +194,15 @@ def test_the_log_follows_a_rotation(tmp_path):
     assert "('long') of" in log.read_text()
     assert "closes" not in (tmp_path / "log.1").read_text()
     assert log.stat().st_mode & 0o077 == 0
+
+
+def test_a_peer_that_hangs_up_before_it_is_refused_is_logged_too(tmp_path, keys):
+    with Daemon("--keys", keys, "--log-file", log := tmp_path / "log") as daemon:
+        with envserver.connect(daemon.address, "Pong", key=tmp_path / "ada") as envs:
+            envs.reset()
+        assert "handshake" not in log.read_text()
+        socket.create_connection(("127.0.0.1", int(daemon.address.rpartition(":")[2]))).close()
+        wait_until(lambda: "left during its handshake: perhaps it has no key" in log.read_text())
 
 
 def test_refusals_are_logged_at_a_bounded_rate(monkeypatch):
