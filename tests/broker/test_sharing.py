@@ -201,7 +201,7 @@ def test_a_peer_that_hangs_up_before_it_is_refused_is_logged_too(tmp_path, keys)
         with envserver.connect(daemon.address, "Pong", key=tmp_path / "ada") as envs:
             envs.reset()
         assert "handshake" not in log.read_text()
-        socket.create_connection(("127.0.0.1", int(daemon.address.rpartition(":")[2]))).close()
+        socket.create_connection(("127.0.0.1", daemon.port)).close()
         wait_until(lambda: "left during its handshake: perhaps it has no key" in log.read_text())
 
 
